@@ -1,0 +1,45 @@
+"""Decentralized online convex optimization in changing environments, over MPI.
+
+Every name is imported on first use, so importing the package loads neither numpy nor MPI.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from mpidooco.algorithms.base import Algorithm as Algorithm
+    from mpidooco.algorithms.base import Setup as Setup
+    from mpidooco.arrays import State as State
+    from mpidooco.errors import InputError as InputError
+    from mpidooco.errors import RunError as RunError
+    from mpidooco.problems.base import Feedback as Feedback
+    from mpidooco.problems.base import Problem as Problem
+    from mpidooco.problems.domains import Domain as Domain
+    from mpidooco.problems.losses import Loss as Loss
+    from mpidooco.runtime.api import run as run
+    from mpidooco.runtime.folder import Run as Run
+    from mpidooco.runtime.folder import load_run as load_run
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    "Algorithm": "algorithms.base",
+    "Domain": "problems.domains",
+    "Feedback": "problems.base",
+    "InputError": "errors",
+    "Loss": "problems.losses",
+    "Problem": "problems.base",
+    "Run": "runtime.folder",
+    "RunError": "errors",
+    "Setup": "algorithms.base",
+    "State": "arrays",
+    "load_run": "runtime.folder",
+    "run": "runtime.api",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'mpidooco' has no attribute {name!r}")
+    return getattr(import_module(f"mpidooco.{_HOMES[name]}"), name)

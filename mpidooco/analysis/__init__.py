@@ -1,0 +1,1 @@
+"""Regret, bounds and reports, from finished runs."""

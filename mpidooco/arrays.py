@@ -1,0 +1,38 @@
+"""What all numerical code shares: the array type, the state container and the kernel decorator."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from types import SimpleNamespace
+from typing import Any, TypeVar
+
+import numba
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class State(SimpleNamespace):
+    """Everything that resuming needs, and nothing else.
+
+    A value is one of:
+
+    - an array whose first axis is the learners hosted here;
+    - a number, string or ``None`` that is the same for all learners, such as a clock;
+    - a list, or another ``State``, of such values.
+
+    So a checkpoint can deal the learners to another number of ranks without knowing the algorithm.
+    """
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function with numba on first use, cached on disk wherever a folder is writable.
+
+    Sums may be reordered, so that loops vectorise, but NaN and infinity keep their meaning.
+    numba renews a cached kernel when its own file changes, so a kernel calls only kernels of that file.
+    """
+    compiled = numba.njit(error_model="numpy", fastmath={"reassoc", "contract"})(function)
+    with suppress(RuntimeError):  # neither the installation nor the home folder is writable
+        if not numba.config.DISABLE_JIT:
+            compiled.enable_caching()
+    return compiled

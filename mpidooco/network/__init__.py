@@ -1,0 +1,1 @@
+"""Graphs, mixing matrices, gossip schedules and the exchange between neighbours."""

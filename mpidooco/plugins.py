@@ -1,0 +1,94 @@
+"""From a name to the class that it stands for, built in or the user's, and from text to its options."""
+
+import inspect
+import math
+import os
+import sys
+import typing
+from collections.abc import Callable, Mapping
+from importlib import import_module
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+
+from mpidooco.errors import InputError, unknown
+
+# Types of options: the limits are checked when ``--set`` is read.
+Positive = Annotated[float, msgspec.Meta(gt=0)]
+NonNegative = Annotated[float, msgspec.Meta(ge=0)]
+Fraction = Annotated[float, msgspec.Meta(ge=0, le=1)]
+Count = Annotated[int, msgspec.Meta(ge=1)]
+
+_given: dict[str, Any] = {}
+
+
+def resolve(what: str, name: str, built_in: Mapping[str, str]) -> Any:
+    """The class or function for a built-in name, ``module:Name`` or ``path/to/file.py:Name``."""
+    if name in _given:
+        return _given[name]
+    place, _, attribute = built_in.get(name, name).rpartition(":")
+    if not place:
+        raise unknown(what, name, built_in)
+    folder = os.getcwd()
+    if place.endswith(".py"):
+        folder, place = str(Path(place).resolve().parent), Path(place).stem
+    if name not in built_in and folder not in sys.path:
+        sys.path.append(folder)
+    try:
+        return getattr(import_module(place), attribute)
+    except (ImportError, AttributeError, SyntaxError) as error:
+        raise InputError(f"cannot load the {what} {name!r}: {error}") from None
+
+
+def name_of(given: Any) -> str:
+    """A name under which :func:`resolve` finds a class that was passed in as an object."""
+    if not callable(given) or not hasattr(given, "__qualname__"):
+        raise InputError(f"pass a name or a class, not the instance {given!r}")
+    script = getattr(sys.modules[given.__module__], "__file__", None)
+    place = os.path.abspath(script) if given.__module__ == "__main__" and script else given.__module__
+    name = f"{place}:{given.__qualname__}"
+    _given[name] = given
+    return name
+
+
+def importable(name: str) -> bool:
+    """Whether another process can resolve the name too."""
+    return name not in _given or not ("<" in name or name.startswith("__main__:"))
+
+
+def declared_options(factory: Callable[..., Any]) -> dict[str, inspect.Parameter]:
+    """The options of an algorithm or a problem are its keyword-only parameters."""
+    parameters = inspect.signature(factory).parameters
+    return {name: parameter for name, parameter in parameters.items() if parameter.kind is parameter.KEYWORD_ONLY}
+
+
+def convert_options(factory: Callable[..., Any], given: Mapping[str, Any]) -> dict[str, Any]:
+    """The values of ``--set``, checked against the annotation, or else the default, of each parameter."""
+    declared = declared_options(factory)
+    function = factory.__init__ if inspect.isclass(factory) else factory
+    hints = typing.get_type_hints(function, include_extras=True)
+    options = {}
+    for key, value in given.items():
+        if key not in declared:
+            raise unknown("option", key, declared)
+        default = declared[key].default
+        kind = hints.get(key, float | str if default in (None, inspect.Parameter.empty) else type(default))
+        try:
+            options[key] = msgspec.convert(_number(value, kind), kind, strict=False)
+        except msgspec.ValidationError as error:
+            raise InputError(f"bad --set {key}={value}: {error}") from None
+        if isinstance(options[key], float) and not math.isfinite(options[key]):
+            raise InputError(f"bad --set {key}={value}: expected a finite number")
+    for key, parameter in declared.items():
+        if key not in options and parameter.default is parameter.empty:
+            raise InputError(f"the option {key!r} has no default: pass --set {key}=VALUE")
+    return options
+
+
+def _number(value: Any, kind: Any) -> Any:
+    """Python's spellings of a real number, such as ``.5``, which JSON's grammar lacks."""
+    try:
+        return float(value) if isinstance(value, str) and "float" in str(kind) else value
+    except ValueError:
+        return value

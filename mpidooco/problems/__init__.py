@@ -1,0 +1,7 @@
+"""Losses, domains and the built-in problems."""
+
+#: Each is a class or function ``(request, *, options...) -> Problem``.
+PROBLEMS = {
+    "drifting-regression": "mpidooco.problems.drifting:drifting_regression",
+    "drifting-classification": "mpidooco.problems.drifting:drifting_classification",
+}

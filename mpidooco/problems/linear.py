@@ -1,0 +1,158 @@
+"""A linear model on a stream of samples: f(t, i)(x) = sum over its rows of loss(<a, x>, y) + (l2 / 2) |x|^2."""
+
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from mpidooco.arrays import Array
+from mpidooco.errors import InputError
+from mpidooco.problems import kernels
+from mpidooco.problems.base import Feedback, Problem
+from mpidooco.problems.domains import Simplex, make_domain
+from mpidooco.problems.losses import Loss
+from mpidooco.problems.samples import Samples, Stream
+from mpidooco.settings import MAX_DIMENSION
+
+
+class LinearProblem(Problem):
+    """A stream and a loss. The stream's targets are (y - ``target_centre``) / ``target_scale``."""
+
+    def __init__(
+        self,
+        stream: Stream,
+        loss: Loss,
+        domain: str | None = None,
+        l2: float = 0.0,
+        target_centre: float = 0.0,
+        target_scale: float = 1.0,
+        notes: Mapping[str, Any] | None = None,
+    ) -> None:
+        dimension = stream.width * loss.outputs
+        if dimension > MAX_DIMENSION:
+            raise InputError(f"the model has {dimension:,} weights; the limit is {MAX_DIMENSION:,}")
+        self.domain = make_domain(domain or ("simplex" if loss.name == "portfolio" else None), dimension)
+        if loss.name == "portfolio" and not isinstance(self.domain, Simplex):
+            raise InputError(f"the portfolio loss needs --domain simplex, not {domain}")
+        if loss.name == "linear" and not self.domain.bounded and not l2:
+            raise InputError("a linear loss has no minimum without a bounded --domain or an --l2 penalty")
+        self.stream, self.loss, self.l2 = stream, loss, l2
+        self.target_centre, self.target_scale = target_centre, target_scale
+        self.learners, self.rounds, self.seekable = stream.learners, stream.rounds, stream.seekable
+        self.nonnegative, self.strong_convexity = loss.nonnegative, l2
+        self.notes = notes or {}
+
+    @property
+    def loss_unit(self) -> float:
+        """A loss in the stream's units, times this, is in the target's own."""
+        return self.target_scale ** (self.loss.degree or 0)
+
+    @property
+    def numbers_per_round(self) -> int:
+        return self.stream.batch * (self.stream.row_size + 3 * self.loss.outputs)
+
+    def feedback(self, start: int, stop: int, hosted: range) -> "LinearFeedback":
+        return LinearFeedback(self.stream.read(start, stop, hosted), self.loss, self.l2, start)
+
+    def comparator(self, start: int, stop: int) -> Array | None:
+        return self.stream.comparator(start, stop)
+
+    def chunks(self, hosted: range) -> Iterator[Samples]:
+        """One pass over a stream that can seek, a few megabytes at a time."""
+        assert self.rounds is not None
+        length = max(1, 2**19 // (len(hosted) * self.numbers_per_round))
+        for start in range(0, self.rounds, length):
+            yield self.stream.read(start, min(start + length, self.rounds), hosted)
+
+    def gradient_bound(self, hosted: range) -> float:
+        if not self.seekable or not self.domain.bounded:
+            cause = "data that can be read twice" if self.domain.bounded else "a bounded --domain"
+            raise InputError(f"bounding the gradients needs {cause}; otherwise pass --set G=BOUND")
+        bound = 0.0
+        for samples in self.chunks(hosted):
+            rows, targets = samples.matrix(), samples.targets.reshape(-1)
+            norms = np.sqrt((rows * rows).sum(axis=1))
+            if self.loss.name == "portfolio":  # on the simplex, <a, x> is at least the worst price ratio
+                worst = rows.min(axis=1)
+                with np.errstate(divide="ignore"):
+                    slopes = 1 / (worst.toarray() if sparse.issparse(worst) else worst)
+            else:
+                slopes = self.loss.slope_bound(norms * self.domain.radius, targets)
+            sizes = norms * np.where(np.isnan(targets), 0.0, slopes)
+            bound = max(bound, float(sizes.reshape(-1, self.stream.batch).sum(axis=1).max()))
+        return bound + self.l2 * self.domain.radius
+
+
+class LinearFeedback(Feedback):
+    """A chunk of samples. ``predictions[rows, outputs]`` are those of the decisions played."""
+
+    def __init__(self, samples: Samples, loss: Loss, l2: float, start: int) -> None:
+        self.rounds, self._learners, self.batch = samples.targets.shape
+        self.start = self.t = start
+        self.samples, self.loss, self.l2 = samples, loss, l2
+        self.targets = np.require(samples.targets, float, "CW").reshape(-1)
+        matrix = samples.matrix()
+        #: The arguments that describe the rows to :mod:`mpidooco.problems.kernels`.
+        self.rows: tuple[Any, Any, Any]
+        if isinstance(matrix, np.ndarray):
+            self.rows = np.require(matrix, float, "CW"), None, None
+        else:
+            self.rows = matrix.data.reshape(1, -1), matrix.indptr, matrix.indices
+        self._dimension = matrix.shape[1] * loss.outputs
+        self._per_round = self._learners * self.batch
+        self.gradient = np.zeros((self._learners, self._dimension))
+        self.predictions, self._values, self._score = self._assessor(len(self.targets), 1, self.gradient)
+        self._probes: dict[int, tuple[Array, Array, Callable[..., None]]] = {}
+
+    @property
+    def losses(self) -> Array:  # type: ignore[override]
+        """Without the penalty, which says nothing about the predictions."""
+        return self._values.reshape(self.rounds, self._learners, self.batch).sum(axis=2)
+
+    @property
+    def first_row(self) -> int:
+        """Where the rows of round ``t`` begin."""
+        return (self.t - 1 - self.start) * self._per_round
+
+    def filled(self) -> int:
+        seen = np.flatnonzero(~np.isnan(self.targets))
+        return int(seen[-1]) // self._per_round + 1 if len(seen) else 0
+
+    def reveal(self, x: Array, rounds: int = 1) -> None:
+        first = (self.t - self.start) * self._per_round
+        self._score(x, first, first, rounds * self._per_round)
+        self.t += rounds
+        if self.l2:
+            self.gradient += (rounds * self.l2) * x
+
+    def probe(self, points: Array) -> tuple[Array, Array]:
+        count = points.shape[1]
+        if count not in self._probes:
+            gradients = np.empty((self._learners, count, self._dimension))
+            self._probes[count] = gradients, *self._assessor(self._per_round, count, gradients)[1:]
+        gradients, values, assess = self._probes[count]
+        assess(points, self.first_row, 0, self._per_round)
+        if self.batch > 1:
+            values = values.reshape(self._learners, self.batch, count).sum(axis=1)
+        if self.l2:
+            return values + 0.5 * self.l2 * np.vecdot(points, points), gradients + self.l2 * points
+        return values, gradients
+
+    def _assessor(self, rows: int, points: int, gradient: Array) -> tuple[Array, Array, Callable[..., None]]:
+        """Arrays for predictions and loss values, and a function (x, first, at, rows) that fills them."""
+        predictions, slopes = np.zeros((2, rows, points * self.loss.outputs))
+        values = np.zeros((rows, points))
+        loss, layout, batch, targets = self.loss, self.rows, self.batch, self.targets
+        if loss.code is not None:
+            arrays = targets, predictions, values, slopes, gradient
+            return predictions, values, partial(kernels.assess, loss.code, *layout, batch, *arrays)
+
+        def assess(x: Array, first: int, at: int, rows: int) -> None:
+            part = slice(at, at + rows)
+            kernels.predict(*layout, first, batch, x, predictions[part])
+            values[part], slopes[part] = loss.evaluate(predictions[part], targets[first : first + rows])
+            kernels.combine(*layout, first, batch, slopes[part], gradient)
+
+        return predictions, values, assess

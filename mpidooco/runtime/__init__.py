@@ -1,0 +1,1 @@
+"""The round loop, launching, checkpoints and the run folder."""

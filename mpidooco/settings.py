@@ -1,0 +1,121 @@
+"""The settings of a run. Flags, TOML keys and Python keywords share these names."""
+
+import os
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta
+
+from mpidooco.errors import InputError, unknown
+
+MAX_LEARNERS = 100_000
+MAX_DIMENSION = 10_000_000
+MAX_BATCH = 100_000
+
+Count = Annotated[int, Meta(ge=1)]
+
+
+class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """What a user can say about a run; ``None`` leaves it to the data or the launcher."""
+
+    problem: str | None = None
+    data: tuple[str, ...] = ()
+    target: str | None = None
+    feature: tuple[str, ...] = ()
+    drop: tuple[str, ...] = ()
+    category: tuple[str, ...] = ()
+    missing: tuple[str, ...] = ()
+    decimal: Literal[".", ","] | None = None
+    dates: str | None = None
+    site: str | None = None
+    time: str | None = None
+    shuffle: bool = False
+    batch: Annotated[int, Meta(ge=1, le=MAX_BATCH)] = 1
+    loss: str | None = None
+    l2: Annotated[float, Meta(ge=0, le=1e100)] = 0.0
+    domain: str | None = None
+    graph: str | None = None
+    mixing: str | None = None
+    link_failure: Annotated[float, Meta(ge=0, lt=1)] = 0.0
+    algorithm: str = "auto"
+    set: dict[str, Any] = {}
+    ranks: Count | None = None
+    learners: Annotated[int, Meta(ge=1, le=MAX_LEARNERS)] | None = None
+    rounds: Count | None = None
+    seed: Annotated[int, Meta(ge=0, le=2**63 - 1)] = 0
+    record: tuple[Literal["decisions", "predictions"], ...] = ()
+    checkpoint_every: Annotated[float, Meta(ge=0)] = 600.0
+    stall_timeout: Annotated[float, Meta(ge=0)] = 900.0
+
+
+_REPEATABLE = {field.name for field in msgspec.structs.fields(Settings) if field.default == ()}
+
+
+def parse_settings(*layers: Mapping[str, Any]) -> Settings:
+    """Check and merge mappings of settings. Later ones win, and ``None`` says nothing."""
+    values: dict[str, Any] = {"set": {}}
+    for layer in layers:
+        for key, value in layer.items():
+            name = key.replace("-", "_")
+            if name not in Settings.__struct_fields__:
+                raise unknown("setting", key, Settings.__struct_fields__)
+            if value is None:
+                continue
+            if name == "set":
+                values["set"] |= _options(value)
+            elif name in _REPEATABLE:
+                values[name] = [str(item) for item in _listed(value)]
+            else:
+                values[name] = _plain(value)
+    try:
+        return msgspec.convert(values, Settings, strict=False)
+    except msgspec.ValidationError as error:
+        cause, _, place = str(error).partition(" - at `$.")
+        name = place.rstrip("`").partition("[")[0]
+        raise InputError(f"bad --{name.replace('_', '-')} {values.get(name)!r}: {cause}") from None
+
+
+def read_settings(path: Path) -> dict[str, Any]:
+    """The keys of a TOML experiment file. Paths in it are relative to the file."""
+    try:
+        values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot read the experiment file {path}: {error}") from None
+    if "data" in values:
+        values["data"] = [path.parent / str(item) for item in _listed(values["data"])]
+    for key in ("graph", "mixing"):
+        if key in values and (path.parent / str(values[key])).is_file():
+            values[key] = path.parent / values[key]
+    if "out" in values:
+        values["out"] = path.parent / str(values["out"])
+    return values
+
+
+def _listed(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
+def _plain(value: Any) -> Any:
+    """Paths, and numpy's scalars and arrays, as the values that JSON knows."""
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+def _options(given: Any) -> dict[str, Any]:
+    """``--set`` as a flat mapping, from a mapping or from KEY=VALUE strings."""
+    if isinstance(given, Mapping):
+        options = {str(key): _plain(value) for key, value in given.items()}
+        if isinstance(options.get("problem"), Mapping):  # how TOML reads `problem.noise = 1`
+            options |= {f"problem.{key}": value for key, value in options.pop("problem").items()}
+        return options
+    options = {}
+    for item in _listed(given):
+        key, equals, value = str(item).partition("=")
+        if not equals:
+            raise InputError(f"--set takes KEY=VALUE, not {item!r}")
+        options[key.strip()] = value.strip()
+    return options
