@@ -42,9 +42,11 @@ def resolve(what: str, name: str, built_in: Mapping[str, str]) -> Any:
 
 
 def name_of(given: Any) -> str:
-    """A name under which :func:`resolve` finds a class that was passed in as an object."""
-    if not callable(given) or not hasattr(given, "__qualname__"):
-        raise InputError(f"pass a name or a class, not the instance {given!r}")
+    """A name under which :func:`resolve` finds a class, or an instance, that was passed in from Python."""
+    if not hasattr(given, "__qualname__"):
+        name = f"{type(given).__module__}:<{type(given).__name__} instance {len(_given)}>"
+        _given[name] = lambda *_: given
+        return name
     script = getattr(sys.modules[given.__module__], "__file__", None)
     place = os.path.abspath(script) if given.__module__ == "__main__" and script else given.__module__
     name = f"{place}:{given.__qualname__}"
@@ -60,7 +62,9 @@ def importable(name: str) -> bool:
 def declared_options(factory: Callable[..., Any]) -> dict[str, inspect.Parameter]:
     """The options of an algorithm or a problem are its keyword-only parameters."""
     parameters = inspect.signature(factory).parameters
-    return {name: parameter for name, parameter in parameters.items() if parameter.kind is parameter.KEYWORD_ONLY}
+    return {
+        name: parameter for name, parameter in parameters.items() if parameter.kind is parameter.KEYWORD_ONLY
+    }
 
 
 def convert_options(factory: Callable[..., Any], given: Mapping[str, Any]) -> dict[str, Any]:

@@ -62,9 +62,22 @@ class World:
         """What ``work`` returns on rank 0, where alone it runs. For use inside :meth:`together`."""
         return self.share(work() if self.rank == 0 else None)[0]
 
+    def alone(self, work: Callable[[], Result]) -> Result:
+        """:meth:`from_root`, for use outside :meth:`together`."""
+        return self.together(lambda: self.from_root(work))
+
     def gather(self, value: Any) -> list[Any]:
         """Every rank's value on rank 0; an empty list elsewhere."""
         return [value] if self.size == 1 else self.comm.gather(value) or []
+
+    def join(self, rows: Array, learners: int) -> Array:
+        """All learners' rows, on every rank, from the hosted learners' rows."""
+        if self.size == 1:
+            return rows
+        joined = np.empty((learners, *rows.shape[1:]))
+        counts = [len(self.hosted(learners, rank)) * rows[0].size for rank in range(self.size)]
+        self.comm.Allgatherv(np.ascontiguousarray(rows, dtype=float), (joined, counts))
+        return joined
 
     def highest(self, votes: Array) -> Array:
         """The control all-reduce between chunks: the maximum of each entry over the ranks."""

@@ -36,6 +36,10 @@ class Feedback(ABC):
     gradient: Array  # [m, D] at the decisions played, summed over the rounds of the last reveal
     losses: Array  # [rounds, m] what is reported as each round's loss; for the runtime, not for algorithms
 
+    #: Set by the runtime: from rows ``[m, ...]`` to all learners' ``[n, ...]``. It plays the world, such as the
+    #: market that sees every firm's output; only a problem may call it, on all ranks alike, and it is counted apart.
+    joint: Callable[[Array], Array]
+
     def __init__(self, start: int, rounds: int, learners: int) -> None:
         self.start = self.t = start
         self.rounds = rounds
@@ -69,7 +73,9 @@ class ValuesOnly:
     def __init__(self, feedback: Feedback, allowed: frozenset[str]) -> None:
         def reach(name: str) -> Any:
             if name not in allowed:
-                raise AttributeError(f"a bandit algorithm sees only {', '.join(sorted(allowed))}, not {name!r}")
+                raise AttributeError(
+                    f"a bandit algorithm sees only {', '.join(sorted(allowed))}, not {name!r}"
+                )
             return getattr(feedback, name)
 
         self.__reach: Callable[[str], Any] = reach

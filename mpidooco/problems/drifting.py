@@ -17,7 +17,9 @@ class DriftingStream(Stream):
 
     rounds: int
 
-    def __init__(self, request: Request, dimension: int, switches: int, norm: float, noise: float | None) -> None:
+    def __init__(
+        self, request: Request, dimension: int, switches: int, norm: float, noise: float | None
+    ) -> None:
         self.learners, self.batch, self.seed = request.learners, request.batch, request.seed
         self.rounds, self.width, self.noise = request.rounds or 20_000, dimension, noise
         rng = draws.generator(self.seed, "path")
@@ -36,7 +38,9 @@ class DriftingStream(Stream):
         if self.noise is None:
             chance = draws.uniform(self.seed, "labels", rounds, hosted, self.batch)
             return Samples(features, np.where(chance * (1 + np.exp(-margins)) < 1, 1.0, -1.0))
-        return Samples(features, margins + self.noise * draws.normal(self.seed, "noise", rounds, hosted, self.batch))
+        return Samples(
+            features, margins + self.noise * draws.normal(self.seed, "noise", rounds, hosted, self.batch)
+        )
 
 
 def _problem(request: Request, stream: DriftingStream, default_loss: str, radius: float) -> LinearProblem:

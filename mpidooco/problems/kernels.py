@@ -16,7 +16,13 @@ SQUARED, ABSOLUTE, HUBER, LOGISTIC, HINGE, LINEAR, PORTFOLIO, SOFTMAX = range(8)
 
 @kernel
 def predict(
-    features: Array, indptr: Array | None, indices: Array, first: int, batch: int, x: Array, predictions: Array
+    features: Array,
+    indptr: Array | None,
+    indices: Array,
+    first: int,
+    batch: int,
+    x: Array,
+    predictions: Array,
 ) -> None:
     """predictions[r, q] = <row ``first + r``, its learner's q-th weight vector>."""
     learners, each = len(x), predictions.shape[1]
@@ -38,7 +44,13 @@ def predict(
 
 @kernel
 def combine(
-    features: Array, indptr: Array | None, indices: Array, first: int, batch: int, slopes: Array, gradient: Array
+    features: Array,
+    indptr: Array | None,
+    indices: Array,
+    first: int,
+    batch: int,
+    slopes: Array,
+    gradient: Array,
 ) -> None:
     """A learner's q-th gradient is the sum over its rows of slopes[r, q] times row ``first + r``."""
     learners, each = len(gradient), slopes.shape[1]

@@ -75,7 +75,9 @@ class BuiltInLoss(Loss):
     def evaluate(self, predictions: Array, targets: Array) -> tuple[Array, Array]:
         values = np.empty((len(predictions), predictions.shape[1] // self.outputs))
         slopes = np.empty(predictions.shape)
-        kernels.lose(self.code, np.ascontiguousarray(predictions), np.ascontiguousarray(targets), values, slopes)
+        kernels.lose(
+            self.code, np.ascontiguousarray(predictions), np.ascontiguousarray(targets), values, slopes
+        )
         return values, slopes
 
 

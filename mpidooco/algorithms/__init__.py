@@ -1,0 +1,41 @@
+"""The decentralized algorithms, one a file, and their registry."""
+
+from typing import TYPE_CHECKING
+
+from mpidooco.errors import InputError
+from mpidooco.plugins import resolve
+
+if TYPE_CHECKING:
+    from mpidooco.algorithms.base import Algorithm
+    from mpidooco.network.mixing import Network
+    from mpidooco.problems.base import Problem
+
+ALGORITHMS = {
+    "dogd": "mpidooco.algorithms.dogd:DOGD",
+}
+
+#: `auto` takes the first of these that can run.
+PREFERENCE = ("dogd",)
+
+
+def algorithm_class(name: str) -> "type[Algorithm]":
+    from mpidooco.algorithms.base import Algorithm
+
+    found = resolve("algorithm", name, ALGORITHMS)
+    if not (isinstance(found, type) and issubclass(found, Algorithm)):
+        raise InputError(f"the algorithm {name!r} must be a subclass of mpidooco.Algorithm")
+    return found
+
+
+def choose(name: str, problem: "Problem", network: "Network") -> str:
+    """The algorithm that ``name`` stands for. One that cannot run here is refused, naming those that can."""
+
+    def objection(candidate: str) -> str | None:
+        return algorithm_class(candidate).objection(problem, network)
+
+    for candidate in PREFERENCE if name == "auto" else (name,):
+        if objection(candidate) is None:
+            return candidate
+    cause = objection(PREFERENCE[0] if name == "auto" else name)
+    able = ", ".join(candidate for candidate in ALGORITHMS if objection(candidate) is None)
+    raise InputError(f"{name} cannot run here: {cause}. These can: {able or 'none'}")

@@ -1,0 +1,122 @@
+"""What an algorithm is: settings, and a state that it advances one round at a time."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, Protocol
+
+import numpy as np
+
+from mpidooco.arrays import Array, State
+from mpidooco.network.mixing import Network
+from mpidooco.problems.base import Problem
+
+
+class Mix(Protocol):
+    """An algorithm's only way to its neighbours. The runtime counts every exchange."""
+
+    def __call__(self, values: Array) -> Array:
+        """P @ values, for ``values[m, width]``, by one exchange. The next one overwrites the result."""
+
+    def gossip(self, z: Array, previous: Array, rows: Array) -> None:
+        """One exchange per row (a, b, c): z, previous <- a P z + b z + c previous, z. In place."""
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What is known before the first round."""
+
+    problem: Problem  # for its facts: losses come only through the feedback
+    network: Network
+    hosted: range  # the m learners here
+    seed: int
+    gradient_bound: Callable[[], float]  # G. It may read all the data, so call it only in __init__
+
+    def start(self) -> Array:
+        """A fresh ``[m, D]`` array of first decisions."""
+        return np.tile(self.problem.domain.start, (len(self.hosted), 1))
+
+
+class Algorithm(ABC):
+    """A decentralized algorithm, for the learners hosted on one rank.
+
+    The keyword-only parameters of ``__init__`` are its ``--set`` options. It does not change after
+    that: whatever changes lives in the :class:`State`.
+    """
+
+    # What `mpidooco list` shows.
+    setting: ClassVar[str] = ""
+    guarantee: ClassVar[str] = "none stated"
+    message: ClassVar[str] = ""
+
+    # What it can be paired with.
+    kinds: ClassVar[frozenset[str]] = frozenset({"consensus"})
+    needs_bounded_domain: ClassVar[bool] = False
+    needs_horizon: ClassVar[bool] = False
+    needs_nonnegative_losses: ClassVar[bool] = False
+    handles_changing_network: ClassVar[bool] = True
+    handles_directed_network: ClassVar[bool] = False
+
+    #: If set, the feedback shows these attributes and no others: for a bandit, ``t`` and ``values``.
+    sees: frozenset[str] | None = None
+    #: The runtime fails a round with more exchanges than this.
+    exchanges_per_round: float = 1
+    #: What it settled on, such as ``gossip_steps``; copied into summary.json. Values are JSON.
+    facts: Mapping[str, Any] = {}
+
+    def __init__(self, setup: Setup) -> None:
+        self.setup = setup
+        self.domain = setup.problem.domain
+
+    @classmethod
+    def objection(cls, problem: Problem, network: Network) -> str | None:
+        """Why it cannot run on this problem and network, if so."""
+        if problem.kind not in cls.kinds:
+            return f"it solves {' and '.join(sorted(cls.kinds))} problems, and this one is of the kind {problem.kind}"
+        if cls.needs_bounded_domain and not problem.domain.bounded:
+            return "it needs a bounded --domain"
+        if cls.needs_horizon and problem.rounds is None:
+            return "it needs to know the number of rounds"
+        if cls.needs_nonnegative_losses and not problem.nonnegative:
+            return "it needs losses that are never negative and can be evaluated at several points"
+        if network.directed and not cls.handles_directed_network:
+            return "it needs a doubly stochastic matrix, which this directed graph does not give"
+        if network.changing and not cls.handles_changing_network:
+            return "it needs a graph that does not change"
+        return None
+
+    def init(self) -> State:
+        """The state before round 1."""
+        return State(x=self.setup.start())
+
+    def play(self, state: State) -> Array:
+        """The decisions ``[m, D]`` for the coming round."""
+        return state.x
+
+    @abstractmethod
+    def step(self, state: State, feedback: Any, mix: Mix) -> None:
+        """Learn from the round just played, whose :class:`Feedback` this is, and exchange once."""
+
+    def experts(self, state: State) -> Array | None:
+        """The weights ``[m, K]`` on its experts, if it has any, for the report. K may grow."""
+        return None
+
+    def rehearse(self) -> None:  # noqa: B027
+        """Call the kernels that the first three rounds do not reach, so that none compiles during the run."""
+
+
+class Blocked(Algorithm):
+    """An algorithm that holds a decision for a block of rounds, and needs only their summed gradient.
+
+    To play k rounds at once, the runtime calls ``coast(state, mix, k - 1)``, reveals all k, and calls
+    ``step``, whose ``feedback.gradient`` is their sum. It may choose any k up to ``held(state)``, so
+    ``step`` must also work alone, round by round.
+    """
+
+    @abstractmethod
+    def held(self, state: State) -> int:
+        """For how many rounds, the coming one included, the decision stays and no gradient is needed sooner."""
+
+    @abstractmethod
+    def coast(self, state: State, mix: Mix, rounds: int) -> None:
+        """Let that many rounds pass, with their exchanges, before their gradients arrive."""

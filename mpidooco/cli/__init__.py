@@ -1,0 +1,65 @@
+"""The command line: thin commands over the Python API.
+
+Each module here has a ``command``, and imports what does the work only when it runs, so ``--help`` is quick.
+"""
+
+import os
+import sys
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any
+
+import click
+
+from mpidooco import __version__
+from mpidooco.errors import EXIT_BAD_INPUT, EXIT_FAILED, InputError, RunError
+from mpidooco.threads import ONE_THREAD
+
+COMMANDS = (
+    "run",
+    "resume",
+    "evaluate",
+    "report",
+    "compare",
+    "predict",
+    "graph",
+    "reproduce",
+    "doctor",
+    "list",
+)
+_RANK_VARIABLES = ("OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID")
+
+
+def speaks() -> bool:
+    """Whether this process is rank 0 or alone. It asks the launcher, so it works before MPI starts."""
+    return next((os.environ[name] for name in _RANK_VARIABLES if name in os.environ), "0") == "0"
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [name for name in COMMANDS if find_spec(f"{__name__}.{name}")]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return import_module(f"{__name__}.{cmd_name}").command if cmd_name in COMMANDS else None
+
+    def invoke(self, ctx: click.Context) -> Any:
+        """Every rank gets the same error, and one reports it."""
+        for name, value in ONE_THREAD.items():
+            os.environ.setdefault(name, value)
+        try:
+            return super().invoke(ctx)
+        except (InputError, RunError, click.UsageError) as error:
+            if not speaks():
+                sys.exit(0)  # a launcher that saw a failure now could kill rank 0 before it has spoken
+            if isinstance(error, click.UsageError):
+                raise
+            click.echo(f"Error: {error}", err=True)
+            sys.exit(EXIT_BAD_INPUT if isinstance(error, InputError) else EXIT_FAILED)
+
+
+@click.group(
+    cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}
+)
+@click.version_option(__version__, prog_name="mpidooco")
+def main() -> None:
+    """Decentralized online convex optimization in changing environments."""

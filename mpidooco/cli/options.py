@@ -1,0 +1,69 @@
+"""The flags that describe an experiment. :mod:`mpidooco.settings` checks their values."""
+
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+#: name: metavar and help. A metavar that ends in "..." marks a flag that can be repeated.
+FLAGS = {
+    "problem": ("NAME", "A built-in problem (see `mpidooco list`), or module:Name."),
+    "data": ("PATH...", "CSV, TSV, Parquet, LIBSVM or .npz files. Globs are allowed."),
+    "target": ("COL", "The column to predict."),
+    "feature": ("COL...", "Use only these columns."),
+    "drop": ("COL...", "Leave this column out."),
+    "category": ("COL...", "Treat this column's numbers as categories."),
+    "missing": ("MARK...", "A cell that stands for a missing value, such as -200."),
+    "decimal": (".|,", "The decimal mark, where a file is ambiguous."),
+    "dates": ("FORMAT", "The format of dates, such as %d/%m/%Y, where a file is ambiguous."),
+    "site": ("COL|file", "Whose each row is: a column, or one file per learner. Default: rows go in turn."),
+    "time": ("COL", "Align the sites on this column."),
+    "shuffle": ("", "Shuffle the rows, by the seed."),
+    "batch": ("B", "Rows per learner per round. Default: 1."),
+    "loss": (
+        "NAME",
+        "squared, absolute, huber, logistic, hinge, softmax, linear, portfolio or module:Name. "
+        "Default: from the target.",
+    ),
+    "l2": ("LAMBDA", "Add (LAMBDA / 2) |x|^2 to every loss, which makes it strongly convex."),
+    "domain": ("SET", "ball:R, box:LO,HI, l1:R, simplex, none or module:Name."),
+    "graph": (
+        "GRAPH",
+        "ring (default), path, grid, torus, hypercube, complete, star, regular:K, random:P or a file.",
+    ),
+    "mixing": (
+        "RULE|FILE",
+        "laplacian (default), metropolis, max-degree, or a .npy matrix, which defines the graph.",
+    ),
+    "link-failure": ("P", "Each link is down in each round with this probability."),
+    "algorithm": ("NAME", "See `mpidooco list`; or module:Name. Default: auto."),
+    "set": ("KEY=VALUE...", "An option of the algorithm or the problem."),
+    "ranks": ("N", "Start N local ranks. Default: the launcher's ranks, else this process alone."),
+    "learners": ("N", "Default: what the data or graph file says, else one a rank (8 in a lone process)."),
+    "rounds": ("T", "Default: all of the data, or the problem's own."),
+    "seed": ("S", "Default: 0."),
+    "record": ("WHAT...", "Keep every round's `decisions`, or every row's `predictions`."),
+    "checkpoint-every": ("SECONDS", "Default: 600. 0 turns periodic checkpoints off."),
+    "stall-timeout": (
+        "SECONDS",
+        "End the job when a neighbour is silent this long. Default: 900. 0 waits for ever.",
+    ),
+}
+
+
+def flags(*names: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Add these flags to a command."""
+
+    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
+        for name in reversed(names):
+            metavar, text = FLAGS[name]
+            kind: dict[str, Any] = {"multiple": metavar.endswith("...")} if metavar else {"is_flag": True}
+            function = click.option(f"--{name}", metavar=metavar or None, help=text, **kind)(function)
+        return function
+
+    return decorate
+
+
+def given(values: dict[str, Any]) -> dict[str, Any]:
+    """The flags that the user did give."""
+    return {name: value for name, value in values.items() if value not in (None, (), False)}

@@ -1,0 +1,98 @@
+"""The round loop: play, reveal, learn."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from mpidooco.algorithms.base import Algorithm, Blocked
+from mpidooco.arrays import Array, State
+from mpidooco.errors import RunError
+from mpidooco.network.exchange import Exchange
+from mpidooco.problems.base import Feedback, ValuesOnly
+
+#: Called with the rounds done, how many are about to be played at x[m, D], x, and the state.
+Watch = Callable[[int, int, Array, State], None]
+
+_CHUNK_NUMBERS = 2**17  # a megabyte, so that a chunk's samples stay in the cache
+_CHUNK_ROUNDS = 1024
+
+
+class Engine:
+    """The learners hosted here, after ``t`` rounds. It enforces the model on the algorithm."""
+
+    def __init__(self, algorithm: Algorithm, mix: Exchange) -> None:
+        self.algorithm, self.mix = algorithm, mix
+        self.problem, self.hosted = algorithm.setup.problem, algorithm.setup.hosted
+        self.state = algorithm.init()
+        self.t = 0
+        self.joints = 0  # collectives that a problem used to play the world
+        most_hosted = -(-self.problem.learners // mix.world.size)
+        numbers = most_hosted * max(self.problem.numbers_per_round, self.problem.dimension)
+        #: Rounds per chunk: the same on all ranks, and in a resumed run, so that sums round alike.
+        self.chunk = max(1, min(_CHUNK_NUMBERS // numbers, _CHUNK_ROUNDS))
+
+    @property
+    def decisions(self) -> Array:
+        return self.algorithm.play(self.state)
+
+    def read(self) -> Feedback:
+        """The next chunk's losses."""
+        stop = self.t + self.chunk
+        feedback = self.problem.feedback(self.t, min(stop, self.problem.rounds or stop), self.hosted)
+        feedback.joint = self._joint
+        return feedback
+
+    def play(self, feedback: Feedback, rounds: int, watch: Watch | None = None) -> None:
+        """Play the next rounds of a chunk. Nothing here is collective."""
+        algorithm, state, mix, network = self.algorithm, self.state, self.mix, self.mix.network
+        play, step, reveal, limit = (
+            algorithm.play,
+            algorithm.step,
+            feedback.reveal,
+            algorithm.exchanges_per_round,
+        )
+        shown = feedback if algorithm.sees is None else ValuesOnly(feedback, algorithm.sees)
+        changing = network.changing
+        blocked = algorithm if isinstance(algorithm, Blocked) and not changing else None
+        t, stop, span = self.t, self.t + rounds, 1
+        try:
+            while t < stop:
+                x = play(state)
+                before = mix.count
+                if blocked is not None:
+                    span = min(blocked.held(state), stop - t)
+                if watch is not None:
+                    watch(t, span, x, state)
+                if changing:
+                    mix.reweigh(network.weights(t + 1))
+                if span > 1:
+                    blocked.coast(state, mix, span - 1)  # type: ignore[union-attr]
+                reveal(x, span)
+                step(state, shown, mix)
+                if mix.count - before > span * limit:
+                    raise RunError(
+                        f"{type(algorithm).__name__} made more than {limit:g} exchange(s) in a round"
+                    )
+                t += span
+        finally:
+            self.t = t
+
+    def _joint(self, rows: Array) -> Array:
+        self.joints += 1
+        return self.mix.world.join(rows, self.problem.learners)
+
+
+def rehearse(algorithm: Algorithm, mix: Exchange) -> Feedback:
+    """Play three rounds that count for nothing, over a silent exchange, to compile or load the kernels."""
+    engine = Engine(algorithm, mix)
+    shape = len(engine.hosted), engine.problem.dimension
+    if np.shape(engine.decisions) != shape:
+        raise RunError(
+            f"{type(algorithm).__name__} plays the shape {np.shape(engine.decisions)}, not {shape}"
+        )
+    feedback = engine.read()
+    feedback.joint = lambda rows: np.resize(rows, (engine.problem.learners, *rows.shape[1:]))
+    with np.errstate(all="ignore"):
+        engine.play(feedback, min(3, feedback.rounds))
+        algorithm.rehearse()
+    return feedback

@@ -1,0 +1,142 @@
+"""From settings to the objects that a run needs."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from mpidooco.algorithms import algorithm_class, choose
+from mpidooco.algorithms.base import Algorithm, Setup
+from mpidooco.errors import InputError, unknown
+from mpidooco.network.mixing import Network, load_network, make_network, stated_learners
+from mpidooco.network.world import World
+from mpidooco.plugins import convert_options, declared_options, resolve
+from mpidooco.problems import PROBLEMS
+from mpidooco.problems.base import Problem, Request
+from mpidooco.settings import MAX_DIMENSION, Settings
+
+LONE_LEARNERS = 8
+NETWORK_FILE = "network.npz"
+_DATA_ONLY = (
+    "target",
+    "feature",
+    "drop",
+    "category",
+    "missing",
+    "decimal",
+    "dates",
+    "site",
+    "time",
+    "shuffle",
+)
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """One rank's view of a run. Its ``settings`` are resolved: they build the same experiment again."""
+
+    settings: Settings
+    problem: Problem
+    network: Network
+    algorithm: Algorithm
+    world: World
+
+    @property
+    def hosted(self) -> range:
+        return self.algorithm.setup.hosted
+
+
+def prepare(settings: Settings, world: World, folder: Path, live: Any = None) -> Experiment:
+    """Build the experiment on every rank; call it inside ``world.together``.
+
+    A ``folder`` that already holds the run supplies the network and the data's encoding, as they were.
+    """
+    if bool(settings.problem) == bool(settings.data or live):
+        raise InputError(
+            "give either --problem NAME or --data PATH" + (", not both" if settings.problem else "")
+        )
+    learners = world.from_root(lambda: stated_learners(settings))
+    fallback = max(world.size, settings.ranks or 1)
+    fallback = fallback if fallback > 1 or settings.ranks else LONE_LEARNERS
+    problem: Problem
+    if settings.problem:
+        problem, settings = _named_problem(settings, learners, fallback)
+    else:
+        from mpidooco.data.sources import open_data
+
+        problem, settings = open_data(settings, world, folder, learners, fallback, live)
+
+    saved = folder / NETWORK_FILE
+    network = world.from_root(
+        lambda: (
+            load_network(saved) if saved.exists() else make_network(settings, problem.learners, problem.graph)
+        )
+    )
+    algorithm, settings = make_algorithm(settings, problem, network, world)
+    graph = settings.graph or (None if str(settings.mixing).endswith(".npy") else problem.graph)
+    settings = replace(settings, graph=graph, learners=problem.learners, rounds=problem.rounds)
+    return Experiment(settings, problem, network, algorithm, world)
+
+
+def make_algorithm(
+    settings: Settings, problem: Problem, network: Network, world: World
+) -> tuple[Algorithm, Settings]:
+    """The algorithm for this rank's learners, and the settings with its name and options resolved."""
+    hosted = world.hosted(problem.learners)
+    name = choose(settings.algorithm, problem, network)
+    factory = algorithm_class(name)
+    theirs = {key: value for key, value in settings.set.items() if key.startswith("problem.")}
+    given = {key: value for key, value in settings.set.items() if key not in theirs}
+    for key in given.keys() - declared_options(factory):
+        known = [*declared_options(factory), *(key.removeprefix("problem.") for key in theirs)]
+        raise unknown(f"option of {name}" + (f" or {settings.problem}" if theirs else ""), key, known)
+    options = convert_options(factory, given)
+    bound = cache(lambda: max(world.share(problem.gradient_bound(hosted))))
+    algorithm = factory(Setup(problem, network, hosted, settings.seed, bound), **options)
+    return algorithm, replace(settings, algorithm=name, set=_with_defaults(factory, options) | theirs)
+
+
+def _named_problem(settings: Settings, learners: int | None, fallback: int) -> tuple[Problem, Settings]:
+    """A ``--set`` key is the problem's if it starts with ``problem.``, or if only the problem declares it."""
+    for name in _DATA_ONLY:
+        if getattr(settings, name):
+            raise InputError(f"--{name} goes with --data, not with --problem")
+    factory = resolve("problem", str(settings.problem), PROBLEMS)
+    claimed = {} if settings.algorithm == "auto" else declared_options(algorithm_class(settings.algorithm))
+    own = declared_options(factory).keys() - claimed
+    given = {
+        key.removeprefix("problem."): value for key, value in settings.set.items() if key in own or "." in key
+    }
+    rest = {key: value for key, value in settings.set.items() if not (key in own or "." in key)}
+    options = convert_options(factory, given)
+    if options.get("dimension", 0) > MAX_DIMENSION:
+        raise InputError(f"the dimension is {options['dimension']:,}; the limit is {MAX_DIMENSION:,}")
+    request = Request(
+        learners or fallback,
+        settings.rounds,
+        settings.seed,
+        settings.batch,
+        settings.loss,
+        settings.l2,
+        settings.domain,
+    )
+    problem = factory(request, **options)
+    if not isinstance(problem, Problem):
+        raise InputError(f"the problem {settings.problem!r} must give a subclass of mpidooco.Problem")
+    if learners not in (None, problem.learners):
+        raise InputError(f"the problem {settings.problem} has {problem.learners} learners, not {learners}")
+    resolved = {f"problem.{key}": value for key, value in _with_defaults(factory, options).items()}
+    return problem, replace(settings, set=rest | resolved)
+
+
+def _with_defaults(factory: Callable[..., Any], options: dict[str, Any]) -> dict[str, Any]:
+    """Saved with the run, so that a later change of a default does not change its replay."""
+    parameters: dict[str, inspect.Parameter] = declared_options(factory)
+    plain = {
+        key: p.default for key, p in parameters.items() if isinstance(p.default, bool | int | float | str)
+    }
+    return plain | options

@@ -1,0 +1,44 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+from hypothesis import settings
+
+from mpidooco.cli import main
+from mpidooco.runtime.launch import find_mpiexec, local_environment
+
+ROOT = Path(__file__).parent.parent
+TIMEOUT = 180
+
+settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture
+def cli():
+    """Run the command line in this process. Returns click's result: exit_code, stdout, stderr."""
+    return lambda *arguments: CliRunner().invoke(main, [str(a) for a in arguments], catch_exceptions=False)
+
+
+@pytest.fixture(scope="session")
+def python():
+    """Run `python ARGUMENTS`, under mpiexec if `ranks` is given, with a timeout. `tests/` is importable there."""
+
+    def launch(*arguments, ranks=None, env=None, cwd=None, timeout=TIMEOUT):
+        launcher = [find_mpiexec(), "-n", str(ranks)] if ranks else []
+        base = local_environment(ranks + 2) if ranks else dict(os.environ)
+        command = [*launcher, sys.executable, *map(str, arguments)]
+        environment = base | {"PYTHONPATH": str(ROOT / "tests")} | (env or {})
+        pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        with subprocess.Popen(command, env=environment, cwd=cwd, text=True, **pipes) as process:
+            try:
+                stdout, stderr = process.communicate(timeout=timeout)
+            except subprocess.TimeoutExpired:
+                process.terminate()  # not kill: mpiexec must live long enough to end its ranks
+                raise
+        return subprocess.CompletedProcess(command, process.returncode, stdout, stderr)
+
+    return launch
