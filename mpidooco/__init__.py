@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from mpidooco.runtime.api import run as run
     from mpidooco.runtime.folder import Run as Run
     from mpidooco.runtime.folder import load_run as load_run
+    from mpidooco.runtime.learner import Learner as Learner
 
 __version__ = "0.1.0"
 
@@ -27,6 +28,7 @@ _HOMES = {
     "Domain": "problems.domains",
     "Feedback": "problems.base",
     "InputError": "errors",
+    "Learner": "runtime.learner",
     "Loss": "problems.losses",
     "Problem": "problems.base",
     "Run": "runtime.folder",

@@ -57,6 +57,8 @@ class Algorithm(ABC):
     handles_changing_network: ClassVar[bool] = True
     handles_directed_network: ClassVar[bool] = False
 
+    #: The graph that it runs on whatever the user names: "complete" for a centralised baseline.
+    own_graph: ClassVar[str | None] = None
     #: If set, the feedback shows these attributes and no others: for a bandit, ``t`` and ``values``.
     sees: frozenset[str] | None = None
     #: The runtime fails a round with more exchanges than this.

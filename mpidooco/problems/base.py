@@ -50,15 +50,15 @@ class Feedback(ABC):
         """Charge the decisions ``x[m, D]`` for the next rounds: fill ``losses``, set ``gradient``, advance ``t``."""
 
     @abstractmethod
-    def probe(self, points: Array) -> tuple[Array, Array]:
+    def probe(self, points: Array, gradients: int | None = None) -> tuple[Array, Array]:
         """Each learner's loss ``[m, K]`` and gradient ``[m, K, D]`` in round ``t`` at its ``points[m, K, D]``.
 
-        The arrays may be reused by the next call.
+        With ``gradients``, only that many of the points, the first, get one. The arrays may be reused by the next call.
         """
 
     def values(self, points: Array) -> Array:
         """The first half of :meth:`probe`."""
-        return self.probe(points)[0]
+        return self.probe(points, 0)[0]
 
     def filled(self) -> int:
         """How many of the rounds come before the source's end. Asked only where the horizon is unknown."""

@@ -52,9 +52,8 @@ def combine(
     slopes: Array,
     gradient: Array,
 ) -> None:
-    """A learner's q-th gradient is the sum over its rows of slopes[r, q] times row ``first + r``."""
-    learners, each = len(gradient), slopes.shape[1]
-    sums = gradient.reshape(learners * each, -1)
+    """gradient[i, q] is the sum over learner i's rows of slopes[r, q] times row ``first + r``."""
+    learners, each, width = gradient.shape
     flat = gradient.reshape(-1)
     for j in range(len(flat)):
         flat[j] = 0.0
@@ -64,11 +63,11 @@ def combine(
         for q in range(each):
             slope = slopes[r, q]
             if indptr is None:
-                for j in range(sums.shape[1]):
-                    sums[i * each + q, j] += slope * features[row, j]
+                for j in range(width):
+                    gradient[i, q, j] += slope * features[row, j]
             else:
                 for k in range(indptr[row], indptr[row + 1]):
-                    sums[i * each + q, indices[k]] += slope * features[0, k]
+                    gradient[i, q, indices[k]] += slope * features[0, k]
         i, place = _next_row(i, place, learners, batch)
 
 

@@ -104,7 +104,7 @@ class LinearFeedback(Feedback):
         self._per_round = self._learners * self.batch
         self.gradient = np.zeros((self._learners, self._dimension))
         self.predictions, self._values, self._score = self._assessor(len(self.targets), 1, self.gradient)
-        self._probes: dict[int, tuple[Array, Array, Callable[..., None]]] = {}
+        self._probes: dict[tuple[int, int | None], tuple[Array, Array, Callable[..., None]]] = {}
 
     @property
     def losses(self) -> Array:  # type: ignore[override]
@@ -115,6 +115,10 @@ class LinearFeedback(Feedback):
     def first_row(self) -> int:
         """Where the rows of round ``t`` begin."""
         return (self.t - 1 - self.start) * self._per_round
+
+    def total(self) -> float:
+        """The sum of :attr:`losses`."""
+        return sum(self._values.ravel().tolist())
 
     def filled(self) -> int:
         seen = np.flatnonzero(~np.isnan(self.targets))
@@ -127,23 +131,24 @@ class LinearFeedback(Feedback):
         if self.l2:
             self.gradient += (rounds * self.l2) * x
 
-    def probe(self, points: Array) -> tuple[Array, Array]:
+    def probe(self, points: Array, gradients: int | None = None) -> tuple[Array, Array]:
         count = points.shape[1]
-        if count not in self._probes:
-            gradients = np.empty((self._learners, count, self._dimension))
-            self._probes[count] = gradients, *self._assessor(self._per_round, count, gradients)[1:]
-        gradients, values, assess = self._probes[count]
+        if (count, gradients) not in self._probes:
+            found = np.empty((self._learners, count if gradients is None else gradients, self._dimension))
+            self._probes[count, gradients] = found, *self._assessor(self._per_round, count, found)[1:]
+        found, values, assess = self._probes[count, gradients]
         assess(points, self.first_row, 0, self._per_round)
         if self.batch > 1:
             values = values.reshape(self._learners, self.batch, count).sum(axis=1)
         if self.l2:
-            return values + 0.5 * self.l2 * np.vecdot(points, points), gradients + self.l2 * points
-        return values, gradients
+            return values + 0.5 * self.l2 * np.vecdot(points, points), found + self.l2 * points[:, :gradients]
+        return values, found
 
     def _assessor(self, rows: int, points: int, gradient: Array) -> tuple[Array, Array, Callable[..., None]]:
         """Arrays for predictions and loss values, and a function (x, first, at, rows) that fills them."""
         predictions, slopes = np.zeros((2, rows, points * self.loss.outputs))
         values = np.zeros((rows, points))
+        gradient = gradient.reshape(self._learners, -1, self._dimension // self.loss.outputs)
         loss, layout, batch, targets = self.loss, self.rows, self.batch, self.targets
         if loss.code is not None:
             arrays = targets, predictions, values, slopes, gradient

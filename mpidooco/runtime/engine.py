@@ -1,5 +1,6 @@
 """The round loop: play, reveal, learn."""
 
+import platform
 from collections.abc import Callable
 
 import numpy as np
@@ -8,6 +9,7 @@ from mpidooco.algorithms.base import Algorithm, Blocked
 from mpidooco.arrays import Array, State
 from mpidooco.errors import RunError
 from mpidooco.network.exchange import Exchange
+from mpidooco.network.world import World
 from mpidooco.problems.base import Feedback, ValuesOnly
 
 #: Called with the rounds done, how many are about to be played at x[m, D], x, and the state.
@@ -96,3 +98,12 @@ def rehearse(algorithm: Algorithm, mix: Exchange) -> Feedback:
         engine.play(feedback, min(3, feedback.rounds))
         algorithm.rehearse()
     return feedback
+
+
+def by_host(world: World, compiling: Callable[[], object]) -> None:
+    """Call it on one rank of each host, and then on the others, which find its kernels in the cache."""
+    leads = world.share(platform.node()).index(platform.node()) == world.rank
+    for turn in (leads, not leads):
+        if turn:
+            compiling()
+        world.share()

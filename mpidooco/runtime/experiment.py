@@ -70,6 +70,8 @@ def prepare(settings: Settings, world: World, folder: Path, live: Any = None) ->
 
         problem, settings = open_data(settings, world, folder, learners, fallback, live)
 
+    if settings.algorithm != "auto" and (own := algorithm_class(settings.algorithm).own_graph):
+        settings = replace(settings, graph=own, mixing=None, link_failure=0.0)
     saved = folder / NETWORK_FILE
     network = world.from_root(
         lambda: (

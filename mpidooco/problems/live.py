@@ -1,0 +1,98 @@
+"""Losses that the user's own program hands over round by round."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from mpidooco.arrays import Array, kernel
+from mpidooco.errors import InputError
+from mpidooco.problems.base import Feedback, Problem
+from mpidooco.problems.domains import Domain
+from mpidooco.problems.samples import Samples, Stream
+
+#: x[d] -> (loss, gradient[d])
+LossFunction = Callable[[Array], tuple[float, Array]]
+
+
+class EmptyStream(Stream):
+    """The shape of samples that have not arrived yet."""
+
+    seekable = False
+
+    def __init__(self, learners: int, width: int, rounds: int | None) -> None:
+        self.learners, self.width, self.rounds = learners, width, rounds
+
+    def read(self, start: int, stop: int, hosted: range) -> Samples:
+        shape = stop - start, len(hosted), 1
+        return Samples(np.zeros((*shape, self.width)), np.full(shape, np.nan))
+
+
+class LiveProblem(Problem):
+    """Convex losses of which nothing is known beforehand."""
+
+    seekable = False
+
+    def __init__(
+        self, learners: int, rounds: int | None, domain: Domain, l2: float, nonnegative: bool
+    ) -> None:
+        self.learners, self.rounds, self.domain = learners, rounds, domain
+        self.strong_convexity, self.nonnegative = l2, nonnegative
+
+    def feedback(self, start: int, stop: int, hosted: range) -> Feedback:
+        feedback = LiveFeedback(self.dimension, self.strong_convexity, no_loss)
+        feedback.rounds = stop - start
+        return feedback
+
+
+def no_loss(x: Array) -> tuple[float, Array]:
+    return 0.0, np.zeros_like(x)
+
+
+class LiveFeedback(Feedback):
+    """One learner's round, from a function; unless it holds ``anywhere``, only at the decision played."""
+
+    def __init__(self, dimension: int, l2: float, function: LossFunction) -> None:
+        super().__init__(0, 1, 1)
+        self.l2, self.function, self.anywhere = l2, function, True
+        self.gradient = np.zeros((1, dimension))
+
+    def reveal(self, x: Array, rounds: int = 1) -> None:
+        self.losses[0, 0], self.gradient[0] = self._at(x[0])
+        self.t += rounds
+
+    def probe(self, points: Array, gradients: int | None = None) -> tuple[Array, Array]:
+        if not self.anywhere:
+            raise InputError(
+                "this algorithm evaluates the loss at several points, so a gradient is not enough"
+            )
+        values, found = np.empty(points.shape[:2]), np.empty(points.shape)
+        for k, point in enumerate(points[0]):
+            values[0, k], found[0, k] = self._at(point)
+        return values, found[:, :gradients]
+
+    def _at(self, x: Array) -> tuple[float, Array]:
+        value, gradient = self.function(x.copy())
+        if np.shape(gradient) != x.shape:
+            raise InputError(f"the gradient has the shape {np.shape(gradient)}, not {x.shape}")
+        if not (np.isfinite(value) and np.isfinite(gradient).all()):
+            raise InputError("the loss or its gradient is not finite")
+        return (value + 0.5 * self.l2 * (x @ x), gradient + self.l2 * x) if self.l2 else (value, gradient)
+
+
+@kernel
+def admit(features: Array, targets: Array, binary: bool, classes: int) -> bool:
+    """Whether the rows are finite and their labels valid. Turns the binary label 0 into -1."""
+    for r in range(len(targets)):
+        y = targets[r] = -1.0 if binary and targets[r] == 0 else targets[r]
+        if (
+            not math.isfinite(y)
+            or (binary and abs(y) != 1)
+            or (classes and not (0 <= y < classes and y % 1 == 0))
+        ):
+            return False
+    zero = 0.0  # NaN after any entry that is not finite
+    for r in range(features.shape[0]):
+        for j in range(features.shape[1]):
+            zero += 0.0 * features[r, j]
+    return zero == 0
