@@ -1,0 +1,72 @@
+"""A :class:`State` as a file, with no pickle in it.
+
+The file is an ``.npz``. Its member ``tree`` is JSON that gives the format and the state's structure, and names
+the members that hold the arrays. Every member carries a CRC-32, and all are checked before any is read.
+"""
+
+import json
+import os
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mpidooco.arrays import Array, State
+from mpidooco.errors import InputError
+from mpidooco.runtime.files import replacing
+
+FORMAT = 1
+
+
+def save_state(path: str | os.PathLike[str], state: State) -> None:
+    """Write the file whole or not at all."""
+    arrays: dict[str, Any] = {}
+    tree = json.dumps({"format": FORMAT, "state": encode(state, arrays)})
+    with replacing(Path(path)) as file:
+        np.savez(file, tree=np.frombuffer(tree.encode(), np.uint8), **arrays)
+
+
+def load_state(path: str | os.PathLike[str]) -> State:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if archive.testzip():
+                raise ValueError("a checksum does not match")
+        with np.load(path, allow_pickle=False) as arrays:
+            tree = json.loads(arrays["tree"].tobytes())
+            if tree["format"] == FORMAT:
+                return _decode(tree["state"], arrays)
+    except FileNotFoundError:
+        raise InputError(f"{path} is missing") from None
+    except Exception as error:  # zipfile and numpy have many ways to reject a file
+        raise InputError(f"{path} is damaged, or is not a saved state: {error}") from None
+    raise InputError(f"{path} has format {tree['format']}; this release reads format {FORMAT}")
+
+
+def encode(value: Any, arrays: dict[str, Array], name: str = "state") -> Any:
+    """The value as JSON, with its arrays moved to ``arrays``. Raises TypeError for what a state may not hold."""
+    if isinstance(value, State):
+        return {"fields": {key: encode(item, arrays, f"{name}.{key}") for key, item in vars(value).items()}}
+    if isinstance(value, list):
+        return [encode(item, arrays, f"{name}[{k}]") for k, item in enumerate(value)]
+    if isinstance(value, np.ndarray) and not value.dtype.hasobject:
+        arrays[member := str(len(arrays))] = value
+        return {"array": member}
+    if isinstance(value, np.number | np.bool_):
+        value = value.item()
+    if isinstance(value, int | float | str | None):
+        return value
+    raise TypeError(
+        f"{name} is a {type(value).__name__}, but a State holds only numeric arrays, numbers, strings, "
+        "None, lists and States"
+    )
+
+
+def _decode(node: Any, arrays: Any) -> Any:
+    if isinstance(node, list):
+        return [_decode(item, arrays) for item in node]
+    if not isinstance(node, dict):
+        return node
+    if "array" in node:
+        return arrays[node["array"]]
+    return State(**{key: _decode(item, arrays) for key, item in node["fields"].items()})
