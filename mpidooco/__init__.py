@@ -16,10 +16,14 @@ if TYPE_CHECKING:
     from mpidooco.problems.base import Problem as Problem
     from mpidooco.problems.domains import Domain as Domain
     from mpidooco.problems.losses import Loss as Loss
+    from mpidooco.runtime.api import resume as resume
     from mpidooco.runtime.api import run as run
     from mpidooco.runtime.folder import Run as Run
     from mpidooco.runtime.folder import load_run as load_run
     from mpidooco.runtime.learner import Learner as Learner
+    from mpidooco.runtime.model import coefficients as coefficients
+    from mpidooco.runtime.model import predict as predict
+    from mpidooco.runtime.model import saved_predictions as saved_predictions
 
 __version__ = "0.1.0"
 
@@ -35,8 +39,12 @@ _HOMES = {
     "RunError": "errors",
     "Setup": "algorithms.base",
     "State": "arrays",
+    "coefficients": "runtime.model",
     "load_run": "runtime.folder",
+    "predict": "runtime.model",
+    "resume": "runtime.api",
     "run": "runtime.api",
+    "saved_predictions": "runtime.model",
 }
 __all__ = list(_HOMES)
 

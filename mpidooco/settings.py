@@ -11,6 +11,7 @@ from msgspec import Meta
 
 from mpidooco.errors import InputError, unknown
 
+LONE_LEARNERS = 8
 MAX_LEARNERS = 100_000
 MAX_DIMENSION = 10_000_000
 MAX_BATCH = 100_000
@@ -30,6 +31,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     missing: tuple[str, ...] = ()
     decimal: Literal[".", ","] | None = None
     dates: str | None = None
+    prices: Literal["levels", "ratios"] | None = None
     site: str | None = None
     time: str | None = None
     shuffle: bool = False

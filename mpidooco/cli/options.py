@@ -16,6 +16,7 @@ FLAGS = {
     "missing": ("MARK...", "A cell that stands for a missing value, such as -200."),
     "decimal": (".|,", "The decimal mark, where a file is ambiguous."),
     "dates": ("FORMAT", "The format of dates, such as %d/%m/%Y, where a file is ambiguous."),
+    "prices": ("levels|ratios", "What a portfolio table holds, where its numbers leave that open."),
     "site": ("COL|file", "Whose each row is: a column, or one file per learner. Default: rows go in turn."),
     "time": ("COL", "Align the sites on this column."),
     "shuffle": ("", "Shuffle the rows, by the seed."),

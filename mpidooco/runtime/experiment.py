@@ -17,9 +17,8 @@ from mpidooco.network.world import World
 from mpidooco.plugins import convert_options, declared_options, resolve
 from mpidooco.problems import PROBLEMS
 from mpidooco.problems.base import Problem, Request
-from mpidooco.settings import MAX_DIMENSION, Settings
+from mpidooco.settings import LONE_LEARNERS, MAX_DIMENSION, Settings
 
-LONE_LEARNERS = 8
 NETWORK_FILE = "network.npz"
 _DATA_ONLY = (
     "target",
@@ -29,6 +28,7 @@ _DATA_ONLY = (
     "missing",
     "decimal",
     "dates",
+    "prices",
     "site",
     "time",
     "shuffle",

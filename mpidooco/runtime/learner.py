@@ -113,7 +113,7 @@ class Learner:
     def exchanges(self) -> int:
         return self._engine.mix.count
 
-    def observe(self, features: ArrayLike, target: ArrayLike = 0.0) -> float:
+    def observe(self, features: ArrayLike, target: ArrayLike | None = None) -> float:
         """Learn from one row, or from several, dense or sparse. Returns their summed loss at the decision.
 
         Two classes are -1 and +1 (or 0 and 1), and the classes of softmax count from 0.
@@ -190,7 +190,7 @@ class Learner:
         feedback.start = feedback.t = self._engine.t
         self._engine.play(feedback, 1)
 
-    def _linear_feedback(self, features: Any, target: ArrayLike) -> LinearFeedback:
+    def _linear_feedback(self, features: Any, target: Any) -> LinearFeedback:
         problem = self._problem
         if not isinstance(problem, LinearProblem):
             raise InputError("to observe rows, create the Learner with a `loss`")
@@ -214,8 +214,11 @@ class Learner:
             self._rows = feedback if dense else None
         if dense:
             feedback.rows[0][:] = rows
-        feedback.targets[:] = target
         loss = problem.loss
+        try:
+            feedback.targets[:] = 0.0 if loss.target == "none" else target
+        except (TypeError, ValueError):
+            raise InputError(f"the target {target!r} is not one number for each of {batch} row(s)") from None
         classes = loss.outputs if loss.target == "classes" else 0
         if not admit(feedback.rows[0], feedback.targets, loss.target == "binary", classes):
             raise InputError(

@@ -1,0 +1,61 @@
+"""``mpidooco graph``."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from mpidooco.cli.options import flags, given
+from mpidooco.errors import InputError
+
+if TYPE_CHECKING:
+    from mpidooco.network.mixing import Network
+
+
+@click.command("graph")
+@click.argument("spec", metavar="[GRAPH]", required=False)
+@flags("graph", "mixing", "learners", "seed")
+@click.option(
+    "--rounds", metavar="T", default="10000", help="The horizon that gossip is certified for. Default: 10000."
+)
+@click.option(
+    "--draw",
+    "--out",
+    metavar="FILE",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Draw it as PNG, PDF or SVG.",
+)
+def command(spec: str | None, draw: Path | None, **values: Any) -> None:
+    """Describe a graph: its spectral gap, and the gossip steps of each schedule."""
+    from mpidooco.network.mixing import make_network, stated_learners
+    from mpidooco.network.schedules import gossip_schedules
+    from mpidooco.settings import LONE_LEARNERS, parse_settings
+
+    settings = parse_settings({"graph": spec}, given(values))
+    network = make_network(settings, stated_learners(settings) or LONE_LEARNERS)
+    graph = network.graph()
+    degrees = [degree for _, degree in graph.degree]
+    click.echo(
+        f"{network.learners:,} learners, {graph.number_of_edges():,} edges, degree {min(degrees)} to {max(degrees)}"
+    )
+    if network.directed or network.changing:
+        click.echo("It is directed or changes, so no gossip schedule is certified on it.")
+    else:
+        click.echo(f"spectral gap {network.gap:.6g} (sigma2 {network.sigma2:.6g})")
+        click.echo(f"gossip steps that shrink disagreement to 1 / (T sqrt n), for T = {settings.rounds:,}:")
+        for name, rows in gossip_schedules(network, int(settings.rounds or 1)).items():
+            click.echo(f"  {name:<12} {len(rows):,}")
+    if draw:
+        _draw(network, draw)
+
+
+def _draw(network: "Network", path: Path) -> None:
+    import networkx as nx
+    from matplotlib.figure import Figure
+
+    figure, graph = Figure(figsize=(6, 6)), network.graph()
+    nx.draw(graph, nx.kamada_kawai_layout(graph), figure.subplots())
+    try:
+        figure.savefig(path)
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot write {path}: {error}") from None

@@ -1,0 +1,44 @@
+"""On real ranks: decisions do not depend on where the learners are."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import mpidooco
+from mpidooco.algorithms import ALGORITHMS
+from mpidooco.testing import small_experiment
+
+pytestmark = pytest.mark.mpi
+
+
+@pytest.fixture
+def mpi():
+    from mpi4py import MPI
+
+    return MPI
+
+
+@pytest.mark.parametrize("name", ALGORITHMS)
+def test_spread_learners_play_what_one_process_does(mpi, name):
+    problem = small_experiment(name).settings.problem
+    settings = {"problem": problem, "algorithm": name, "learners": 6, "rounds": 120, "record": "decisions"}
+    spread, alone = (mpidooco.run(comm=comm, **settings) for comm in (mpi.COMM_WORLD, mpi.COMM_SELF))
+    assert spread.summary["ranks"] == mpi.COMM_WORLD.size
+    assert_allclose(spread.decisions, alone.decisions, atol=1e-12)
+    for key in ("exchanges", "bytes_sent", "samples", "mean_loss"):
+        assert spread.summary[key] == pytest.approx(alone.summary[key])
+
+
+@pytest.mark.parametrize("algorithm", ["auto", "reduction"])
+def test_learners_in_the_users_program_play_what_a_run_does(mpi, algorithm):
+    comm, rng = mpi.COMM_WORLD, np.random.default_rng(0)
+    features, targets = rng.normal(size=(50, comm.size, 3)), rng.normal(size=(50, comm.size))
+    settings = {"algorithm": algorithm, "graph": "path", "loss": "squared", "rounds": 50}
+    run = mpidooco.run(data=(features, targets), record="decisions", comm=mpi.COMM_SELF, **settings)
+    with mpidooco.Learner(3, comm, **settings) as learner:
+        played = []
+        for a, y in zip(features[:, comm.rank], targets[:, comm.rank], strict=True):
+            played.append(learner.decision)
+            learner.observe(a, y)
+        assert learner.exchanges == 50
+    assert_allclose(played, run.decisions[:, comm.rank], atol=1e-12)

@@ -1,0 +1,91 @@
+import json
+
+import pytest
+
+import mpidooco
+from mpidooco.algorithms import ALGORITHMS
+from mpidooco.cli import COMMANDS
+from mpidooco.problems import PROBLEMS
+
+SMALL = ("--problem", "drifting-regression", "--rounds", "300")
+
+
+def test_help_and_import_load_nothing_heavy(python):
+    program = (
+        "import sys, mpidooco.cli\n"
+        "for name in mpidooco.cli.COMMANDS: mpidooco.cli.main([name, '--help'], standalone_mode=False)\n"
+        "assert not {'numpy', 'numba', 'mpi4py'} & set(sys.modules)\n"
+        "mpidooco.run(problem='drifting-regression', algorithm='dogd', rounds=5)\n"
+        "assert 'mpi4py.MPI' not in sys.modules"
+    )
+    result = python("-c", program)
+    assert result.returncode == 0, result.stderr
+    assert result.stdout.count("Usage:") == len(COMMANDS)
+
+
+def test_every_exported_name_exists():
+    assert all(callable(getattr(mpidooco, name)) for name in mpidooco.__all__)
+
+
+def test_flags_override_the_file_and_the_saved_settings_repeat_the_run(cli, tmp_path):
+    (tmp_path / "e.toml").write_text(
+        'problem = "drifting-regression"\nalgorithm = "dogd"\nrounds = 50\nseed = 1\n[set]\nstep = 0.5\nnoise = 0.1\n'
+    )
+    result = cli("run", tmp_path / "e.toml", "--seed", 2, "--set", "step=.01", "--out", tmp_path / "run")
+    assert result.exit_code == 0, result.stderr
+    saved = json.loads((tmp_path / "run" / "settings.json").read_text())
+    assert (saved["seed"], saved["learners"], saved["graph"]) == (2, 8, "ring")
+    assert (saved["set"]["step"], saved["set"]["problem.noise"]) == (0.01, 0.1)
+    assert (
+        mpidooco.run(**saved).summary["mean_loss"] == mpidooco.load_run(tmp_path / "run").summary["mean_loss"]
+    )
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        (("--algorithm", "dodg"), "Did you mean 'dogd'"),
+        (("--algorithm", "dogd", "--set", "stepp=1"), "Did you mean 'step'"),
+        (("--algorithm", "dogd", "--set", "step=-1"), "bad --set step=-1"),
+        (("--algorithm", "dogd", "--set", "step=inf"), "finite"),
+        (("--set", "step"), "KEY=VALUE"),
+        (("--learners", "0"), "bad --learners"),
+        (("--learners", "100000000"), "bad --learners"),
+        (("--domain", "ball:0"), "bad --domain"),
+        (("--loss", "nowhere:Loss"), "cannot load the loss"),
+        (("--target", "y"), "goes with --data"),
+        (("--data", "x.csv"), "not both"),
+    ],
+)
+def test_bad_input_is_one_line_and_leaves_no_folder(cli, tmp_path, flags, words):
+    result = cli("run", *SMALL, *flags, "--out", tmp_path / "run")
+    assert result.exit_code == 2
+    assert words in result.stderr and len(result.stderr.splitlines()) == 1
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_users_class_is_found_by_module_and_name(cli, tmp_path, monkeypatch):
+    (tmp_path / "my_sets.py").write_text(
+        "import mpidooco\nclass Positive(mpidooco.Domain):\n    def project(self, x):\n        return x.clip(0)\n"
+    )
+    monkeypatch.chdir(tmp_path)
+    assert cli("run", *SMALL, "--domain", "my_sets:Positive", "--out", "run").exit_code == 0
+    model = mpidooco.load_run("run").model
+    assert model.min() == 0 < model.max()
+
+
+def test_auto_says_what_it_took(cli, tmp_path):
+    result = cli("run", *SMALL, "--out", tmp_path / "run")
+    assert "auto took bank" in result.stderr and "it learned" in result.stdout
+
+
+def test_list_names_everything(cli):
+    text = cli("list").stdout
+    assert all(f"{name}:" in text for name in (*ALGORITHMS, *PROBLEMS))
+
+
+def test_graph_prints_the_gap_and_the_schedules_and_draws(cli, tmp_path):
+    text = cli("graph", "ring", "--learners", 16, "--draw", tmp_path / "ring.png").stdout
+    assert "spectral gap 0.0380602" in text  # sin^2(pi / 16)
+    assert [line.split()[-1] for line in text.splitlines()[-3:]] == ["209", "29", "8"]
+    assert (tmp_path / "ring.png").read_bytes().startswith(b"\x89PNG")
