@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 ALGORITHMS = {
     "dogd": "mpidooco.algorithms.dogd:DOGD",
+    "bank": "mpidooco.algorithms.bank:Bank",
 }
 
 #: `auto` takes the first of these that can run.
