@@ -16,7 +16,7 @@ ALGORITHMS = {
 }
 
 #: `auto` takes the first of these that can run.
-PREFERENCE = ("dogd",)
+PREFERENCE = ("bank", "dogd")
 
 
 def algorithm_class(name: str) -> "type[Algorithm]":
