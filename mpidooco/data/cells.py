@@ -1,0 +1,164 @@
+"""What a cell of a table means: a missing value, a number, a date or a category.
+
+DuckDB converts the cells that are spelled plainly, by :meth:`Cells.sql`. Whatever that leaves
+goes through :meth:`Cells.read`, once for each distinct text.
+"""
+
+import hashlib
+import math
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from mpidooco.arrays import Array
+from mpidooco.data import dates
+from mpidooco.data.rows import MAX_MAGNITUDE, Kind, Reading, fold
+from mpidooco.errors import InputError
+
+MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "?", "\\n"})
+#: These can be labels, but among numbers and dates they are gaps.
+MISSING_NUMBER = MISSING | {"none", "-", "--", ".", "\N{EN DASH}", "\N{EM DASH}"}
+BAD = math.inf
+
+_DECORATION = str.maketrans("\N{MINUS SIGN}", "-", "$€£¥%")
+_NUMBER = {
+    mark: re.compile(
+        rf"[+-]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{grouping} '’]\d{{3}})+)(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][+-]?\d+)?"  # noqa: RUF001
+    )
+    for mark, grouping in (".,", ",.")
+}
+
+
+def number(text: str, mark: str | None) -> float | None:
+    """The number that a text spells with this decimal mark. With no mark known, a comma is not accepted."""
+    text = unicodedata.normalize("NFKC", text).translate(_DECORATION).strip()
+    if not _NUMBER[mark or "."].fullmatch(text) or (mark is None and "," in text):
+        return None
+    return float(re.sub(rf"[^\deE+\-{mark or '.'}]", "", text).replace(",", "."))
+
+
+def is_number(text: str) -> bool:
+    return number(text, ".") is not None or number(text, ",") is not None
+
+
+def decimal_mark(texts: Iterable[str]) -> str | None:
+    """The mark that most of these cells need, if any does: 1,234 can be read with either."""
+    votes = sum((number(text, ".") is None) - (number(text, ",") is None) for text in texts)
+    return None if votes == 0 else "," if votes > 0 else "."
+
+
+def code(text: str, reading: Reading) -> float:
+    """A category's number, the same on every rank: the number that it spells, or a hash.
+
+    Letter case and spacing are ignored, except that the single letters a and A stay apart.
+    """
+    text = text.strip()
+    value = number(text, None)
+    if value is not None and abs(value) < 2**52:
+        return value
+    key = fold(text) if len(text) > 1 else text
+    value = float(2**52 + (int.from_bytes(hashlib.blake2b(key.encode(), digest_size=8).digest()) >> 12))
+    reading.texts[value] = min(text, reading.texts.get(value, text))
+    return value
+
+
+def label(value: float, texts: dict[float, str]) -> str:
+    """The inverse of :func:`code`."""
+    return texts.get(value) or repr(float(value) + 0.0).removesuffix(".0")
+
+
+def spread(texts: Sequence[str], most: int) -> Sequence[str]:
+    return texts[:: len(texts) // most + 1]
+
+
+class Cells:
+    """How one file spells one column. ``kind`` is ``None`` until a cell that is not missing has been seen."""
+
+    def __init__(self, name: str, reading: Reading) -> None:
+        self.name, self.reading = name, reading
+        self.kind: Kind | None = None
+        self.mark: str | None = reading.settings.decimal
+        self.format = ""
+        self._own_marks = {fold(mark) for mark in reading.settings.missing}
+        self._no_number = MISSING_NUMBER | self._own_marks
+        self._no_category = (
+            {""} if name == reading.site else MISSING
+        ) | self._own_marks  # NA is a region too
+
+    def present(self, texts: Iterable[str]) -> list[str]:
+        """The distinct texts that say something."""
+        gaps = self._no_category if self.reading.kinds.get(self.name) == "category" else self._no_number
+        return [text for text in dict.fromkeys(texts) if text.strip().casefold() not in gaps]
+
+    def settle(self, distinct: list[str], count: int, file_mark: str | None, database: Any) -> None:
+        """Decide from the first cells: the ``distinct`` ones among ``count``, and the other columns' decimal mark."""
+        reading, sample = self.reading, spread(distinct, 50)
+        known = reading.kinds.get(self.name)
+        numeric = 2 * sum(map(is_number, sample)) >= len(sample)
+        if known in (None, "date"):
+            earlier = reading.date_formats.get(self.name)
+            self.format = dates.choose_format(
+                spread(distinct, 500), reading.settings.dates, earlier, database
+            )
+        if known:
+            self.kind = known
+        elif self.format:
+            self.kind, reading.date_formats[self.name] = "date", self.format
+        elif numeric:
+            self.kind = "number"
+        else:
+            unique = len(distinct) >= 100 and 2 * len(distinct) > count
+            chosen = reading.settings.feature or self.name not in reading.features
+            self.kind = "identifier" if unique and not chosen else "category"
+        reading.kinds[self.name] = self.kind
+        if self.kind == "number" and not self.mark:
+            with_commas = [text for text in distinct if "," in text]
+            self.mark = decimal_mark([*sample, *spread(with_commas, 50)]) or file_mark
+            if not self.mark and (unclear := next(filter(is_number, with_commas), None)):
+                raise InputError(
+                    f"the comma in {unclear!r} may mark decimals or thousands: pass --decimal , or ."
+                )
+
+    def sql(self, cell: str) -> str | None:
+        """An expression for the plainly spelled cells, NULL for the others. ``None`` if there is no such thing."""
+        if self.kind == "date" and self.format:
+            return dates.sql(cell, self.format)
+        if self.kind != "number":
+            return None
+        if self.mark == ",":
+            cell = f"replace(replace({cell}::VARCHAR, '.', 'x'), ',', '.')"
+        return f"try_cast({cell} AS DOUBLE)"
+
+    def read(self, text: str) -> float:
+        """A cell's value: NaN if it is missing, and ``BAD`` if it makes no sense in this column."""
+        if self.kind == "category":
+            return self.read_category(text)
+        if self.kind is None or fold(text) in self._no_number:
+            return math.nan
+        value = number(text, self.mark) if self.kind == "number" else None
+        return BAD if value is None or abs(value) > MAX_MAGNITUDE else value
+
+    def read_category(self, text: str) -> float:
+        return math.nan if fold(text) in self._no_category else code(text, self.reading)
+
+    def blank_marked(self, values: Array) -> None:
+        """Apply marks such as ``--missing -200`` by value, so that -200.0 is missing too."""
+        for mark in self._own_marks:
+            value = number(mark, ".") if "," not in mark else number(mark, self.mark or ",")
+            if value is not None:
+                values[values == value] = np.nan
+
+    def complaint(self, text: str) -> str:
+        """Why :meth:`read` refused a text, and what to do."""
+        if self.kind == "date":
+            return (
+                f"{text[:60]!r} is not a date like the others. See --dates FORMAT, --missing MARK and --drop"
+            )
+        if number(text, self.mark) is not None:
+            return f"{text[:60]!r} is beyond the limit of {MAX_MAGNITUDE:g}"
+        if is_number(text):
+            return f"{text[:60]!r} has another decimal mark than the cells before it. See --decimal"
+        return f"{text[:60]!r} is not a finite number. See --missing MARK, --category and --drop"

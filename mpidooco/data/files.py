@@ -1,0 +1,102 @@
+"""Finding, recognising and opening the files behind ``--data``."""
+
+import glob
+import gzip
+import hashlib
+import io
+import os
+import re
+import zipfile
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+from mpidooco.errors import InputError
+from mpidooco.network.world import World
+
+BLOCK_CHARACTERS = 2**22
+MAX_LINE = 2**26
+
+
+def expand(patterns: Sequence[str], world: World) -> list[Path]:
+    """The absolute paths that files, folders and globs stand for, on any rank's node."""
+    found = world.share([_matches(pattern) for pattern in patterns])
+    paths: list[Path] = []
+    for place, pattern in enumerate(patterns):
+        matches = {match for of_rank in found for match in of_rank[place]}
+        if not matches:
+            raise InputError(f"no such data file: {pattern}")
+        paths += map(Path, sorted(matches, key=natural_order))
+    return paths
+
+
+def _matches(pattern: str) -> list[str]:
+    pattern = os.path.expanduser(pattern)
+    if os.path.isdir(pattern):
+        pattern = os.path.join(glob.escape(pattern), "*")
+    elif os.path.exists(pattern):
+        if not os.path.isfile(pattern):
+            raise InputError(
+                f"{pattern} is a pipe or a device, but data is read more than once: save it to a file"
+            )
+        return [os.path.abspath(pattern)]
+    return [os.path.abspath(match) for match in glob.glob(pattern, recursive=True) if os.path.isfile(match)]
+
+
+def natural_order(text: str) -> tuple[list[str | int], str]:
+    """A sort key that puts batch2 before batch10."""
+    pieces = re.split(r"([0-9]{1,30})", text)
+    return [int(piece) if place % 2 else piece for place, piece in enumerate(pieces)], text
+
+
+@contextmanager
+def reading_errors(path: Path) -> Iterator[None]:
+    """Name the file when it turns out to be unreadable, cut short or damaged."""
+    try:
+        yield
+    except (OSError, EOFError, zlib.error, zipfile.BadZipFile) as error:
+        raise InputError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from None
+
+
+def fingerprint(path: Path) -> str:
+    with reading_errors(path), path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def magic(path: Path) -> bytes:
+    with reading_errors(path), path.open("rb") as file:
+        return file.read(4)
+
+
+@contextmanager
+def open_text(path: Path) -> Iterator[IO[str]]:
+    """A UTF-8 file, gzipped or not, with any line ends. Other bytes stay distinct, as escapes."""
+    with reading_errors(path):
+        raw = gzip.GzipFile(path) if magic(path).startswith(b"\x1f\x8b") else path.open("rb")
+        with io.TextIOWrapper(raw, encoding="utf-8-sig", errors="backslashreplace") as text:
+            yield text
+
+
+def text_blocks(path: Path, skip: int = 0, size: int = 0) -> Iterator[tuple[int, str]]:
+    """Whole lines after the first ``skip``, in blocks that end outside quotes, each with its first line's number."""
+    with open_text(path) as file:
+        for _ in range(skip):
+            file.readline(MAX_LINE)
+        line = skip + 1
+        while block := file.read(size or BLOCK_CHARACTERS):
+            tail = [file.readline(MAX_LINE)]
+            if len(tail[0]) == MAX_LINE:
+                raise InputError(f"{path} has a line of more than {MAX_LINE:,} characters")
+            quotes = (block.count('"') if '"' in block else 0) + tail[0].count('"')
+            while quotes % 2 and tail[-1] and len(tail) < 1000:  # a lone inch mark never closes
+                tail.append(file.readline(BLOCK_CHARACTERS))
+                quotes += tail[-1].count('"')
+            block += "".join(tail)
+            if "\0" in block:
+                raise InputError(
+                    f"{path} is not UTF-8 text. The formats are CSV, TSV and LIBSVM (also gzipped), Parquet and .npz"
+                )
+            yield line, block
+            line += block.count("\n")

@@ -1,0 +1,86 @@
+"""Recognising a file by its content, and choosing its columns."""
+
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+
+from mpidooco.data.delimited import DelimitedReader
+from mpidooco.data.files import magic, text_blocks
+from mpidooco.data.libsvm import LibsvmReader, is_libsvm
+from mpidooco.data.npz import open_archive
+from mpidooco.data.rows import Reader, Reading, listed
+from mpidooco.data.tables import ParquetReader, TableReader
+from mpidooco.errors import InputError
+from mpidooco.problems.losses import make_loss
+from mpidooco.settings import Settings
+
+
+def open_reader(path: Path, known: Sequence[str] = ()) -> Reader:
+    """``known`` names columns that a table should have, which helps to find its header."""
+    start = magic(path)
+    if start.startswith(b"PK") and start[2:] in (b"\3\4", b"\5\6"):
+        return open_archive(path)
+    if start == b"PAR1":
+        return ParquetReader(path)
+    with closing(text_blocks(path, size=2**16)) as blocks:  # type: ignore[type-var]
+        head = ""
+        for _, block in blocks:
+            head += block
+            if head.count("\n") >= 20 or len(head) > 2**22:
+                break
+    return LibsvmReader(path) if is_libsvm(head) else DelimitedReader(path, head, list(known))
+
+
+def refuse(settings: Settings, names: Sequence[str], what: str) -> None:
+    """Settings that would have no effect are an error."""
+    for name in names:
+        if getattr(settings, name):
+            raise InputError(f"--{name} does not apply to {what}")
+
+
+def choose_columns(reader: Reader, settings: Settings) -> Reading:
+    """What to read of every file, by the names in the first one."""
+    untargeted = settings.loss is not None and make_loss(settings.loss).target == "none"
+    reading = Reading(
+        settings, target=None if untargeted else reader.target, verbatim=untargeted or reader.exact
+    )
+    if untargeted:
+        refuse(settings, ["target"], f"the {settings.loss} loss, which has no target")
+    if settings.loss != "portfolio":
+        refuse(settings, ["prices"], "any loss but portfolio")
+    if settings.time and not settings.site:
+        raise InputError("--time aligns sites with one another, so it needs --site")
+    if settings.time:
+        refuse(settings, ["shuffle"], "rows that --time orders")
+    by_column = settings.site not in (None, "file")
+    if not isinstance(reader, TableReader):
+        unused = [
+            "decimal",
+            "dates",
+            "time",
+            *["site"] * by_column,
+            *["target"] * (settings.target != reader.target),
+        ]
+        unused += [] if reader.columns else ["feature", "drop", "category", "missing"]
+        refuse(settings, unused, f"{reader.path} ({reader.format})")
+    elif not (untargeted or settings.target):
+        names = listed([name for name in reader.columns if name], 40)
+        raise InputError(f"{reader.path}: say which column to predict with --target. The columns are {names}")
+
+    def spelled(names: Sequence[str]) -> list[str]:
+        return [reader.columns[place] for place in reader.find(names)]
+
+    if isinstance(reader, TableReader):
+        special = settings.target, settings.site if by_column else None, settings.time
+        reading.target, reading.site, reading.time = (
+            spelled([name])[0] if name else None for name in special
+        )
+    chosen, dropped = spelled(settings.feature), set(spelled(settings.drop))
+    if reading.target and reading.target in (*chosen, reading.site, reading.time):
+        raise InputError(f"the target {reading.target!r} cannot also be a feature, the site or the time")
+    others = [name for name in reader.columns if name and name not in (reading.target, reading.site)]
+    reading.features = [name for name in dict.fromkeys(chosen or others) if name not in dropped]
+    if reader.columns and not reading.features:
+        raise InputError(f"{reader.path} has no column left to learn from")
+    reading.kinds = dict.fromkeys([*spelled(settings.category), *filter(None, [reading.site])], "category")
+    return reading

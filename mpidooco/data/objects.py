@@ -1,0 +1,97 @@
+"""Arrays and data frames, saved as files so that they can seek and reach other ranks."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from mpidooco.arrays import Array
+from mpidooco.data.tables import database
+from mpidooco.errors import InputError
+
+SPILLED = ("data.npz", "data.parquet")
+_TARGET = "target"
+
+
+def is_frame(value: Any) -> bool:
+    return hasattr(value, "columns") and hasattr(value, "shape")
+
+
+def is_matrix(value: Any) -> bool:
+    return isinstance(value, np.ndarray) or sparse.issparse(value)
+
+
+def is_live(data: Any) -> bool:
+    """A function from learner to generator, or a list of one iterable per learner. ``(X, y)`` is neither."""
+    if not isinstance(data, list | tuple):
+        return callable(data) and not is_frame(data)
+    if not all(isinstance(item, Iterable) and not (is_frame(item) or is_matrix(item)) for item in data):
+        return False
+    pair = (
+        len(data) == 2 and hasattr(data[1], "__len__") and len(data[1]) and np.isscalar(next(iter(data[1])))
+    )
+    return not pair
+
+
+def spill(data: Any, folder: Path) -> dict[str, Any]:
+    """Write the data into the folder, and return the settings that read it back."""
+    archive, table = (folder / name for name in SPILLED)
+    features, targets = data if isinstance(data, list | tuple) and len(data) == 2 else (data, None)
+    if is_frame(features):
+        return {"data": [str(table)], **_write_frame(features, targets, table)}
+    if isinstance(data, Mapping):
+        arrays = {str(name): _plain(name, array) for name, array in data.items()}
+    elif sparse.issparse(features):
+        matrix = sparse.csr_array(features)
+        arrays = {name: np.asarray(getattr(matrix, name)) for name in ("data", "indices", "indptr", "shape")}
+    elif isinstance(features, np.ndarray | list | tuple):
+        features = _plain("X", features)
+        arrays = {"features" if features.ndim == 3 else "X": features}
+    else:
+        raise InputError(
+            f"data cannot be a {type(data).__name__}. Give paths, (X, y), (features, targets), a data frame, "
+            "or a list with one generator per learner"
+        )
+    if targets is not None:
+        name = "targets" if "features" in arrays else "y"
+        arrays[name] = _plain(name, targets)
+    np.savez(archive, **arrays)  # type: ignore[arg-type]
+    return {"data": [str(archive)]}
+
+
+def _plain(name: str, value: Any) -> Array:
+    """An array that saves without pickle."""
+    try:
+        array = np.asarray(value)
+        if name == "y" and array.shape[1:] == (1,):
+            array = array[:, 0]
+        if array.dtype == object and name == "y":
+            return np.array(["" if item is None else str(item) for item in array])
+        return array.astype(float) if array.dtype == object else array
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} is not an array of numbers: {error}") from None
+
+
+def _write_frame(frame: Any, targets: Any, path: Path) -> dict[str, str]:
+    import duckdb
+
+    connection, source, settings = database().cursor(), "frame", {}
+    try:
+        connection.register("frame", frame)
+        if targets is not None:
+            column = _plain("y", targets)
+            if column.shape != (frame.shape[0],):
+                raise InputError(f"y has the shape {column.shape}, but the frame has {frame.shape[0]} rows")
+            name = _TARGET
+            while name in map(str.lower, connection.table("frame").columns):
+                name += "_"
+            connection.register("targets", {name: column})
+            source, settings = "frame POSITIONAL JOIN targets", {"target": name}
+        connection.sql(f"FROM {source}").write_parquet(str(path))
+    except duckdb.Error as error:
+        raise InputError(f"cannot read the data frame: {str(error).splitlines()[0]}") from None
+    finally:
+        connection.close()
+    return settings
