@@ -33,7 +33,7 @@ class Recipe(NamedTuple):
 
 
 class Bank(Algorithm):
-    """Needs no step, horizon, gradient bound or domain. It has no regret proof; docs/bank.md has the equations.
+    """Needs no step, horizon, gradient bound or domain. It has no regret proof. See docs/bank.md.
 
     Each learner runs eight experts, whose rates fall geometrically from 0.7 to 0.4 / t, and gossips them. It
     plays a softmax mixture of them and of seven extrapolations between them, by their gossiped losses. All

@@ -29,7 +29,7 @@ def learn(
     gradients: Array,
     played: Array,
 ) -> None:
-    """Bring the message up to date with the losses at all points, and the gradients at the experts and decision."""
+    """Update the message from the losses at all points, and the gradients at the experts and as played."""
     c, d = constants[0], points.shape[2]
     ratio, beta = _ratio(c, t), max(1 / t, 0.002)
     scratch = np.empty((2, d))
