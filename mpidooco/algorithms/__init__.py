@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 ALGORITHMS = {
     "dogd": "mpidooco.algorithms.dogd:DOGD",
     "bank": "mpidooco.algorithms.bank:Bank",
+    "tracking": "mpidooco.algorithms.tracking:Tracking",
 }
 
 #: `auto` takes the first of these that can run.
