@@ -14,6 +14,7 @@ ALGORITHMS = {
     "dogd": "mpidooco.algorithms.dogd:DOGD",
     "bank": "mpidooco.algorithms.bank:Bank",
     "tracking": "mpidooco.algorithms.tracking:Tracking",
+    "dual-averaging": "mpidooco.algorithms.dual_averaging:DualAveraging",
 }
 
 #: `auto` takes the first of these that can run.
