@@ -15,6 +15,7 @@ ALGORITHMS = {
     "bank": "mpidooco.algorithms.bank:Bank",
     "tracking": "mpidooco.algorithms.tracking:Tracking",
     "dual-averaging": "mpidooco.algorithms.dual_averaging:DualAveraging",
+    "local": "mpidooco.algorithms.local:Local",
 }
 
 #: `auto` takes the first of these that can run.
