@@ -16,6 +16,7 @@ ALGORITHMS = {
     "tracking": "mpidooco.algorithms.tracking:Tracking",
     "dual-averaging": "mpidooco.algorithms.dual_averaging:DualAveraging",
     "local": "mpidooco.algorithms.local:Local",
+    "centralised": "mpidooco.algorithms.centralised:Centralised",
 }
 
 #: `auto` takes the first of these that can run.
