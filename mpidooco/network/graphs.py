@@ -1,8 +1,11 @@
-"""The graph families of ``--graph``."""
+"""What ``--graph`` names: a family, a file, or a sequence of them."""
 
 import math
+import os
+import re
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import networkx as nx
 
@@ -10,7 +13,11 @@ from mpidooco.errors import InputError, unknown
 from mpidooco.network.graph_files import read_graph
 
 MAX_EDGES = 5_000_000
-FAMILIES = ("ring", "path", "grid", "torus", "hypercube", "complete", "star", "regular:K", "random:P")
+MAX_SEQUENCE = 10_000
+FAMILIES = (
+    *("ring", "path", "grid", "torus", "hypercube", "complete", "star", "regular:K", "random:P"),
+    *("directed-ring", "directed-random:P"),
+)
 _DRAWS = 100
 
 
@@ -18,28 +25,84 @@ def is_family(spec: str) -> bool:
     return spec.partition(":")[0].lower() in {family.partition(":")[0] for family in FAMILIES}
 
 
-def make_graph(spec: str, learners: int | None, seed: int = 0) -> nx.Graph:
-    """A connected graph whose nodes, in order, are the learners. A file says how many there are."""
-    if is_family(spec):
-        assert learners is not None
-        return _family(spec, learners, seed)
-    if not Path(spec).is_file():
-        raise unknown("graph family or file", spec, FAMILIES)
-    graph = read_graph(Path(spec))
-    if learners not in (None, len(graph)):
-        raise InputError(f"the graph {spec} has {len(graph)} nodes, but there are {learners} learners")
-    require_connected(graph, f"the graph {spec}")
-    return graph
+def members(spec: str) -> list[str]:
+    """The graphs that take turns: those between commas, or a folder's files in the order of their numbers."""
+    if os.path.isdir(spec) and not is_family(spec):
+        names = [path for path in Path(spec).iterdir() if path.is_file() and not path.name.startswith(".")]
+        found = sorted(map(str, names), key=_natural)
+    else:
+        found = [spec] if os.path.isfile(spec) else [part.strip() for part in spec.split(",")]
+    if not 0 < len(found) <= MAX_SEQUENCE:
+        raise InputError(f"a sequence has 1 to {MAX_SEQUENCE:,} graphs, but {spec} has {len(found):,}")
+    return found
+
+
+def make_graphs(spec: str, learners: int | None, seed: int = 0) -> list[nx.Graph]:
+    """One graph, or a sequence with a connected union. The nodes of each, in order, are the learners."""
+    parts = members(spec)
+    files = {part: _read(part) for part in parts if not is_family(part)}
+    nodes = all_nodes(list(files.values())) if files else list(range(learners or 0))
+    if learners not in (None, len(nodes)):
+        raise InputError(f"the graph {spec} has {len(nodes)} nodes, but there are {learners} learners")
+    graphs, edges = [], 0
+    for place, part in enumerate(parts):
+        graphs.append(files[part] if part in files else _family(part, len(nodes), seed + place))
+        edges += graphs[-1].number_of_edges() + len(nodes) * (place > 0)
+        _limit_edges(edges)
+    if len(graphs) > 1:
+        graphs = [
+            on_nodes(graph, nodes) if part in files else on_nodes(_renamed(graph, nodes), nodes)
+            for part, graph in zip(parts, graphs, strict=True)
+        ]
+    if files:
+        directed = len(graphs) > 1 and any(graph.is_directed() for graph in graphs)
+        union = nx.compose_all([graph.to_directed() if directed else graph for graph in graphs])
+        require_connected(
+            union, f"the graph {spec}" if len(graphs) == 1 else f"the union of the graphs {spec}"
+        )
+    return graphs
+
+
+def all_nodes(graphs: list[nx.Graph]) -> list[Any]:
+    """The nodes in the first graph's order; in the order of their names, if that graph lacks some."""
+    named = {str(node): node for graph in reversed(graphs) for node in graph}
+    return (
+        list(graphs[0]) if len(named) <= len(graphs[0]) else [named[k] for k in sorted(named, key=_natural)]
+    )
+
+
+def on_nodes(graph: nx.Graph, nodes: list[Any]) -> nx.Graph:
+    """The graph's edges, without attributes, on these nodes in this order. Nodes match by name."""
+    named = {str(node): node for node in nodes}
+    plain = nx.empty_graph(nodes, nx.DiGraph if graph.is_directed() else nx.Graph)
+    plain.add_edges_from((named[str(u)], named[str(v)]) for u, v in graph.edges())
+    return plain
 
 
 def require_connected(graph: nx.Graph, what: str) -> None:
-    components = nx.strongly_connected_components if graph.is_directed() else nx.connected_components
-    parts = list(components(graph))
+    directed = graph.is_directed()
+    parts = list((nx.strongly_connected_components if directed else nx.connected_components)(graph))
     if len(parts) != 1:
         examples = " and ".join(repr(min(part, key=str)) for part in parts[:2])
         raise InputError(
-            f"{what} is disconnected: it has {len(parts)} parts, and nodes {examples} are in different ones"
+            f"{what} is disconnected{' along its arrows' if directed else ''}: "
+            f"it has {len(parts)} parts, and nodes {examples} are in different ones"
         )
+
+
+def _read(spec: str) -> nx.Graph:
+    if not os.path.isfile(spec):
+        raise unknown("graph family or file", spec, FAMILIES)
+    return read_graph(Path(spec))
+
+
+def _renamed(graph: nx.Graph, nodes: list[Any]) -> nx.Graph:
+    return nx.relabel_nodes(graph, dict(zip(graph, nodes, strict=True)))
+
+
+def _natural(name: str) -> list[Any]:
+    """A key that puts 9 before 10."""
+    return [int(part) if k % 2 else part for k, part in enumerate(re.split(r"(\d+)", name))]
 
 
 def _family(spec: str, n: int, seed: int) -> nx.Graph:
@@ -66,9 +129,12 @@ def _family(spec: str, n: int, seed: int) -> nx.Graph:
                 raise InputError(f"no {degree}-regular graph has {n} nodes: K must be below n, and K n even")
             _limit_edges(n * degree / 2)
             return _connected_draw(spec, lambda key: nx.random_regular_graph(degree, n, key), seed)
-        case ["random", text] if 0 < _number(text) <= 1:
-            _limit_edges(float(text) * n * (n - 1) / 2)
-            return _connected_draw(spec, lambda key: nx.fast_gnp_random_graph(n, float(text), key), seed)
+        case ["random" | "directed-random" as name, text] if 0 < _number(text) <= 1:
+            p, directed = float(text), name != "random"
+            _limit_edges(p * n * (n - 1) / (1 if directed else 2))
+            return _connected_draw(spec, lambda key: nx.fast_gnp_random_graph(n, p, key, directed), seed)
+        case ["directed-ring"]:
+            return nx.cycle_graph(n, nx.DiGraph) if n > 2 else nx.path_graph(n)
     raise InputError(f"bad --graph {spec!r}: use {', '.join(FAMILIES)} (K whole, 0 < P <= 1) or a file")
 
 
@@ -87,6 +153,6 @@ def _limit_edges(edges: float) -> None:
 def _connected_draw(spec: str, draw: Callable[[int], nx.Graph], seed: int) -> nx.Graph:
     for attempt in range(_DRAWS):
         graph = draw(seed * _DRAWS + attempt)
-        if nx.is_connected(graph):
+        if (nx.is_strongly_connected if graph.is_directed() else nx.is_connected)(graph):
             return graph
     raise InputError(f"the graph {spec} on {len(graph)} learners was disconnected in all of {_DRAWS} draws")

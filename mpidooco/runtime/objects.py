@@ -10,6 +10,8 @@ from typing import Any
 import networkx as nx
 import numpy as np
 
+from mpidooco.errors import InputError
+from mpidooco.network.graphs import all_nodes, on_nodes
 from mpidooco.network.world import World
 from mpidooco.plugins import name_of
 
@@ -21,7 +23,7 @@ def is_path(value: Any) -> bool:
 
 
 def name_objects(settings: Mapping[str, Any], world: World, folder: Path) -> dict[str, Any]:
-    """The settings with classes named, and with a graph or a matrix written to ``folder`` by rank 0."""
+    """The settings with classes named, and with graphs or a matrix written to ``folder`` by rank 0."""
     given = dict(settings)
     for key in PLUGINS:
         if not isinstance(given.get(key), str | None):
@@ -32,7 +34,11 @@ def name_objects(settings: Mapping[str, Any], world: World, folder: Path) -> dic
         }
     if isinstance(graph := given.get("graph"), nx.Graph):
         given["graph"] = folder / "graph.graphml"
-        world.from_root(lambda: nx.write_graphml(_numbered(graph), given["graph"]))
+        world.from_root(lambda: _write_graphs([graph], [given["graph"]]))
+    elif isinstance(graph, list | tuple):
+        given["graph"] = folder / "graphs"
+        paths = [given["graph"] / f"{k}.graphml" for k in range(len(graph))]
+        world.from_root(lambda: _write_graphs(list(graph), paths))
     if (matrix := given.get("mixing")) is not None and not is_path(matrix):
         given["mixing"] = folder / "mixing.npy"
         dense = matrix.toarray() if hasattr(matrix, "toarray") else matrix
@@ -47,8 +53,11 @@ def adopt_objects(settings: Mapping[str, Any], world: World) -> Iterator[dict[st
         yield name_objects(settings, world, Path(folder))
 
 
-def _numbered(graph: nx.Graph) -> nx.Graph:
-    """The graph without attributes, with its nodes numbered in order."""
-    plain = nx.empty_graph(len(graph), nx.DiGraph if graph.is_directed() else nx.Graph)
-    plain.add_edges_from(nx.convert_node_labels_to_integers(graph).edges())
-    return plain
+def _write_graphs(graphs: list[nx.Graph], paths: list[Path]) -> None:
+    """Each graph without attributes, on the nodes of them all, numbered in order."""
+    if not all(isinstance(graph, nx.Graph) for graph in graphs) or not graphs:
+        raise InputError("a sequence of graphs must be one or more networkx graphs")
+    nodes = all_nodes(graphs)
+    for graph, path in zip(graphs, paths, strict=True):
+        path.parent.mkdir(exist_ok=True)
+        nx.write_graphml(nx.convert_node_labels_to_integers(on_nodes(graph, nodes)), path)
