@@ -61,6 +61,8 @@ class DelimitedReader(TableReader):
             "escape = '\"', new_line = '\\n', nullstr = '\x01', null_padding = true, parallel = false, "
             "max_line_size = ?, buffer_size = ?)"
         )
+        everything = ", ".join(f"c{place}" for place in range(width + 1))
+        empty = f"(CASE WHEN c0 < '!' THEN trim(concat({everything}), ' \t') = '' ELSE false END)"
         ragged = f"(c{_used(list(self.columns)) - 1} IS NULL OR coalesce(trim(c{width}), '') <> '')"
         for line, text in text_blocks(self.path, self.skip):
             with scratch_errors(), tempfile.TemporaryFile() as scratch:
@@ -68,7 +70,7 @@ class DelimitedReader(TableReader):
                 scratch.seek(0)
                 parameters = [f"/dev/fd/{scratch.fileno()}", self.separator, size, size + 1]
                 locate, diagnose = partial(self._locate, line, text), partial(self._diagnose, line, text)
-                yield Block(source, parameters, locate, ragged, diagnose)
+                yield Block(source, parameters, locate, empty, ragged, diagnose)
 
     def _locate(self, line: int, text: str, row: int) -> str:
         starts = (before for before, _, cells in _records(text, self.separator) if cells)

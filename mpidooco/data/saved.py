@@ -1,5 +1,6 @@
 """``data.json``: how a run read its data, so that resuming, replaying and predicting read it the same way."""
 
+import os
 from pathlib import Path
 
 import msgspec
@@ -27,7 +28,10 @@ class Saved(msgspec.Struct):
 
     def write(self, folder: Path) -> None:
         draft = folder / f".{NAME}"
-        draft.write_bytes(msgspec.json.encode(self))
+        with draft.open("wb") as file:
+            file.write(msgspec.json.encode(self))
+            file.flush()
+            os.fsync(file.fileno())
         draft.replace(folder / NAME)
 
 

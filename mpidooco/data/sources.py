@@ -51,7 +51,7 @@ def open_data(
         )
         settings = replace(settings, data=tuple(map(str, paths)))
         stream, saved = _open_files(paths, settings, world, earlier, learners, fallback)
-        if not earlier and paths[0].parent == folder and paths[0].name in SPILLED:
+        if not earlier and paths[0].name in SPILLED and paths[0].parent.resolve() == folder.resolve():
             saved.spilled = paths[0].name
     target = saved.target
     problem = LinearProblem(

@@ -35,7 +35,8 @@ class Block:
     parameters: list[Any]
     #: Where its k-th row is in the file, in words.
     locate: Callable[[int], str]
-    #: An expression that is true in rows with too few or too many cells.
+    #: Expressions that are true in rows with no text at all, and in rows with too few or too many cells.
+    empty: str = "false"
     ragged: str = "false"
     #: What is wrong with the block's structure, if that can be told.
     diagnose: Callable[[], str | None] = lambda: None
@@ -56,22 +57,14 @@ class TableReader(Reader):
         first = 0
         for block in self.cut(reading):
             self._settle(block, columns)
-            values, ragged = self._convert(block, columns)
-            filled = ~np.isnan(values).all(axis=0)
-            if (ragged & filled).any():
-                raise self._broken(
-                    block, f"{block.locate(int(np.argmax(ragged & filled)))}: wrong number of cells"
-                )
-            target, site, time = (values[names.index(name)] if name else None for name in special)
+            values, filled = self._convert(block, columns)
             self._require(block, reading, dict(zip(names, values, strict=True)), filled)
+            target, site, time = (values[names.index(name)] if name else None for name in special)
             targets = np.zeros(len(filled)) if target is None else target
             numbers = np.arange(first, first + len(filled))
             first += len(filled)
-            rows = Rows(values[: len(reading.features)].T, targets, numbers, site, time)
-            if reading.target or reading.verbatim:  # otherwise every row is owed a prediction
-                reading.skipped["empty rows"] += int((~filled).sum())
-                rows = rows.where(filled)
-            yield rows
+            reading.skipped["empty rows"] += int((~filled).sum())
+            yield Rows(values[: len(reading.features)].T, targets, numbers, site, time).where(filled)
 
     def _select(self, block: Block, expressions: list[str]) -> list[Any]:
         import duckdb
@@ -102,10 +95,12 @@ class TableReader(Reader):
                 raise InputError(f"{self.path}, column {columns[cell].name!r}: {error}") from None
 
     def _convert(self, block: Block, columns: dict[str, Cells]) -> tuple[Array, Array]:
-        """The values ``[columns, rows]``, and which rows are ragged."""
+        """The values ``[columns, rows]``, and which rows are not empty."""
         plain = {cell: sql for cell, column in columns.items() if (sql := column.sql(cell))}
-        ragged, *converted = self._select(block, [block.ragged, *plain.values()])
-        values = np.full((len(columns), len(ragged)), np.nan)
+        empty, ragged, *converted = self._select(block, [block.empty, block.ragged, *plain.values()])
+        for row in np.flatnonzero(ragged & ~empty)[:1]:
+            raise self._broken(block, f"{block.locate(row)}: too few or too many cells")
+        values = np.full((len(columns), len(empty)), np.nan)
         by_cell = dict(zip(columns, values, strict=True))
         for cell, found in zip(plain, converted, strict=True):
             by_cell[cell][:] = np.ma.filled(found, np.nan)
@@ -122,10 +117,10 @@ class TableReader(Reader):
             if BAD in meanings.values():
                 row = int(np.argmax(by_cell[cell] == BAD))
                 cause = f"{block.locate(row)}, column {column.name!r}: {column.complaint(texts[row])}"
-                raise self._broken(block, cause) if ragged[row] else InputError(f"{self.path}, {cause}")
+                raise InputError(f"{self.path}, {cause}")
         for cell, column in columns.items():
             column.blank_marked(by_cell[cell])
-        return values, ragged
+        return values, ~empty
 
     def _require(self, block: Block, reading: Reading, values: dict[str, Array], filled: Array) -> None:
         """Refuse the gaps that cannot be imputed."""

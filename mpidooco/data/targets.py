@@ -38,6 +38,15 @@ class Target(msgspec.Struct):
             classes < 0, np.nan, 2.0 * classes - 1 if self.make_loss().target == "binary" else classes
         )
 
+    def decode(self, values: Array) -> Array:
+        """The inverse of :meth:`encode`: numbers in the target's units, or labels."""
+        if not self.codes:
+            return values * self.scale + self.centre
+        labels = np.array(self.labels)
+        if all(label.removeprefix("-").isdecimal() and len(label) < 16 for label in self.labels):
+            labels = np.array(self.codes, int)
+        return labels[values.clip(min=0).astype(int)]
+
     def describe(self) -> str:
         if self.name is None:
             return f"no target: {self.loss} loss"

@@ -1,0 +1,59 @@
+"""New rows, read as a finished run read its own."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from scipy import sparse
+
+from mpidooco.arrays import Array
+from mpidooco.data.encoding import Numbered, Tabular
+from mpidooco.data.files import expand
+from mpidooco.data.formats import open_reader
+from mpidooco.data.objects import spill
+from mpidooco.data.rows import Reader, Reading, listed
+from mpidooco.data.saved import Saved
+from mpidooco.errors import InputError
+from mpidooco.network.world import World
+from mpidooco.settings import Settings
+
+
+def encoded_rows(data: Any, saved: Saved, settings: Settings) -> Iterator[tuple[Array, Any]]:
+    """Blocks of row numbers and encoded features, from paths, arrays or a frame. No target is needed."""
+    given = data if isinstance(data, list | tuple) else [data]
+    if not all(isinstance(item, str | os.PathLike) for item in given):
+        with tempfile.TemporaryDirectory() as folder:
+            yield from encoded_rows(spill(data, Path(folder))["data"], saved, settings)
+        return
+    encoding, first = saved.encoding, 0
+    columns = encoding.columns if isinstance(encoding, Tabular) else []
+    for path in expand([os.fspath(item) for item in given], World()):
+        reader, end = open_reader(path, columns), first
+        for rows in reader.blocks(_reading(reader, saved, settings)):
+            if not len(rows):
+                continue
+            features = rows.features
+            if isinstance(encoding, Numbered) and reader.format != "LIBSVM":  # a matrix counts from 0
+                if features.shape[1] != len(encoding.scale):
+                    raise InputError(
+                        f"rows have {features.shape[1]} features, but the model {len(encoding.scale)}"
+                    )
+                features = sparse.hstack([sparse.csr_array((len(rows), encoding.first)), features], "csr")
+            end = first + int(rows.numbers[-1]) + 1
+            yield first + rows.numbers, encoding.encode(features)
+        if end == first:
+            raise InputError(f"{path} has no rows")
+        first = end
+
+
+def _reading(reader: Reader, saved: Saved, settings: Settings) -> Reading:
+    if not isinstance(saved.encoding, Tabular):
+        names = [name for name in reader.columns if name]
+        return Reading(settings, names, verbatim=True, kinds=dict.fromkeys(names, "number"))
+    names = saved.encoding.columns
+    if not reader.columns:
+        raise InputError(f"{reader.path} is {reader.format}, but the model needs the columns {listed(names)}")
+    kinds = {name: saved.kinds.get(name, "number") for name in names}
+    return Reading(settings, names, kinds=kinds, date_formats=saved.date_formats)

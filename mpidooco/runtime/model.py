@@ -1,0 +1,153 @@
+"""What a finished run's model says, in the data's own units. Tables are dicts of columns, as pandas takes them."""
+
+import os
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+from msgspec.structs import replace
+from scipy.special import expit, softmax
+
+from mpidooco.arrays import Array
+from mpidooco.data.encoding import INTERCEPT, AsIs
+from mpidooco.data.new_rows import encoded_rows
+from mpidooco.data.saved import Saved, read_saved
+from mpidooco.data.targets import Target
+from mpidooco.errors import InputError
+from mpidooco.network.world import World
+from mpidooco.problems.linear import LinearProblem
+from mpidooco.runtime.experiment import prepare
+from mpidooco.runtime.folder import Run, load_run
+from mpidooco.runtime.records import read_records
+from mpidooco.settings import parse_settings
+
+Table = dict[str, Array]
+RunLike = Run | str | os.PathLike[str]
+
+
+def predict(run: RunLike, data: Any, learner: int | None = None, **spelling: Any) -> Table:
+    """Apply the final model, the learners' average or one learner's, to files, arrays or a frame.
+
+    The columns are ``row`` (from 0) and ``prediction``. A classifier predicts a label, and adds its
+    ``score`` or, under the logistic and softmax losses, each label's ``probability LABEL``.
+    ``missing``, ``decimal`` and ``dates`` describe a file that is spelled unlike the run's.
+    """
+    return _joined(predicted_blocks(run, data, learner, **spelling))
+
+
+def coefficients(run: RunLike, learner: int | None = None) -> Table:
+    """The final model by ``term``, in the units of the input: ``coefficient``, or one column per class."""
+    run = _opened(run)
+    saved = _saved(run)
+    terms, values = saved.encoding.terms(_weights(run, saved, learner))
+    values = values * saved.target.scale
+    if INTERCEPT in terms[-1:]:
+        values[-1] += saved.target.centre
+    names = (
+        [f"coefficient {label}" for label in saved.target.labels] if values.shape[1] > 1 else ["coefficient"]
+    )
+    return {"term": np.array(terms), **dict(zip(names, values.T, strict=True))}
+
+
+def saved_predictions(run: RunLike) -> Table:
+    """Each row's test-then-train prediction, in the order of play, from a run with ``--record predictions``.
+
+    The columns are ``row`` (of the input, from 0), ``round`` (from 1), ``learner``, ``target`` and those
+    of :func:`predict`. Rows and targets come from reading the data again, so it must be unchanged.
+    """
+    return _joined(saved_blocks(run))
+
+
+def predicted_blocks(run: RunLike, data: Any, learner: int | None = None, **spelling: Any) -> Iterator[Table]:
+    """:func:`predict`, in constant memory."""
+    run = _opened(run)
+    saved = _saved(run)
+    if saved.target.name is None:
+        raise InputError(
+            f"this run has no target to predict: `mpidooco export {run.folder} coefficients` has its decision"
+        )
+    weights = _weights(run, saved, learner)
+    settings = parse_settings({"decimal": run.settings.decimal, "dates": run.settings.dates}, spelling)
+    settings = replace(settings, missing=run.settings.missing + settings.missing)
+    for numbers, features in encoded_rows(data, saved, settings):
+        yield {"row": numbers, **_outcomes(features @ weights, saved.target)}
+
+
+def saved_blocks(run: RunLike) -> Iterator[Table]:
+    """:func:`saved_predictions`, in constant memory."""
+    run = _opened(run)
+    if "predictions" not in run.settings.record:
+        raise InputError(f"the run in {run.folder} kept no predictions: run it with --record predictions")
+    problem = _problem(run)
+    target, learners, batch = _saved(run).target, range(problem.learners), problem.stream.batch
+    start, end, outputs = 0, run.summary["rounds"], problem.loss.outputs
+    for samples in problem.chunks(learners):
+        rounds = range(start, min(start + len(samples.targets), end))
+        if not rounds:
+            return
+        scores = read_records(run.folder, "predictions", rounds, learners, batch * outputs)
+        seats = t, learner, place = np.nonzero(~np.isnan(samples.targets[: len(rounds)]))
+        in_turn = ((start + t) * len(learners) + learner) * batch + place
+        yield {
+            "row": in_turn if samples.rows is None else samples.rows[seats],
+            "round": start + t + 1,
+            "learner": learner,
+            **({"target": target.decode(samples.targets[seats])} if target.name else {}),
+            **_outcomes(scores.reshape(len(rounds), -1, batch, outputs)[seats], target),
+        }
+        start = rounds.stop
+
+
+def _opened(run: RunLike) -> Run:
+    return run if isinstance(run, Run) else load_run(run)
+
+
+def _problem(run: Run) -> LinearProblem:
+    if not (run.settings.problem or run.settings.data):
+        raise InputError("this run's rows came from generators, which cannot be read again")
+    problem = prepare(run.settings, World(), run.folder).problem
+    if not isinstance(problem, LinearProblem):
+        raise InputError(
+            f"{run.settings.problem} is not a linear model of data. Its decisions are in model.npy"
+        )
+    return problem
+
+
+def _saved(run: Run) -> Saved:
+    """How the run read its data. A built-in problem's rows are as they are."""
+    if saved := read_saved(run.folder):
+        return saved
+    problem = _problem(run)
+    loss = problem.loss
+    target = Target(None if loss.target == "none" else "y", run.settings.loss or loss.name)
+    if loss.target in ("binary", "classes"):
+        target.codes = [-1.0, 1.0] if loss.target == "binary" else [float(k) for k in range(loss.outputs)]
+        target.labels = [f"{code:g}" for code in target.codes]
+    return Saved(AsIs(problem.stream.width), target, [])
+
+
+def _weights(run: Run, saved: Saved, learner: int | None) -> Array:
+    """``[width, outputs]``."""
+    if learner is not None and not 0 <= learner < len(run.model):
+        raise InputError(f"there is no learner {learner}: this run has 0 to {len(run.model) - 1}")
+    decision = run.model.mean(axis=0) if learner is None else run.model[learner]
+    return decision.reshape(-1, saved.encoding.width).T
+
+
+def _outcomes(scores: Array, target: Target) -> Table:
+    """The columns for the model's ``scores[rows, outputs]``."""
+    if not target.labels:
+        return {"prediction": target.decode(scores[:, 0])}
+    if scores.shape[1] > 1:
+        guess, chances = scores.argmax(axis=1), softmax(scores, axis=1)
+    else:
+        guess, chances = np.where(scores[:, 0] > 0, 1, -1), expit(scores * [-1, 1])
+    if target.loss not in ("logistic", "softmax"):
+        return {"prediction": target.decode(guess), "score": scores.max(axis=1)}
+    names = [f"probability {label}" for label in target.labels]
+    return {"prediction": target.decode(guess), **dict(zip(names, chances.T, strict=True))}
+
+
+def _joined(blocks: Iterable[Table]) -> Table:
+    parts = list(blocks)
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]} if parts else {}
