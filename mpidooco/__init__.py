@@ -9,6 +9,10 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from mpidooco.algorithms.base import Algorithm as Algorithm
     from mpidooco.algorithms.base import Setup as Setup
+    from mpidooco.analysis.comparison import compare as compare
+    from mpidooco.analysis.evaluation import Evaluation as Evaluation
+    from mpidooco.analysis.evaluation import evaluate as evaluate
+    from mpidooco.analysis.page import report as report
     from mpidooco.arrays import State as State
     from mpidooco.errors import InputError as InputError
     from mpidooco.errors import RunError as RunError
@@ -30,6 +34,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "Algorithm": "algorithms.base",
     "Domain": "problems.domains",
+    "Evaluation": "analysis.evaluation",
     "Feedback": "problems.base",
     "InputError": "errors",
     "Learner": "runtime.learner",
@@ -40,8 +45,11 @@ _HOMES = {
     "Setup": "algorithms.base",
     "State": "arrays",
     "coefficients": "runtime.model",
+    "compare": "analysis.comparison",
+    "evaluate": "analysis.evaluation",
     "load_run": "runtime.folder",
     "predict": "runtime.model",
+    "report": "analysis.page",
     "resume": "runtime.api",
     "run": "runtime.api",
     "saved_predictions": "runtime.model",

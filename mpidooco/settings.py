@@ -88,9 +88,11 @@ def read_settings(path: Path) -> dict[str, Any]:
         raise InputError(f"cannot read the experiment file {path}: {error}") from None
     if "data" in values:
         values["data"] = [path.parent / str(item) for item in _listed(values["data"])]
-    for key in ("graph", "mixing"):
-        if key in values and (path.parent / str(values[key])).is_file():
-            values[key] = path.parent / values[key]
+    for key in values.keys() & {"graph", "mixing"}:
+        parts = str(values[key]).split(",")
+        values[key] = ",".join(
+            str(path.parent / part) if (path.parent / part).exists() else part for part in parts
+        )
     if "out" in values:
         values["out"] = path.parent / str(values["out"])
     return values

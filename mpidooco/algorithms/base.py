@@ -55,7 +55,8 @@ class Algorithm(ABC):
     needs_horizon: ClassVar[bool] = False
     needs_nonnegative_losses: ClassVar[bool] = False
     handles_changing_network: ClassVar[bool] = True
-    handles_directed_network: ClassVar[bool] = False
+    handles_balanced_network: ClassVar[bool] = False  # doubly stochastic, but not symmetric
+    handles_directed_network: ClassVar[bool] = False  # only column stochastic
 
     #: The graph that it runs on whatever the user names: "complete" for a centralised baseline.
     own_graph: ClassVar[str | None] = None
@@ -82,7 +83,13 @@ class Algorithm(ABC):
         if cls.needs_nonnegative_losses and not problem.nonnegative:
             return "it needs losses that are never negative and can be evaluated at several points"
         if network.directed and not cls.handles_directed_network:
-            return "it needs a doubly stochastic matrix, which this directed graph does not give"
+            if not cls.handles_balanced_network:
+                return "it needs an undirected graph"
+            if not network.balanced:
+                return (
+                    "it needs a doubly stochastic matrix, which a directed graph gives only with "
+                    "--mixing balanced and no --link-failure"
+                )
         if network.changing and not cls.handles_changing_network:
             return "it needs a graph that does not change"
         return None

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 @click.command("graph")
 @click.argument("spec", metavar="[GRAPH]", required=False)
-@flags("graph", "mixing", "learners", "seed")
+@flags("graph", "mixing", "link-failure", "learners", "seed")
 @click.option(
     "--rounds", metavar="T", default="10000", help="The horizon that gossip is certified for. Default: 10000."
 )
@@ -39,6 +39,7 @@ def command(spec: str | None, draw: Path | None, **values: Any) -> None:
         f"{network.learners:,} learners, {graph.number_of_edges():,} edges, degree {min(degrees)} to {max(degrees)}"
     )
     if network.directed or network.changing:
+        click.echo(f"spectral gap {network.gap:.6g}, of the mean matrix")
         click.echo("It is directed or changes, so no gossip schedule is certified on it.")
     else:
         click.echo(f"spectral gap {network.gap:.6g} (sigma2 {network.sigma2:.6g})")

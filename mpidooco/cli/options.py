@@ -30,11 +30,12 @@ FLAGS = {
     "domain": ("SET", "ball:R, box:LO,HI, l1:R, simplex, none or module:Name."),
     "graph": (
         "GRAPH",
-        "ring (default), path, grid, torus, hypercube, complete, star, regular:K, random:P or a file.",
+        "ring (default), path, grid, torus, hypercube, complete, star, regular:K, random:P, "
+        "directed-ring, directed-random:P or a file. Graphs between commas, or in a folder, take turns.",
     ),
     "mixing": (
         "RULE|FILE",
-        "laplacian (default), metropolis, max-degree, or a .npy matrix, which defines the graph.",
+        "laplacian (default), metropolis, max-degree, balanced, or a .npy matrix, which defines the graph.",
     ),
     "link-failure": ("P", "Each link is down in each round with this probability."),
     "algorithm": ("NAME", "See `mpidooco list`; or module:Name. Default: auto."),

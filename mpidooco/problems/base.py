@@ -97,6 +97,8 @@ class Problem(ABC):
     nonnegative: bool = False
     strong_convexity: float = 0.0
     seekable: bool = True
+    #: A, where the best decision is known to move as x(t+1) = A x(t) + noise.
+    dynamics: Array | None = None
     #: The graph to use when the user names none.
     graph: str = "ring"
     #: Facts for the run folder and the opening lines of the log. Values are JSON.

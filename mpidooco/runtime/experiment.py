@@ -50,18 +50,20 @@ class Experiment:
         return self.algorithm.setup.hosted
 
 
-def prepare(settings: Settings, world: World, folder: Path, live: Any = None) -> Experiment:
+def prepare(
+    settings: Settings, world: World, folder: Path, live: Any = None, fallback: int | None = None
+) -> Experiment:
     """Build the experiment on every rank; call it inside ``world.together``.
 
     A ``folder`` that already holds the run supplies the network and the data's encoding, as they were.
+    ``fallback`` is the number of learners where nothing states it: by default one a rank.
     """
     if bool(settings.problem) == bool(settings.data or live):
         raise InputError(
             "give either --problem NAME or --data PATH" + (", not both" if settings.problem else "")
         )
     learners = world.from_root(lambda: stated_learners(settings))
-    fallback = max(world.size, settings.ranks or 1)
-    fallback = fallback if fallback > 1 or settings.ranks else LONE_LEARNERS
+    fallback = fallback or settings.ranks or (world.size if world.size > 1 else LONE_LEARNERS)
     problem: Problem
     if settings.problem:
         problem, settings = _named_problem(settings, learners, fallback)
@@ -72,10 +74,13 @@ def prepare(settings: Settings, world: World, folder: Path, live: Any = None) ->
 
     if settings.algorithm != "auto" and (own := algorithm_class(settings.algorithm).own_graph):
         settings = replace(settings, graph=own, mixing=None, link_failure=0.0)
+    rule = "laplacian" if problem.kind == "consensus" else "balanced"  # push-sum serves only the first
     saved = folder / NETWORK_FILE
     network = world.from_root(
         lambda: (
-            load_network(saved) if saved.exists() else make_network(settings, problem.learners, problem.graph)
+            load_network(saved)
+            if saved.exists()
+            else make_network(settings, problem.learners, problem.graph, rule)
         )
     )
     algorithm, settings = make_algorithm(settings, problem, network, world)
