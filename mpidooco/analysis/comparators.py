@@ -1,0 +1,69 @@
+"""The paths u(1), ..., u(T) that dynamic regret is measured against."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mpidooco.analysis.hindsight import Hindsight
+from mpidooco.analysis.intervals import Table, best_switches
+from mpidooco.arrays import Array
+from mpidooco.errors import InputError
+
+
+@dataclass(frozen=True)
+class Comparator:
+    """``path(start, stop)`` is ``[rounds, D]``. Without one, it is each round's minimiser."""
+
+    name: str
+    path: Callable[[int, int], Any] | None = None
+    exact: bool = True
+
+
+def choose_comparator(hindsight: Hindsight, given: Any) -> Comparator:
+    """For ``--comparator``: own, minimisers, a file or an array. By default the first of these that there is."""
+    problem, name = hindsight.problem, given if isinstance(given, str) else None
+    has_own = problem.comparator(0, 1) is not None
+    if name == "own" and not has_own:
+        raise InputError(
+            "this problem has no comparator of its own: use minimisers, a .npy file or --switches"
+        )
+    if name == "own" or (given is None and has_own):
+        return Comparator("the problem's own path", problem.comparator)
+    if given is None or name in ("minimisers", "minimizers"):
+        return Comparator("each round's minimiser")
+    path = _checked(_load(given) if isinstance(given, str | os.PathLike) else np.asarray(given), hindsight)
+    return Comparator("the given path", lambda start, stop: np.asarray(path[start:stop], dtype=float))
+
+
+def switching_comparator(hindsight: Hindsight, table: Table, switches: int) -> Comparator:
+    cuts, exact = best_switches(hindsight, table, switches)
+    x, _, gap = hindsight.solve(cuts[:-1], cuts[1:])
+    return Comparator(
+        f"the best path with at most {switches} switch(es)",
+        lambda start, stop: x[np.searchsorted(cuts, np.arange(start, stop), side="right") - 1],
+        (exact or switches == 0) and not gap.any(),
+    )
+
+
+def _load(file: str | os.PathLike[str]) -> Array:
+    try:
+        return np.lib.format.open_memmap(file, mode="r")
+    except (OSError, ValueError) as error:
+        raise InputError(f"--comparator takes own, minimisers or a .npy file, not {file}: {error}") from None
+
+
+def _checked(path: Array, hindsight: Hindsight) -> Array:
+    rounds, d = hindsight.rounds, hindsight.problem.dimension
+    if path.shape == (d,):
+        path = np.broadcast_to(path, (rounds, d))
+    if path.dtype.kind not in "fiu" or path.shape not in ((rounds, d), (hindsight.problem.rounds, d)):
+        raise InputError(
+            f"the comparator must be real numbers of the shape [{rounds}, {d}] or [{d}], "
+            f"not {path.dtype}{list(path.shape)}"
+        )
+    if not np.isfinite([path.min(), path.max()]).all():
+        raise InputError("the comparator has an entry that is not finite")
+    return path

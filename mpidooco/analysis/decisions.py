@@ -1,0 +1,104 @@
+"""A run's decisions, a chunk at a time: read where they were recorded, and otherwise played again."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+from msgspec.structs import replace
+
+from mpidooco.arrays import Array, State
+from mpidooco.errors import InputError
+from mpidooco.network.exchange import Exchange
+from mpidooco.network.world import World
+from mpidooco.runtime.engine import Engine
+from mpidooco.runtime.experiment import Experiment, prepare
+from mpidooco.runtime.folder import Run
+from mpidooco.runtime.records import read_records
+
+#: The first round of a chunk, counting from 0, and all learners' decisions ``[rounds, n, D]`` in it.
+Plays = Iterator[tuple[int, Array]]
+
+_SNAPSHOTS = 400
+
+
+def total(world: World, values: Array) -> Array:
+    """The sum over the ranks, on every rank. For use inside ``world.together``."""
+    if world.size == 1:
+        return values
+    world.share()  # a rank that has failed says so here, and leaves nobody waiting
+    summed = np.empty(values.shape)
+    world.comm.Allreduce(np.ascontiguousarray(values, dtype=float), summed)
+    return summed
+
+
+def rebuild(run: Run, world: World) -> Experiment:
+    """The run's problem, network and algorithm, dealt to the ranks of this world."""
+    if run.summary["status"] == "failed" or not run.summary["rounds"]:
+        raise InputError(f"the run in {run.folder} has no results: it failed, or has not ended yet")
+    if not (run.settings.problem or run.settings.data):
+        raise InputError(f"the run in {run.folder} took its data from generators, which cannot be read again")
+    return prepare(replace(run.settings, ranks=None), world, run.folder)
+
+
+def check_loss(run: Run, experiment: Experiment, loss: float) -> None:
+    """Refuse decisions or data whose summed loss is not the one that the run saved."""
+    saved, samples = run.summary["mean_loss"], run.summary["samples"]
+    found = loss * getattr(experiment.problem, "loss_unit", 1.0) / max(samples, 1)
+    if saved is not None and not math.isclose(found, saved, rel_tol=1e-6, abs_tol=1e-14):
+        raise InputError(
+            f"the run in {run.folder} saved a mean loss of {saved:.9g}, but now it comes to {found:.9g}: "
+            "its data or its code has changed since"
+        )
+
+
+class Playback:
+    """One pass over a run. On the way it notes the disagreement and, in a replay, the weights on experts."""
+
+    def __init__(self, run: Run, experiment: Experiment, replay: bool) -> None:
+        self.run, self.experiment, self.rounds = run, experiment, run.summary["rounds"]
+        self.replayed = replay or "decisions" not in run.settings.record
+        #: The root mean square distance of the learners' decisions from their mean, in each round.
+        self.disagreement = np.zeros(self.rounds)
+        self._weights: dict[int, Array] = {}
+
+    def __iter__(self) -> Plays:
+        for start, x in self._replay() if self.replayed else self._read():
+            spread = x - x.mean(axis=1, keepdims=True)
+            self.disagreement[start : start + len(x)] = np.sqrt(np.vecdot(spread, spread).mean(axis=1))
+            yield start, x
+
+    def experts(self) -> tuple[Array, Array] | None:
+        """Some rounds, and the first learner's weights ``[rounds, K]`` on its experts in them."""
+        if not self._weights:
+            return None
+        width = max(map(len, self._weights.values()))
+        padded = [np.pad(weights, (0, width - len(weights))) for weights in self._weights.values()]
+        return np.array(list(self._weights)), np.array(padded)
+
+    def _read(self) -> Plays:
+        problem = self.experiment.problem
+        length = max(1, min(2**19 // (problem.learners * problem.dimension), 4096))
+        for start in range(0, self.rounds, length):
+            rounds, learners = range(start, min(start + length, self.rounds)), range(problem.learners)
+            yield start, read_records(self.run.folder, "decisions", rounds, learners, problem.dimension)
+
+    def _replay(self) -> Plays:
+        experiment, world, algorithm = self.experiment, self.experiment.world, self.experiment.algorithm
+        engine = Engine(algorithm, Exchange(experiment.network, world, experiment.settings.stall_timeout))
+        stride, loss = -(-self.rounds // _SNAPSHOTS), 0.0
+
+        def watch(t: int, rounds: int, x: Array, state: State) -> None:
+            played[:, t - start : t - start + rounds] = x[:, None]
+            if -t % stride < rounds and (weights := algorithm.experts(state)) is not None:
+                self._weights[t + 1] = np.array(weights[0])
+
+        while engine.t < self.rounds:
+            start, feedback = engine.t, engine.read()
+            rounds = min(feedback.rounds, self.rounds - start)
+            played = np.empty((len(engine.hosted), rounds, engine.problem.dimension))
+            world.share()
+            engine.play(feedback, rounds, watch)
+            loss += feedback.losses[:rounds].sum()
+            yield start, world.join(played, engine.problem.learners).swapaxes(0, 1)
+        engine.mix.close()
+        check_loss(self.run, experiment, sum(world.share(loss)))

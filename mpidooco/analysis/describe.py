@@ -1,0 +1,76 @@
+"""An evaluation for a person: the rows and notes that the terminal and the report both show."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+HEADINGS = "figure", "value (worst learner)", "mean over learners", "theorem's bound"
+
+_LABELS = {
+    "network_regret": "network regret (static)",
+    "network_dynamic_regret": "network regret (dynamic)",
+    "best_constant_wealth": "wealth of the best constant portfolio",
+    "best_fixed_loss": "loss of the best fixed decision",
+    "wealth": "wealth of the learners",
+}
+_NOT_FIGURES = {
+    "bounds",
+    "comparator",
+    "learners",
+    "lower_bounds",
+    "notes",
+    "replayed",
+    "rounds",
+    "tolerance",
+}
+
+
+class Row(NamedTuple):
+    label: str
+    value: str
+    mean: str
+    bound: str
+
+
+def number(value: Any) -> str:
+    """Five significant digits, and a count in full."""
+    if value is None or np.isnan(value):
+        return "-"
+    return f"{value:,.0f}" if isinstance(value, int) or 1e4 <= abs(value) < 1e12 else f"{value:,.5g}"
+
+
+def figure_rows(evaluation: Mapping[str, Any]) -> Iterator[Row]:
+    bounds = evaluation.get("bounds") or {}
+    for name, value in evaluation.items():
+        label = _LABELS.get(name, name.replace("_", " "))
+        if isinstance(value, Mapping) and name not in _NOT_FIGURES:
+            for length, item in value.items():
+                rough = f"{name}.{length}" in evaluation["lower_bounds"]
+                yield _row(f"{label}, length {length:,}", item, rough, (bounds.get(name) or {}).get(length))
+        elif name not in _NOT_FIGURES and value is not None and not isinstance(value, str):
+            yield _row(label, value, name in evaluation["lower_bounds"], bounds.get(name))
+
+
+def figure_notes(evaluation: Mapping[str, Any]) -> Iterator[str]:
+    if evaluation.get("comparator"):
+        yield f"Dynamic regret, path length and tracking error are against {evaluation['comparator']}."
+    if evaluation["lower_bounds"]:
+        yield (
+            "A figure with >= is a lower bound: its search took a grid, or a minimum was not reached to the "
+            "tolerance. --effort allows more work."
+        )
+    yield from evaluation["notes"]
+    bounds = evaluation.get("bounds") or {}
+    if bounds.get("theorem") and not bounds.get("unmet"):
+        yield f"The bounds are those of {bounds['theorem']}."
+    elif bounds.get("unmet"):
+        yield f"No theorem's bound applies: {'; '.join(cause.rstrip('.') for cause in bounds['unmet'])}."
+
+
+def _row(label: str, value: Any, rough: bool, bound: float | None) -> Row:
+    sign, shown = ">= " if rough else "", "" if bound is None else number(bound)
+    if not isinstance(value, list):
+        return Row(label, sign + number(value), "", shown)
+    values = np.array(value, dtype=float)
+    return Row(label, sign + number(values.max()), sign + number(values.mean()), shown)

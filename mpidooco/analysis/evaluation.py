@@ -1,0 +1,122 @@
+"""``mpidooco.evaluate``."""
+
+import math
+import operator
+import os
+from collections.abc import Iterable, Mapping
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from mpidooco.analysis.decisions import Playback, rebuild
+from mpidooco.analysis.intervals import interval_lengths
+from mpidooco.analysis.regret import measure_regret
+from mpidooco.arrays import Array
+from mpidooco.errors import InputError
+from mpidooco.network.world import World, launched_world
+from mpidooco.runtime.folder import Run, load_run
+
+_ALWAYS = (
+    "static_regret",
+    "dynamic_regret",
+    "path_length",
+    "adaptive_regret",
+    "weakly_adaptive_regret",
+    "network_regret",
+)
+
+
+class Evaluation(dict[str, Any]):
+    """The figures that ``evaluate --json`` prints.
+
+    ``curves`` holds arrays with a row for each round: the regrets so far, and the disagreement.
+    """
+
+    curves: dict[str, Array]
+    #: For the report: some rounds, and the first learner's weights on its experts in them.
+    experts: tuple[Array, Array] | None
+
+
+def evaluate(
+    run: Run | str | os.PathLike[str],
+    *,
+    intervals: Iterable[int] | None = None,
+    comparator: Any = None,
+    switches: int | None = None,
+    effort: float = 1.0,
+    replay: bool = False,
+    comm: Any = None,
+) -> Evaluation:
+    """Measure a run's regrets, for each learner on the global loss.
+
+    ``intervals`` are the lengths for adaptive regret: by default the powers of two, and ``()`` for none.
+    Dynamic regret is against ``comparator`` ("own", "minimisers", or a ``[T, D]`` array or .npy file), or the
+    best path with at most ``switches`` switches. ``effort`` scales the work allowed before a search settles
+    for a lower bound. ``replay`` plays the run again even if it recorded its decisions. Under mpirun, call it
+    on every rank (of ``comm``, if given).
+    """
+    if comparator is not None and switches is not None:
+        raise InputError("give either --comparator or --switches, not both")
+    if (switches or 0) < 0 or not 0 < effort < math.inf:
+        raise InputError("--switches cannot be negative, and --effort must be a positive number")
+    asked = None if intervals is None else [operator.index(length) for length in intervals]
+
+    def work() -> Evaluation:
+        opened = run if isinstance(run, Run) else load_run(run)
+        playback = Playback(opened, rebuild(opened, world), replay)
+        lengths = interval_lengths(asked, playback.rounds)
+        if playback.experiment.problem.kind == "consensus":
+            figures, curves = measure_regret(playback, lengths, bool(asked), comparator, switches, effort)
+        elif asked or comparator is not None or switches is not None:
+            raise InputError(
+                "a problem with constraints or players takes no --interval, --comparator or --switches"
+            )
+        else:
+            from mpidooco.analysis.constraints import measure
+
+            figures, curves = measure(playback.experiment, iter(playback), playback.rounds)
+        return _assemble(playback, figures, curves)
+
+    world = launched_world() if comm is None else World(comm)
+    with threadpool_limits(1), np.errstate(all="ignore"):
+        return world.together(work)
+
+
+def _assemble(playback: Playback, figures: dict[str, Any], curves: dict[str, Array]) -> Evaluation:
+    run, experiment = playback.run, playback.experiment
+    links = experiment.network.graph().to_directed().number_of_edges()
+    figures = dict.fromkeys(_ALWAYS) | {"adaptive_regret": {}} | figures
+    figures |= {
+        "disagreement": playback.disagreement.mean(),
+        "messages": run.summary.get("messages", run.summary["exchanges"] * links),
+        "bytes_sent": run.summary["bytes_sent"],
+        "rounds": playback.rounds,
+        "learners": experiment.problem.learners,
+        "replayed": playback.replayed,
+        "notes": figures.get("notes", []),
+    }
+    inexact = figures.get("lower_bounds", [])
+    figures["lower_bounds"] = [name for name in inexact if figures.get(name.partition(".")[0]) is not None]
+    if experiment.problem.kind == "consensus" and find_spec("mpidooco.analysis.bounds"):
+        from mpidooco.analysis.bounds import theorem_bounds
+
+        lengths = list(figures["adaptive_regret"])
+        figures["bounds"] = theorem_bounds(run, experiment, lengths, float(figures["path_length"]))
+    evaluation = Evaluation(_plain(figures))
+    evaluation.curves, evaluation.experts = (
+        curves | {"disagreement": playback.disagreement},
+        playback.experts(),
+    )
+    return evaluation
+
+
+def _plain(value: Any) -> Any:
+    """As JSON has it, where a number that is not finite is null."""
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

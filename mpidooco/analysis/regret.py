@@ -1,0 +1,148 @@
+"""The regrets of learners that seek one common decision, each on the global loss."""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from mpidooco.analysis.comparators import Comparator, choose_comparator, switching_comparator
+from mpidooco.analysis.decisions import Playback, check_loss
+from mpidooco.analysis.hindsight import TOLERANCE, Hindsight
+from mpidooco.analysis.intervals import Found, Intervals, Table
+from mpidooco.analysis.losses import score
+from mpidooco.arrays import Array
+from mpidooco.problems.linear import LinearProblem
+
+#: Searches that the problem's size alone could cut short get this many budgets.
+_GENEROUS = 60
+
+
+class Ledger:
+    """What was paid in each round, in the units of the stream: by the learners, and by those they are held to."""
+
+    def __init__(self, hindsight: Hindsight, comparator: Comparator, minimisers: bool) -> None:
+        self.hindsight, self.comparator = hindsight, comparator
+        rounds, n = hindsight.rounds, hindsight.problem.learners
+        self.best = hindsight.solve(np.array([0]), np.array([rounds]))
+        self.paid = np.zeros((rounds, n))  # f(t) at each learner's decision
+        self.own, self.fixed, self.moving = np.zeros((3, rounds))
+        self.least = np.zeros((2, rounds)) if minimisers else None  # each round's minimum, and its gap
+        self.distance = np.zeros(n)
+        self.path_length = self.penalty = self.outside = 0.0
+        self._last: Array | None = None
+
+    def add(self, start: int, x: Array) -> None:
+        problem, (rounds, n, d) = self.hindsight.problem, x.shape
+        when, t = slice(start, start + rounds), np.arange(start, start + rounds)
+        if self.least is not None:
+            u, self.least[0, when], self.least[1, when] = self.hindsight.solve(t, t + 1)
+        if self.comparator.path is not None:
+            u = np.array(self.comparator.path(start, start + rounds), dtype=float)
+            self.outside = max(self.outside, np.abs(problem.domain.project(u.copy()) - u).max())
+        points = np.concatenate([x, np.broadcast_to(self.best.x, (rounds, 1, d)), u[:, None]], axis=1)
+        losses, self.own[when] = score(self.hindsight.experiment, start, points)
+        self.paid[when], self.fixed[when], self.moving[when] = losses[:, :n], losses[:, n], losses[:, n + 1]
+        self.distance += np.linalg.norm(x - u[:, None], axis=2).sum(axis=0)
+        steps = np.diff(u, axis=0, prepend=u[:1] if self._last is None else self._last)
+        self.path_length, self._last = self.path_length + np.linalg.norm(steps, axis=1).sum(), u[-1:]
+        self.penalty += getattr(problem, "l2", 0.0) / 2 * np.vecdot(x, x).sum()
+
+
+def measure_regret(
+    playback: Playback, lengths: list[int], asked: bool, given: Any, switches: int | None, effort: float
+) -> tuple[dict[str, Any], dict[str, Array]]:
+    """The figures, and cumulative curves. Lengths that the user ``asked`` for get a larger budget."""
+    hindsight = Hindsight(playback.experiment, playback.rounds, effort)
+    comparator = choose_comparator(hindsight, given)
+    minimisers = playback.rounds * hindsight.work(1) <= _GENEROUS / 4 * hindsight.budget
+    minimisers |= comparator.path is None and given is not None
+    notes = []
+    if not minimisers:
+        notes.append(
+            "The minimiser of every round was too much work; --comparator minimisers finds them all."
+        )
+        switches = 0 if comparator.path is None and switches is None else switches
+    table = Table(hindsight, pieces=2 * (switches or 0)) if lengths or switches else None
+    if switches is not None:
+        whole = table or Table(hindsight, np.array([0, playback.rounds]))
+        comparator = switching_comparator(hindsight, whole, switches)
+
+    ledger = Ledger(hindsight, comparator, minimisers)
+    for start, x in playback:
+        ledger.add(start, x)
+    if isinstance(hindsight.problem, LinearProblem):
+        check_loss(playback.run, playback.experiment, ledger.own.sum() - ledger.penalty)
+
+    unit = getattr(hindsight.problem, "loss_unit", 1.0)
+    curves = {
+        "static_regret": unit * np.cumsum(ledger.paid - ledger.fixed[:, None], axis=0),
+        "dynamic_regret": unit * np.cumsum(ledger.paid - ledger.moving[:, None], axis=0),
+        "network_regret": unit * np.cumsum(ledger.own - ledger.fixed),
+        "network_dynamic_regret": unit * np.cumsum(ledger.own - ledger.moving),
+    }
+    figures: dict[str, Any] = {name: curve[-1] for name, curve in curves.items()}
+    figures |= _beside_regret(ledger, unit) | {"notes": notes + _notes(ledger), "tolerance": TOLERANCE}
+    figures["lower_bounds"] = _inexact(ledger)
+    if table is not None and lengths:
+        budget = hindsight.budget * (_GENEROUS if hindsight.sums else 2) / (1 if asked else len(lengths))
+        adaptive, weak = _adaptive(ledger, table, lengths, math.inf if asked and hindsight.sums else budget)
+        figures["adaptive_regret"] = {length: unit * found.regret for length, found in adaptive.items()}
+        figures["weakly_adaptive_regret"] = unit * weak.regret
+        figures["lower_bounds"] += [
+            f"adaptive_regret.{k}" for k, found in adaptive.items() if not found.exact
+        ]
+        figures["lower_bounds"] += [] if weak.exact else ["weakly_adaptive_regret"]
+    return figures, curves
+
+
+def _adaptive(
+    ledger: Ledger, table: Table, lengths: Iterable[int], budget: float
+) -> tuple[dict[int, Found], Found]:
+    intervals, static = Intervals(ledger.hindsight, ledger.paid), ledger.paid.sum(axis=0) - ledger.fixed.sum()
+    adaptive = {}
+    for length in lengths:
+        if length == 1 and ledger.least is not None:
+            adaptive[1] = intervals.single_rounds(*ledger.least)
+        else:
+            adaptive[length] = intervals.strongly_adaptive(length, budget)
+    weak = intervals.weakly_adaptive(table)
+    largest = np.max([weak.regret, static, *(found.regret for found in adaptive.values())], axis=0)
+    return adaptive, Found(largest, weak.exact)
+
+
+def _beside_regret(ledger: Ledger, unit: float) -> dict[str, Any]:
+    problem, own, fixed = ledger.hindsight.problem, ledger.own.sum(), ledger.fixed.sum()
+    least, gap = (0.0, 0.0) if ledger.least is None else ledger.least.sum(axis=1)
+    figures = {
+        "comparator": ledger.comparator.name,
+        "path_length": ledger.path_length,
+        "tracking_error": ledger.distance / len(ledger.paid),
+        "competitive_ratio": own / least if least - gap > TOLERANCE * abs(own) else None,
+        "best_fixed_loss": unit * fixed,
+    }
+    if isinstance(problem, LinearProblem) and problem.loss.name == "portfolio" and not problem.l2:
+        figures |= {"wealth": np.exp(-own), "best_constant_wealth": np.exp(-fixed)}
+    return figures
+
+
+def _inexact(ledger: Ledger) -> list[str]:
+    names = ["static_regret", "network_regret", "best_constant_wealth"] if ledger.best.gap.any() else []
+    rough = ledger.least is not None and ledger.least[1].sum() > TOLERANCE * abs(ledger.own.sum())
+    if not ledger.comparator.exact or (rough and ledger.comparator.path is None):
+        names += ["dynamic_regret", "network_dynamic_regret"]
+    return [*names, "competitive_ratio"] if rough else names
+
+
+def _notes(ledger: Ledger) -> list[str]:
+    problem, notes = ledger.hindsight.problem, []
+    if ledger.outside > 1e-9 * (1 + np.abs(ledger.best.x).max()):
+        notes.append("The comparator leaves the run's domain, where no learner can follow it.")
+    if ledger.comparator.path is None and isinstance(problem, LinearProblem) and problem.nonnegative:
+        few = problem.learners * problem.stream.batch < problem.stream.width
+        if not problem.l2 and (few or ledger.moving.sum() <= TOLERANCE * ledger.own.sum()):
+            notes.append(
+                "A round's few samples do not settle one minimiser, so the path length and the tracking error "
+                "are those of one choice among many. --switches K gives a steadier comparator."
+            )
+    return notes

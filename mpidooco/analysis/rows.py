@@ -1,0 +1,80 @@
+"""The hosted learners' rows in several intervals of rounds, side by side."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from mpidooco.arrays import Array
+from mpidooco.problems.samples import Stream
+
+
+@dataclass(frozen=True)
+class Rows:
+    """``targets[W, L]``, NaN where there is no row, and ``features[W, L, width]`` or W L sparse rows."""
+
+    features: Array | sparse.csr_array
+    targets: Array
+
+    def __getitem__(self, which: Array) -> "Rows":
+        count, length = self.targets.shape
+        if len(which) == count:
+            return self
+        if isinstance(self.features, np.ndarray):
+            return Rows(self.features[which], self.targets[which])
+        return Rows(self.features[(which[:, None] * length + np.arange(length)).ravel()], self.targets[which])
+
+    def dense(self) -> "Rows":
+        if isinstance(self.features, np.ndarray):
+            return self
+        return Rows(self.features.toarray().reshape(*self.targets.shape, -1), self.targets)
+
+    def predict(self, weights: Array) -> Array:
+        """``[W, L, K]``, from each interval's own ``weights[W, K, width]``."""
+        if isinstance(self.features, np.ndarray):
+            return self.features @ weights.swapaxes(1, 2)
+        stacked = weights.swapaxes(1, 2).reshape(-1, weights.shape[1])
+        return (self._blocks() @ stacked).reshape(*self.targets.shape, -1)
+
+    def combine(self, slopes: Array) -> Array:
+        """``[W, K, width]``: each interval's rows, summed with the weights ``slopes[W, L, K]``."""
+        if isinstance(self.features, np.ndarray):
+            return slopes.swapaxes(1, 2) @ self.features
+        count, _, each = slopes.shape
+        return (self._blocks().T @ slopes.reshape(-1, each)).reshape(count, -1, each).swapaxes(1, 2)
+
+    def _blocks(self) -> sparse.csr_array:
+        """The sparse rows, with each interval in columns of its own."""
+        rows, (count, length) = sparse.csr_array(self.features), self.targets.shape
+        shift = np.repeat(np.arange(count) * rows.shape[1], np.diff(rows.indptr[::length]))
+        shape = count * length, count * rows.shape[1]
+        return sparse.csr_array((rows.data, rows.indices + shift, rows.indptr), shape=shape)
+
+
+def read_rounds(stream: Stream, hosted: range, start: int, stop: int) -> Rows:
+    """Each round as an interval of its own."""
+    samples = stream.read(start, stop, hosted)
+    features, targets = samples.features, np.asarray(samples.targets, float).reshape(stop - start, -1)
+    return Rows(
+        features.reshape(*targets.shape, -1) if isinstance(features, np.ndarray) else features, targets
+    )
+
+
+def read_intervals(stream: Stream, hosted: range, starts: Array, stops: Array) -> Rows:
+    """The intervals, padded to the longest. Where they overlap, their whole span is read once."""
+    lengths, each = stops - starts, len(hosted) * stream.batch
+    if stops.max() - starts.min() <= lengths.sum():
+        parts, firsts = [stream.read(int(starts.min()), int(stops.max()), hosted)], starts - starts.min()
+    else:
+        parts = [
+            stream.read(start, stop, hosted) for start, stop in np.column_stack([starts, stops]).tolist()
+        ]
+        firsts = np.cumsum(lengths) - lengths
+    places = np.arange(lengths.max() * each)
+    inside = places < lengths[:, None] * each
+    index = np.where(inside, firsts[:, None] * each + places, 0)
+    targets = np.where(inside, np.concatenate([part.targets.ravel() for part in parts])[index], np.nan)
+    matrices = [part.matrix() for part in parts]
+    if isinstance(matrices[0], np.ndarray):
+        return Rows(np.concatenate(matrices)[index], targets)
+    return Rows(sparse.vstack(matrices, format="csr")[index.ravel()], targets)
