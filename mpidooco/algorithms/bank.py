@@ -17,7 +17,7 @@ class Recipe(NamedTuple):
 
     fastest: float = 0.7  # the largest rate
     slowest: float = 0.4  # the smallest rate, times t
-    overshoot: float = 4.0  # the slowest expert's cap, in units of l / |g|^2
+    overshoot: float = 2.5  # the slowest expert's cap, in units of l / |g|^2
     sharing: float = 2.0  # the fastest expert's cap, for each learner that one exchange averages over
     extrapolation: float = 1.0  # the share of an expert's lag that its extrapolation cancels
     momentum: float = 0.75  # of gossip, as a share of the fastest-converging value
