@@ -13,6 +13,7 @@ import click
 
 from mpidooco import __version__
 from mpidooco.errors import EXIT_BAD_INPUT, EXIT_FAILED, InputError, RunError
+from mpidooco.network.launcher import launched_rank
 from mpidooco.threads import ONE_THREAD
 
 COMMANDS = (
@@ -22,17 +23,17 @@ COMMANDS = (
     "report",
     "compare",
     "predict",
+    "export",
     "graph",
     "reproduce",
     "doctor",
     "list",
 )
-_RANK_VARIABLES = ("OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID")
 
 
 def speaks() -> bool:
     """Whether this process is rank 0 or alone. It asks the launcher, so it works before MPI starts."""
-    return next((os.environ[name] for name in _RANK_VARIABLES if name in os.environ), "0") == "0"
+    return launched_rank() == 0
 
 
 class _Commands(click.Group):
@@ -49,6 +50,9 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except (InputError, RunError, click.UsageError) as error:
+            if getattr(error, "strands_others", False):  # they wait for this rank, so MPI could not finish
+                click.echo(f"Error: {error}", err=True)
+                os._exit(EXIT_FAILED)
             if not speaks():
                 sys.exit(0)  # a launcher that saw a failure now could kill rank 0 before it has spoken
             if isinstance(error, click.UsageError):

@@ -1,5 +1,6 @@
 """``mpidooco run``."""
 
+import shlex
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -8,7 +9,8 @@ import click
 
 from mpidooco.cli import speaks
 from mpidooco.cli.options import FLAGS, flags, given
-from mpidooco.errors import EXIT_STOPPED
+from mpidooco.errors import EXIT_STOPPED, RunError
+from mpidooco.runtime import signals
 
 if TYPE_CHECKING:
     from mpidooco.runtime.folder import Run
@@ -23,19 +25,24 @@ def command(experiment: Path | None, out: str | None, **settings: Any) -> None:
 
     EXPERIMENT is a TOML file whose keys are the flags' names. Flags override it.
     """
-    from mpidooco.runtime.api import run
-    from mpidooco.settings import read_settings
+    with signals.catching_until_exit():
+        from mpidooco.runtime.api import run
+        from mpidooco.settings import read_settings
 
-    if not out and not (experiment and "out" in read_settings(experiment)):
-        raise click.UsageError("Missing option '--out'.")
-    conclude(run(experiment, out=out, progress=True, **given(settings)))
+        if not out and not (experiment and "out" in read_settings(experiment)):
+            raise click.UsageError("Missing option '--out'.")
+        conclude(run(experiment, out=out, progress=True, **given(settings)))
 
 
 def conclude(run: "Run") -> None:
     """Print how a run ended, and exit with 75 if it stopped at a checkpoint."""
-    from mpidooco.runtime.summary import closing_lines
+    from mpidooco.runtime.progress import closing_lines
 
     if speaks():
         click.echo("\n".join([*closing_lines(run.summary), f"saved in {run.folder}"]))
     if run.summary["status"] == "stopped":
+        if run.summary["checkpoint"] is None:
+            raise RunError("the run was stopped, and cannot resume: its source of data cannot seek")
+        if speaks():
+            click.echo(f"continue it with: mpidooco resume {shlex.quote(str(run.folder))}")
         sys.exit(EXIT_STOPPED)

@@ -6,6 +6,8 @@ on the same rank read each other's rows directly, so one process alone runs the 
 
 import ctypes
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,15 +17,9 @@ from mpidooco.arrays import Array
 from mpidooco.errors import RunError
 from mpidooco.network import native
 from mpidooco.network.mixing import Network
-from mpidooco.network.world import World, load_mpi
+from mpidooco.network.world import Stalled, World, load_mpi
 
-
-class Stalled(RunError):
-    """Neighbouring ranks did not answer in time."""
-
-    def __init__(self, ranks: list[int], seconds: float) -> None:
-        super().__init__(f"no answer from rank {', '.join(map(str, ranks))} for {seconds:g} s")
-        self.ranks = ranks
+_TAG = 0x0C0  # unlikely to be the user's, should they share the communicator
 
 
 @dataclass
@@ -60,17 +56,19 @@ class Exchange:
         """The result is a buffer that the next exchange of this width overwrites."""
         channel = self._channels.get(values.shape[1]) or self._open(values.shape[1])
         if failure := native.mix(channel.plan, self._links, channel.wire, values, channel.mixed):
-            raise self._failure(channel, failure)
+            with self._once_arrived(channel, failure):
+                native.mix(channel.plan, self._links, channel.wire, values, channel.mixed)
         self.count += 1
         return channel.mixed
 
     def gossip(self, z: Array, previous: Array, rows: Array) -> None:
-        """One exchange for each row (a, b, c) of ``rows``: z, previous <- a P z + b z + c previous, z. In place."""
+        """One exchange per row (a, b, c): z, previous <- a P z + b z + c previous, z. In place."""
         channel = self._channels.get(z.shape[1]) or self._open(z.shape[1])
-        if failure := native.gossip(
-            channel.plan, self._links, channel.wire, z, channel.mixed, previous, rows
-        ):
-            raise self._failure(channel, failure)
+        plan, wire, mixed, left = channel.plan, channel.wire, channel.mixed, rows
+        while failure := native.gossip(plan, self._links, wire, z, mixed, previous, left):
+            late, left = np.split(left[plan[native.STEP] :], [1])
+            with self._once_arrived(channel, failure):
+                native.gossip(plan, self._links, wire, z, mixed, previous, late)
         self.count += len(rows)
 
     @property
@@ -105,9 +103,8 @@ class Exchange:
         self._heard = np.flatnonzero(listener == world.rank)
         self._told = np.flatnonzero((speaker == world.rank) & (entries.row != entries.col))
         self._routes: list[_Route] = []
-        place = (
-            entries.col - hosted.start
-        )  # of each entry's source: a hosted row, or past those a row of the wire
+        # The place of each entry's source: a hosted row, or past those a row of the wire.
+        place = entries.col - hosted.start
         outgoing: list[int] = []
         length = 0
         for sends, mine, peers in ((True, self._told, listener), (False, self._heard, speaker)):
@@ -134,19 +131,18 @@ class Exchange:
             mpi, comm = load_mpi(), self.world.comm
             for route in self._routes:
                 start = comm.Send_init if route.sends else comm.Recv_init
-                channel.requests.append(start(wire[route.rows.start : route.rows.stop], route.peer, 0))
+                channel.requests.append(start(wire[route.rows.start : route.rows.stop], route.peer, _TAG))
             channel.handles = np.zeros(len(self._routes), f"u{mpi._sizeof(mpi.Request)}")
             channel.statuses = np.zeros(len(self._routes) * mpi._sizeof(mpi.Status), np.uint8)
             plan[native.HANDLES], plan[native.STATUSES] = (
                 channel.handles.ctypes.data,
                 channel.statuses.ctypes.data,
             )
-            plan[native.TIMEOUT_MS] = min(self.timeout * 1000, 2**62)
-            # Look where the linker does: first among preloaded profilers, then in the library that mpi4py uses.
+            # Look where the linker does: among preloaded profilers, then in mpi4py's library.
             libraries = ctypes.CDLL(None), ctypes.CDLL(mpi.__file__)
             for slot, name in native.FUNCTIONS.items():
                 function = next(getattr(library, name) for library in libraries if hasattr(library, name))
-                plan[slot] = ctypes.cast(function, ctypes.c_void_p).value
+                plan[slot] = ctypes.cast(function, ctypes.c_void_p).value or 0
             self._activate(channel)
         return channel
 
@@ -160,15 +156,24 @@ class Exchange:
             self._sent += 8 * width * channel.plan[native.DONE] * np.array([self._edges, self._rows_out])
             channel.plan[native.DONE] = 0
 
-    def _failure(self, channel: _Channel, code: int) -> Exception:
+    @contextmanager
+    def _once_arrived(self, channel: _Channel, code: int) -> Iterator[None]:
+        """Wait for the messages that a kernel gave up on. Inside, it averages them and sends nothing."""
         if code == native.BAD_SHAPE:
-            return ValueError(
+            raise ValueError(
                 f"an exchange takes one row for each of the {len(self.hosted)} learners hosted here"
             )
-        if code != native.TIMED_OUT:
-            return RunError(f"MPI failed in an exchange: {load_mpi().Get_error_string(code)}")
-        waiting = {self._routes[k].peer for k in self._active if not channel.requests[k].Test()}
-        return Stalled(sorted(waiting), self.timeout)
+        if code != native.LATE:
+            raise RunError(f"MPI failed in an exchange: {load_mpi().Get_error_string(code)}")
+
+        def awaited() -> list[int]:
+            return sorted({self._routes[k].peer for k in self._active if not channel.requests[k].Test()})
+
+        if not self.world.wait(lambda: not awaited(), self.timeout, awaited()):
+            raise Stalled(awaited(), self.timeout)
+        channel.plan[native.REQUESTS] = 0
+        yield
+        self._activate(channel)
 
 
 @dataclass(frozen=True)

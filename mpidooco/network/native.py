@@ -14,12 +14,13 @@ from numba.extending import intrinsic
 from mpidooco.arrays import Array, kernel
 
 # The entries of a plan. From OUTGOING on it lists the hosted rows to copy to the head of the wire.
-STARTALL, TESTALL, WTIME, YIELD, REQUESTS, HANDLES, STATUSES, TIMEOUT_MS, FLAG, DONE, OUTGOING = range(11)
+STARTALL, TESTALL, WTIME, YIELD, REQUESTS, HANDLES, STATUSES, STEP, FLAG, DONE, OUTGOING = range(11)
 FUNCTIONS = {STARTALL: "MPI_Startall", TESTALL: "MPI_Testall", WTIME: "MPI_Wtime", YIELD: "sched_yield"}
-TIMED_OUT, BAD_SHAPE = -1, -2
+LATE, BAD_SHAPE = -1, -2
 #: An entry of P. A source past the hosted rows is a row of the wire.
 LINK = np.dtype([("learner", np.uint32), ("source", np.uint32), ("weight", np.float64)])
 _EAGER_POLLS = 200
+_PATIENT_SECONDS = 0.02
 
 
 @intrinsic
@@ -36,7 +37,7 @@ def _call(typing: Any, result: Any, address: Any, arguments: Any) -> Any:
 
 @kernel
 def _swap(plan: Array) -> int:
-    """Start the requests and poll them. A slow neighbour gets the core, until the timeout."""
+    """Start the requests and poll them. A slow neighbour gets the core, and a late one is left to Python."""
     count, status = np.int32(plan[REQUESTS]), np.int32(0)
     status = _call(status, plan[STARTALL], (count, plan[HANDLES]))
     flag = np.int64(plan.ctypes.data) + 8 * FLAG
@@ -50,9 +51,9 @@ def _swap(plan: Array) -> int:
         if polls >= _EAGER_POLLS:
             now = _call(0.0, plan[WTIME], ())
             if polls == _EAGER_POLLS:
-                deadline = now + plan[TIMEOUT_MS] / 1000
+                deadline = now + _PATIENT_SECONDS
             if now > deadline:
-                return TIMED_OUT
+                return LATE
             _call(status, plan[YIELD], ())
     return int(status)
 
@@ -92,12 +93,13 @@ def mix(plan: Array, links: Array, wire: Array, values: Array, mixed: Array) -> 
 def gossip(
     plan: Array, links: Array, wire: Array, z: Array, mixed: Array, previous: Array, rows: Array
 ) -> int:
-    """z(k+1) = a P z(k) + b z(k) + c z(k-1), for each row (a, b, c)."""
+    """z(k+1) = a P z(k) + b z(k) + c z(k-1), for each row (a, b, c). A failure leaves its k in the plan."""
     if previous.shape != z.shape:
         return BAD_SHAPE
     for k in range(len(rows)):
         failure = mix(plan, links, wire, z, mixed)
         if failure != 0:
+            plan[STEP] = k
             return failure
         a, b, c = rows[k, 0], rows[k, 1], rows[k, 2]
         for i in range(z.shape[0]):

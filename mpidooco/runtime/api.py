@@ -1,27 +1,28 @@
-"""``mpidooco.run``."""
+"""``mpidooco.run`` and ``mpidooco.resume``."""
 
+import contextlib
 import os
 import shutil
 import tempfile
 import weakref
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 import msgspec
-import networkx as nx
-import numpy as np
 
-from mpidooco.algorithms import algorithm_class
+from mpidooco import __version__
 from mpidooco.errors import InputError
 from mpidooco.network.world import World, launched_world
-from mpidooco.plugins import importable, name_of
-from mpidooco.runtime.experiment import prepare
-from mpidooco.runtime.folder import Run, claim, release, write_json
-from mpidooco.runtime.job import execute
-from mpidooco.runtime.launch import find_mpiexec, launch
-from mpidooco.settings import Settings, parse_settings, read_settings
-
-_PLUGINS = ("problem", "loss", "domain", "algorithm")
+from mpidooco.plugins import importable
+from mpidooco.runtime import signals
+from mpidooco.runtime.agreement import fingerprint, require_agreement
+from mpidooco.runtime.claim import claim, lock, read_origin, record_start, release, unchanged_settings
+from mpidooco.runtime.faults import forget_failure, set_up_timeout
+from mpidooco.runtime.folder import Run, load_settings
+from mpidooco.runtime.launch import check_room, find_mpiexec, launch
+from mpidooco.runtime.objects import PLUGINS, is_path, name_objects
+from mpidooco.settings import LONE_LEARNERS, Settings, parse_settings, read_settings
 
 
 def run(
@@ -38,86 +39,146 @@ def run(
     The keywords are the flags of ``mpidooco run``, and override the TOML file ``experiment``. ``set`` is a
     dict; ``data`` may also be arrays, a frame or generators; ``graph`` a networkx graph; ``mixing`` a matrix;
     and a problem, loss, domain, algorithm or base learner your own class. Without ``out``, the run lives in
-    a temporary folder for as long as the result does. Under mpirun, call it on every rank (of ``comm``, if given).
+    a temporary folder for as long as the result does. Under mpirun, call it on every rank (of ``comm``).
+
+    With ``out``, SIGUSR1 stops the run at a checkpoint, and it returns with the status "stopped". Ctrl-C and
+    SIGTERM also save a checkpoint, and then have their usual effect.
 
     >>> run(problem="drifting-regression", algorithm="dogd", rounds=100).summary["status"]
     'finished'
     """
-    world = launched_world() if comm is None else World(comm)
-    saved = world.alone(lambda: {} if experiment is None else read_settings(Path(experiment)))
-    out = saved.pop("out", None) if out is None else out
+    world = _world(comm)
+    saved = world.together(lambda: {} if experiment is None else read_settings(Path(experiment)))
+    out = saved.get("out") if out is None else out
     saved.pop("out", None)
-    folder = world.alone(lambda: Path(out or tempfile.mkdtemp(prefix="mpidooco-")).absolute())
-    created = world.alone(lambda: claim(folder)) or out is None
-    try:
-        resolved, live = world.together(lambda: _adopt(saved, settings, folder, world))
-        if (resolved.ranks or 1) > 1 and world.size == 1:
-            _preflight(resolved, folder, live)
-            write_json(folder / "settings.json", msgspec.to_builtins(resolved))
-            launch(folder, int(resolved.ranks or 1), progress)
-        else:
-            execute(resolved, world, folder, progress, live)
-    except BaseException:
-        if world.rank == 0 and (out is None or not (folder / "summary.json").exists()):
-            release(folder, created)
-        raise
-    result = Run(folder)
-    if out is None and world.size == 1:
-        weakref.finalize(result, shutil.rmtree, folder, ignore_errors=True)
+    networks = world.together(
+        lambda: (
+            {key: fingerprint(settings.get(key, saved.get(key))) for key in ("graph", "mixing")}
+            if world.size > 1
+            else {}
+        )
+    )
+    require_agreement(world, {"the run folder": out and os.fspath(out)} | networks)
+    scratch = None if len(set(world.hosts)) == 1 else "."  # the likeliest place for all hosts to see
+    folder = world.alone(lambda: Path(out or tempfile.mkdtemp(prefix="mpidooco-", dir=scratch)).absolute())
+    with signals.catching(pass_on=True) if out else contextlib.nullcontext(), ExitStack() as held:
+        created = world.alone(lambda: claim(folder, held)) or not out
+        try:
+            resolved, live = world.together(lambda: _adopt(saved, settings, folder, world))
+            learners = world.size if world.size > 1 else resolved.ranks or LONE_LEARNERS
+            world.alone(lambda: record_start(folder, resolved, learners))
+            _start(resolved, world, folder, progress, live)
+        except BaseException as error:
+            refused = isinstance(error, InputError) and not (folder / "summary.json").exists()
+            if world.rank == 0 and (refused or not out or not (folder / "settings.json").exists()):
+                release(folder, created)
+            raise
+        result = Run(folder)
+    if not out:
+        (mark := folder / ".readers" / str(world.rank)).mkdir(parents=True)
+        world.share()
+        weakref.finalize(result, _leave, mark)
     return result
+
+
+def resume(
+    folder: str | os.PathLike[str],
+    *,
+    ranks: int | None = None,
+    checkpoint_every: float | None = None,
+    stall_timeout: float | None = None,
+    progress: bool = False,
+    comm: Any = None,
+) -> Run:
+    """Continue a run from its last checkpoint, or else from its start. A finished run is returned as it is.
+
+    It uses the launcher's ranks, or else starts ``ranks``: by default, as many as the run did.
+    On the same number of ranks as before, the results are those of an uninterrupted run, bit for bit.
+    """
+    world = _world(comm)
+    changes = {"ranks": ranks, "checkpoint_every": checkpoint_every, "stall_timeout": stall_timeout}
+    require_agreement(world, {"the run folder": os.fspath(folder)} | changes)
+    path = world.alone(lambda: Path(folder).absolute())
+    with signals.catching(pass_on=True), ExitStack() as held:
+        if reopened := world.alone(lambda: _reopen(path, held)):
+            saved, directory = reopened
+            if world.size > 1:
+                saved["ranks"] = None
+            settings = world.together(lambda: _fitting(parse_settings(saved, changes), world))
+            if directory and os.path.isdir(directory):  # the settings' relative paths start there
+                held.enter_context(contextlib.chdir(directory))
+            _start(settings, world, path, progress)
+        return Run(path)
+
+
+def _leave(mark: Path) -> None:
+    """The last rank to drop the result of a temporary run deletes its folder."""
+    with contextlib.suppress(OSError):
+        mark.rmdir()
+        mark.parent.rmdir()
+        shutil.rmtree(mark.parent.parent)
+
+
+def _world(comm: Any) -> World:
+    world = launched_world() if comm is None else World(comm)
+    world.timeout = set_up_timeout(Settings().stall_timeout)
+    world.introduce()
+    require_agreement(world, {"the version of mpidooco": __version__})
+    return world
 
 
 def _adopt(saved: dict[str, Any], given: dict[str, Any], folder: Path, world: World) -> tuple[Settings, Any]:
     """Settings that can be saved: Python objects become names, or files in the run folder."""
-    given, live = dict(given), None
-    for key in _PLUGINS:
-        if not isinstance(given.get(key), str | None):
-            given[key] = name_of(given[key])
-    if isinstance(given.get("set"), dict):
-        given["set"] = {
-            key: name_of(value) if callable(value) else value for key, value in given["set"].items()
-        }
-    if isinstance(graph := given.get("graph"), nx.Graph):
-        given["graph"] = folder / "graph.graphml"
-        world.from_root(lambda: nx.write_graphml(_numbered(graph), given["graph"]))
-    if (matrix := given.get("mixing")) is not None and not _is_path(matrix):
-        given["mixing"] = folder / "mixing.npy"
-        dense = matrix.toarray() if hasattr(matrix, "toarray") else matrix
-        world.from_root(lambda: np.save(given["mixing"], np.asarray(dense, dtype=float)))
+    given, live = name_objects(given, world, folder), None
     data = given.get("data")
-    if not (data is None or _is_path(data) or (isinstance(data, list | tuple) and all(map(_is_path, data)))):
+    if not (data is None or is_path(data) or (isinstance(data, list | tuple) and all(map(is_path, data)))):
         from mpidooco.data.sources import adopt_data
 
         more, live = adopt_data(given.pop("data"), given, folder, world)
         given |= more
-    settings = parse_settings(saved, given)
+    settings = _fitting(parse_settings(saved, given), world)
+    world.share()
+    require_agreement(world, msgspec.to_builtins(settings))
+    return settings, live
+
+
+def _fitting(settings: Settings, world: World) -> Settings:
     if world.size > 1 and settings.ranks not in (None, world.size):
         raise InputError(
             f"--ranks {settings.ranks} under a launcher that started {world.size}: leave --ranks out"
         )
-    return settings, live
+    return settings
 
 
-def _is_path(value: Any) -> bool:
-    return isinstance(value, str | os.PathLike)
+def _reopen(folder: Path, held: ExitStack) -> tuple[dict[str, Any], str | None] | None:
+    """Lock the folder of an unfinished run. Returns its settings, and the directory it started in."""
+
+    def finished() -> bool:
+        return (folder / "summary.json").exists() and Run(folder).summary["status"] == "finished"
+
+    load_settings(folder)  # leave no lock file in a folder that holds no run
+    if not finished():
+        lock(folder, held)
+    if finished():
+        return None
+    settings = unchanged_settings(folder)
+    if not (settings.problem or settings.data):
+        raise InputError(f"the run in {folder} cannot resume: its source of data cannot seek")
+    forget_failure(folder)
+    return msgspec.to_builtins(settings), read_origin(folder).get("directory")
 
 
-def _numbered(graph: nx.Graph) -> nx.Graph:
-    """The graph without attributes, with its nodes numbered in order."""
-    plain = nx.empty_graph(len(graph), nx.DiGraph if graph.is_directed() else nx.Graph)
-    plain.add_edges_from(nx.convert_node_labels_to_integers(graph).edges())
-    return plain
+def _start(settings: Settings, world: World, folder: Path, progress: bool, live: Any = None) -> None:
+    """Do the job in this world, or on new ranks if the settings ask for them."""
+    if world.size > 1 or (settings.ranks or 1) == 1:
+        from mpidooco.runtime.job import execute  # a parent of ranks never needs to load numba
 
-
-def _preflight(settings: Settings, folder: Path, live: Any) -> None:
-    """Refuse before any rank starts whatever can be known without reading the data."""
+        return execute(settings, world, folder, progress, live)
     find_mpiexec()
+    check_room(settings.ranks or 1, settings.learners)
     if live is not None:
         raise InputError("generators cannot be sent to new ranks: leave `ranks` out, or use your own mpirun")
-    for name in (*(getattr(settings, key) for key in _PLUGINS), *settings.set.values()):
+    for name in (*(getattr(settings, key) for key in PLUGINS), *settings.set.values()):
         if isinstance(name, str) and not importable(name):
             raise InputError(f"new ranks cannot import {name}: pass a class defined at the top of a file")
-    if settings.problem:
-        prepare(settings, World(), folder)
-    elif settings.algorithm != "auto":
-        algorithm_class(settings.algorithm)
+    launch(folder, settings, progress)

@@ -1,55 +1,43 @@
 """The run folder, and the :class:`Run` that reads it."""
 
 import csv
+import io
 import json
 import os
-import shutil
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from mpidooco.arrays import Array
 from mpidooco.errors import InputError
+from mpidooco.runtime.files import replacing
 from mpidooco.runtime.records import read_records
 from mpidooco.settings import Settings, parse_settings
 
 FORMAT = 1
-
-
-def claim(folder: Path) -> bool:
-    """Make the folder for a new run. Returns whether it had to be created."""
-    try:
-        created = not folder.exists()
-        folder.mkdir(parents=True, exist_ok=True)
-        if any(folder.iterdir()):
-            raise FileExistsError
-        (folder / "settings.json").touch(exist_ok=False)  # of two jobs that race, one gets here
-    except FileExistsError:
-        raise InputError(
-            f"{folder} already exists and is not an empty folder. Choose another --out, delete it, "
-            f"or continue a run in it with `mpidooco resume {folder}`"
-        ) from None
-    except OSError as error:
-        raise InputError(f"cannot write the run folder {folder}: {error.strerror}") from None
-    return created
-
-
-def release(folder: Path, created: bool) -> None:
-    """Undo :func:`claim` for a run that never started, so that the corrected command can use the folder."""
-    for path in folder.iterdir():
-        shutil.rmtree(path) if path.is_dir() else path.unlink()
-    if created:
-        folder.rmdir()
+#: The summary of a run before its set-up is complete.
+UNPLAYED = {
+    "format": FORMAT,
+    "status": "failed",  # until it says otherwise: a job that is killed gets no last word
+    "algorithm": None,
+    "learners": None,
+    "ranks": None,
+    "rounds": 0,
+    "samples": 0,
+    "mean_loss": None,
+    "exchanges": 0,
+    "bytes_sent": 0,
+    "loop_seconds": 0.0,
+    "checkpoint": None,
+}
 
 
 def write_json(path: Path, value: Any) -> None:
-    """Replace a file at once: a reader sees the old content or the new."""
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
-    draft.write_text(json.dumps(value, indent=2, allow_nan=False) + "\n", encoding="utf-8")
-    draft.replace(path)
+    with replacing(path) as file:
+        file.write((json.dumps(value, indent=2, allow_nan=False) + "\n").encode())
 
 
 def read_json(folder: Path, name: str) -> Any:
@@ -61,14 +49,22 @@ def read_json(folder: Path, name: str) -> Any:
         raise InputError(f"cannot read {folder / name}: {error}") from None
 
 
+def check_format(folder: Path, content: Any) -> dict[str, Any]:
+    found = content.get("format") if isinstance(content, dict) else None
+    if found != FORMAT:
+        raise InputError(f"{folder} has format {found}; this release reads format {FORMAT}")
+    return content
+
+
 def load_settings(folder: Path) -> Settings:
     return parse_settings(read_json(folder, "settings.json"))
 
 
-def write_table(path: Path, columns: Mapping[str, Array]) -> None:
-    with path.open("w", newline="", encoding="utf-8") as file:
-        rows = zip(*(column.tolist() for column in columns.values()), strict=True)
-        csv.writer(file, lineterminator="\n").writerows([list(columns), *rows])
+def write_table(path: Path, columns: Mapping[str, NDArray[Any]]) -> None:
+    rows, text = zip(*(column.tolist() for column in columns.values()), strict=True), io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows([list(columns), *rows])
+    with replacing(path) as file:
+        file.write(text.getvalue().encode())
 
 
 class Run:
@@ -76,11 +72,7 @@ class Run:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self.summary: dict[str, Any] = read_json(folder, "summary.json")
-        if self.summary.get("format") != FORMAT:
-            raise InputError(
-                f"{folder} has format {self.summary.get('format')}; this release reads format {FORMAT}"
-            )
+        self.summary = check_format(folder, read_json(folder, "summary.json"))
         self.settings = load_settings(folder)
 
     def __repr__(self) -> str:
@@ -88,18 +80,18 @@ class Run:
         return f"Run({str(self.folder)!r}, {shown})"
 
     @cached_property
-    def metrics(self) -> dict[str, Array]:
+    def metrics(self) -> dict[str, NDArray[Any]]:
         """The columns of ``metrics.csv``: ``pandas.DataFrame(run.metrics)`` is the learning curve."""
         table = np.genfromtxt(self._result("metrics.csv"), delimiter=",", names=True, dtype=None, ndmin=1)
         return {name: np.ascontiguousarray(table[name]) for name in table.dtype.names or ()}
 
     @cached_property
-    def model(self) -> Array:
+    def model(self) -> NDArray[Any]:
         """Every learner's decision ``[n, d]`` after the last round."""
         return np.load(self._result("model.npy"))
 
     @cached_property
-    def decisions(self) -> Array | None:
+    def decisions(self) -> NDArray[Any] | None:
         """The decisions played, ``[T, n, d]``, if the run recorded them."""
         if "decisions" not in self.settings.record:
             return None

@@ -1,12 +1,10 @@
-"""Progress on standard error: a bar on a terminal, plain lines in a job log."""
+"""Progress on standard error: a bar on a terminal, plain lines in a job log. And the closing lines."""
 
-import os
 import sys
 import time
+from collections.abc import Mapping
 from typing import Any
 
-#: ``--ranks`` sets this for its ranks, whose streams are the launcher's pipes.
-TERMINAL_VARIABLE = "MPIDOOCO_TERMINAL"
 _LINE_SECONDS = 10
 
 
@@ -15,11 +13,11 @@ class Progress:
         self.rounds, self.shown = rounds, shown
         self.bar: Any = None
         self.due = time.monotonic() + _LINE_SECONDS
-        if shown and (sys.stderr.isatty() or os.environ.get(TERMINAL_VARIABLE) == "1"):
+        if shown and sys.stderr.isatty():
             from rich import console, progress
 
             columns = progress.BarColumn(), progress.MofNCompleteColumn(), progress.TimeRemainingColumn()
-            terminal = console.Console(stderr=True, force_terminal=True)
+            terminal = console.Console(stderr=True)
             self.bar = progress.Progress(
                 "rounds", *columns, console=terminal, auto_refresh=False, transient=True
             )
@@ -40,3 +38,26 @@ class Progress:
     def close(self) -> None:
         if self.bar:
             self.bar.stop()
+
+
+def closing_lines(summary: Mapping[str, Any]) -> list[str]:
+    lines = [
+        f"{summary['status']}: {summary['rounds']:,} rounds and {summary['samples']:,} samples "
+        f"in {summary['loop_seconds']:.3g} s, {summary['exchanges']:,} exchanges per learner"
+    ]
+    if summary["mean_loss"] is not None:
+        lines.append(f"mean loss {summary['mean_loss']:.5g}; {_verdict(summary)}")
+    return lines
+
+
+def _verdict(summary: Mapping[str, Any]) -> str:
+    if summary.get("rmse") is not None:
+        ours, theirs = summary["rmse"], summary["rmse_running_mean"]
+        figures, better = f"RMSE {ours:.5g}, against {theirs:.5g} for the running mean", ours < 0.99 * theirs
+    elif summary.get("accuracy") is not None:
+        ours, theirs = summary["accuracy"], summary["accuracy_majority"]
+        figures = f"accuracy {ours:.4f}, against {theirs:.4f} for the majority class"
+        better = 1 - ours < 0.97 * (1 - theirs)
+    else:
+        return "these losses have no trivial baseline, so `mpidooco evaluate` says whether it learned"
+    return f"{figures}: it {'learned' if better else 'did not learn more than that'}"

@@ -1,25 +1,33 @@
-"""The program that ``--ranks`` starts on each rank."""
+"""The program that ``--ranks`` starts on each rank: ``rank SOCKET FOLDER PROGRESS CHANGED_SETTINGS``."""
 
+import json
+import platform
 import sys
 from pathlib import Path
 
 from mpidooco.errors import InputError, RunError
-from mpidooco.network.world import launched_world
-from mpidooco.runtime.faults import leave_failure
-from mpidooco.runtime.folder import load_settings
-from mpidooco.runtime.job import execute
+from mpidooco.network.launcher import launched_rank
+from mpidooco.runtime import signals, tether
 
 
-def main(folder: Path, progress: bool) -> None:
-    try:
-        world = launched_world()
-        settings = load_settings(folder)
-        if world.size != settings.ranks:
-            raise InputError("mpiexec belongs to another MPI library than mpi4py's; see `mpidooco doctor`")
-        execute(settings, world, folder, progress)
-    except (InputError, RunError) as error:  # all ranks have it, so none needs aborting
-        leave_failure(folder, error, str(error))
+def main(address: str, folder: str, progress: str, changes: str) -> None:
+    with signals.catching_until_exit():
+        tether.attach(address)
+        tether.tell(place=f"rank {launched_rank()} on {platform.node()}, in set-up")
+
+        from msgspec.structs import replace
+
+        from mpidooco.network.world import launched_world
+        from mpidooco.runtime.folder import load_settings
+        from mpidooco.runtime.job import execute
+
+        try:
+            settings = replace(load_settings(Path(folder)), **json.loads(changes))
+            execute(settings, launched_world(), Path(folder), progress == "1")
+        except (InputError, RunError) as error:  # all ranks have it, so none needs aborting
+            tether.report(error)
+        tether.tell(done=True)
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), sys.argv[2] == "1")
+    main(*sys.argv[1:])

@@ -5,11 +5,15 @@ Each rank appends to a file of its own, which is safe on a network file system. 
 (counting from 0) for the learners FIRST to END - 1. Where files overlap, the later start wins.
 """
 
+import os
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from mpidooco.arrays import Array
 from mpidooco.errors import InputError
 
 
@@ -18,19 +22,31 @@ class Recorder:
         (folder / what).mkdir(exist_ok=True)
         self.file = (folder / what / f"{start}-{hosted.start}-{hosted.stop}.f8").open("wb")
 
-    def write(self, rows: Array) -> None:
+    def write(self, rows: NDArray[Any]) -> None:
         self.file.write(np.ascontiguousarray(rows, dtype="<f8").data)
 
+    def sync(self) -> None:
+        self.file.flush()
+        os.fsync(self.file.fileno())
+
     def close(self) -> None:
-        self.file.close()
+        with suppress(OSError):  # only rounds past the last sync can be lost, and the job has failed already
+            self.file.close()
 
 
-def read_records(folder: Path, what: str, rounds: range, learners: range, width: int) -> Array:
+def discard_records(folder: Path, kinds: Iterable[str], start: int) -> None:
+    """Delete the files that a job which starts after this round will replace."""
+    for what in kinds:
+        for begins, _, _, path in _files(folder / what):
+            if begins >= start:
+                path.unlink()
+
+
+def read_records(folder: Path, what: str, rounds: range, learners: range, width: int) -> NDArray[Any]:
     """``[rounds, learners, width]`` of what a run recorded."""
     out = np.empty((len(rounds), len(learners), width))
     found = np.zeros(out.shape[:2], bool)
-    files = sorted((*map(int, path.stem.split("-")), path) for path in (folder / what).glob("*.f8"))
-    for start, first, end, path in files:
+    for start, first, end, path in _files(folder / what):
         size = (end - first) * width
         t0, t1 = max(rounds.start, start), min(rounds.stop, start + path.stat().st_size // (8 * size))
         i0, i1 = max(learners.start, first), min(learners.stop, end)
@@ -41,3 +57,7 @@ def read_records(folder: Path, what: str, rounds: range, learners: range, width:
     if not found.all():
         raise InputError(f"the recorded {what} in {folder / what} are incomplete")
     return out
+
+
+def _files(folder: Path) -> list[tuple[Any, ...]]:
+    return sorted((*map(int, path.stem.split("-")), path) for path in folder.glob("[0-9]*-*-*[0-9].f8"))

@@ -1,7 +1,7 @@
 """A :class:`State` as a file, with no pickle in it.
 
-The file is an ``.npz``. Its member ``tree`` is JSON that gives the format and the state's structure, and names
-the members that hold the arrays. Every member carries a CRC-32, and all are checked before any is read.
+The file is an ``.npz``. Its member ``tree`` is JSON that gives the format and the state's structure, and
+names the members that hold the arrays. Each carries a CRC-32, and all are checked before any is read.
 """
 
 import json
@@ -44,7 +44,7 @@ def load_state(path: str | os.PathLike[str]) -> State:
 
 
 def encode(value: Any, arrays: dict[str, Array], name: str = "state") -> Any:
-    """The value as JSON, with its arrays moved to ``arrays``. Raises TypeError for what a state may not hold."""
+    """The value as JSON, with its arrays moved to ``arrays``. What a state may not hold is a TypeError."""
     if isinstance(value, State):
         return {"fields": {key: encode(item, arrays, f"{name}.{key}") for key, item in vars(value).items()}}
     if isinstance(value, list):

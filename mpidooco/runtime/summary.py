@@ -1,16 +1,24 @@
-"""What a run says about itself: ``summary.json``, ``environment.json``, and the lines for a person."""
+"""What a run says about itself: its summary, environment and results so far, and its opening lines."""
 
 import math
 import platform
 from collections.abc import Mapping
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from mpidooco import __version__
+from mpidooco.arrays import State
 from mpidooco.network.world import World, load_mpi
 from mpidooco.problems.linear import LinearProblem
+from mpidooco.runtime.checkpoint import Checkpoints
+from mpidooco.runtime.engine import Engine
 from mpidooco.runtime.experiment import Experiment
-from mpidooco.runtime.folder import FORMAT
+from mpidooco.runtime.files import replacing
+from mpidooco.runtime.folder import UNPLAYED, read_json, write_json, write_table
+from mpidooco.runtime.tally import Tally
 
 
 def environment(world: World) -> dict[str, Any]:
@@ -20,24 +28,17 @@ def environment(world: World) -> dict[str, Any]:
         "versions": {"mpidooco": __version__, "python": platform.python_version(), **versions},
         "mpi_vendor": vendor and f"{vendor} {'.'.join(map(str, release))}",
         "platform": platform.platform(),
+        "hosts": sorted(set(world.hosts)),
     }
 
 
 def outline(experiment: Experiment) -> dict[str, Any]:
     """The summary of a run that has played no round."""
     problem = experiment.problem
-    return {
-        "format": FORMAT,
-        "status": "failed",  # until it says otherwise: a job that is killed gets no last word
+    return UNPLAYED | {
         "algorithm": experiment.settings.algorithm,
         "learners": problem.learners,
         "ranks": experiment.world.size,
-        "rounds": 0,
-        "samples": 0,
-        "mean_loss": None,
-        "exchanges": 0,
-        "bytes_sent": 0,
-        "loop_seconds": 0.0,
         "dimension": problem.dimension,
         "loss": problem.loss.name if isinstance(problem, LinearProblem) else None,
         "spectral_gap": experiment.network.gap,
@@ -46,12 +47,50 @@ def outline(experiment: Experiment) -> dict[str, Any]:
     }
 
 
+def reopen(folder: Path, experiment: Experiment, t: int) -> None:
+    """Mark the run as under way from round t. The results written so far stand until the next."""
+    earlier = read_json(folder, "summary.json") if t and (folder / "summary.json").exists() else {}
+    earlier.pop("error", None)
+    write_json(folder / "summary.json", outline(experiment) | earlier | {"status": "failed"})
+
+
+def publish(
+    folder: Path,
+    experiment: Experiment,
+    engine: Engine,
+    tally: Tally,
+    totals: State,
+    ending: Mapping[str, Any],
+) -> None:
+    """Gather the results so far from all ranks, and write them. The summary goes last."""
+    parts = experiment.world.gather((engine.decisions, tally.learners.sums, totals))
+    if not parts:
+        return
+    models, sums, all_totals = zip(*parts, strict=True)
+    with replacing(folder / "model.npy") as file:
+        np.save(file, np.vstack(models))
+    write_table(
+        folder / "metrics.csv", tally.table(np.sum([part.curve for part in all_totals], axis=0), engine.t)
+    )
+    sent, between_ranks = np.sum([part.bytes_sent for part in all_totals], axis=0).tolist()
+    counts = {
+        "rounds": engine.t,
+        "exchanges": engine.mix.count,
+        "bytes_sent": sent,
+        "bytes_between_ranks": between_ranks,
+        "world_collectives": engine.joints,
+        "loop_seconds": max(part.seconds for part in all_totals),
+    }
+    metrics = plain_numbers(tally.metrics(np.vstack(sums).sum(axis=0)))
+    write_json(folder / "summary.json", outline(experiment) | counts | metrics | dict(ending))
+
+
 def plain_numbers(metrics: Mapping[str, Any]) -> dict[str, Any]:
     """numpy's scalars for JSON, which has no NaN."""
     return {name: value.item() if math.isfinite(value) else None for name, value in metrics.items()}
 
 
-def opening_lines(experiment: Experiment, asked: str) -> list[str]:
+def opening_lines(experiment: Experiment, asked: str, checkpoints: Checkpoints) -> list[str]:
     settings, problem, ranks = experiment.settings, experiment.problem, experiment.world.size
     rounds = f"{problem.rounds:,} rounds" if problem.rounds else "until the data ends"
     chosen = "auto took " if asked == "auto" else ""
@@ -59,27 +98,6 @@ def opening_lines(experiment: Experiment, asked: str) -> list[str]:
         *problem.notes.get("data", ()),
         f"{chosen}{settings.algorithm}: {problem.learners:,} learner(s) on {ranks} rank(s), "
         f"graph {settings.graph or settings.mixing}, dimension {problem.dimension:,}, {rounds}",
+        *(f"{damage}; using an older checkpoint" for damage in checkpoints.skipped),
+        *([] if checkpoints.latest is None else [f"resuming after round {checkpoints.latest:,}"]),
     ]
-
-
-def closing_lines(summary: Mapping[str, Any]) -> list[str]:
-    lines = [
-        f"{summary['status']}: {summary['rounds']:,} rounds and {summary['samples']:,} samples "
-        f"in {summary['loop_seconds']:.3g} s, {summary['exchanges']:,} exchanges per learner"
-    ]
-    if summary["mean_loss"] is not None:
-        lines.append(f"mean loss {summary['mean_loss']:.5g}; {_verdict(summary)}")
-    return lines
-
-
-def _verdict(summary: Mapping[str, Any]) -> str:
-    if summary.get("rmse") is not None:
-        ours, theirs = summary["rmse"], summary["rmse_running_mean"]
-        figures, better = f"RMSE {ours:.5g}, against {theirs:.5g} for the running mean", ours < 0.99 * theirs
-    elif summary.get("accuracy") is not None:
-        ours, theirs = summary["accuracy"], summary["accuracy_majority"]
-        figures = f"accuracy {ours:.4f}, against {theirs:.4f} for the majority class"
-        better = 1 - ours < 0.97 * (1 - theirs)
-    else:
-        return "these losses have no trivial baseline, so `mpidooco evaluate` says whether it learned"
-    return f"{figures}: it {'learned' if better else 'did not learn more than that'}"

@@ -1,0 +1,184 @@
+"""Chunk after chunk of rounds. Between them the ranks agree to go on, to save, or to end."""
+
+import math
+import time
+from collections.abc import Iterator
+from contextlib import closing
+from typing import NamedTuple
+
+import numpy as np
+
+from mpidooco.algorithms.base import Blocked
+from mpidooco.arrays import Array, State
+from mpidooco.network.exchange import Exchange
+from mpidooco.problems.base import Feedback
+from mpidooco.problems.linear import LinearFeedback
+from mpidooco.runtime import signals, summary, tether
+from mpidooco.runtime.checkpoint import Checkpoints
+from mpidooco.runtime.engine import Engine
+from mpidooco.runtime.experiment import Experiment
+from mpidooco.runtime.faults import Witness
+from mpidooco.runtime.progress import Progress
+from mpidooco.runtime.records import Recorder
+from mpidooco.runtime.tally import Tally
+
+_NO_FAULT = 2**62
+_FIRST_PACE = 16
+_SLOW_SECONDS = (
+    1.0  # a chunk that takes longer is played in pieces, so that a signal need not wait for its end
+)
+
+
+class _Verdict(NamedTuple):
+    """What the ranks agreed on."""
+
+    rounds: int  # left in the chunk
+    stop: bool
+    save: bool
+    fault: int  # round * learners + learner, of the first value that was not finite
+
+
+class Loop:
+    def __init__(self, experiment: Experiment, witness: Witness) -> None:
+        self.experiment, self.witness = experiment, witness
+        self.world, self.folder, self.problem = experiment.world, witness.folder, experiment.problem
+        mix = Exchange(experiment.network, self.world, experiment.settings.stall_timeout)
+        self.engine = Engine(experiment.algorithm, mix)
+        self.tally = Tally(self.problem, experiment.hosted)
+        self.checkpoints = Checkpoints(self.folder, self.world, self.problem.learners)
+        self.recorders: dict[str, Recorder] = {}
+        self.earlier_bytes, self.earlier_seconds = np.zeros(2, np.int64), 0.0  # of the jobs before this one
+        self.began = self.due = self.told = 0.0
+        self.pace = _FIRST_PACE  # the rounds that take about _SLOW_SECONDS
+        self.fault = _NO_FAULT
+
+    def restore(self, saved: State) -> None:
+        engine, tally, own = self.engine, self.tally, saved.learners
+        engine.t, engine.state, engine.mix.count, engine.joints = (
+            saved.t,
+            own.algorithm,
+            own.exchanges,
+            own.joints,
+        )
+        tally.learners, tally.shift = own.tally, own.shift
+        for totals in saved.totals:
+            tally.curve += totals.curve
+            self.earlier_bytes += totals.bytes_sent
+            self.earlier_seconds = max(self.earlier_seconds, totals.seconds)
+
+    def run(self, speaks: bool) -> None:
+        """Play to the end or to a stop, and write the results."""
+        engine, settings = self.engine, self.experiment.settings
+        self.witness.clock = lambda: (
+            min(engine.t + 1, self.problem.rounds or engine.t + 1),
+            engine.mix.count,
+        )
+        try:
+            for what in set(settings.record):
+                self.recorders[what] = Recorder(self.folder, what, engine.t, self.experiment.hosted)
+            with closing(Progress(self.problem.rounds, speaks)) as self.progress:
+                status = self._chunks()
+            self._save(status)
+            engine.mix.close()
+            self.world.share()
+        finally:
+            for recorder in self.recorders.values():
+                recorder.close()
+
+    def _chunks(self) -> str:
+        engine, horizon = self.engine, self.problem.rounds
+        self.world.share()  # start the clock together
+        self.began = time.monotonic()
+        self._schedule()
+        while True:
+            rounds = 0
+            if engine.t != horizon:
+                feedback = engine.read()
+                rounds = feedback.rounds if horizon else feedback.filled()
+            # Chunks end at fixed rounds, wherever a job began, so that sums over a block round alike.
+            verdict = self._vote(min(rounds, engine.chunk - engine.t % engine.chunk))
+            if verdict.fault != _NO_FAULT:
+                t, learner = divmod(verdict.fault, self.problem.learners)
+                raise self.witness.diverged(learner, t)
+            if not verdict.rounds or verdict.stop:
+                return "stopped" if verdict.rounds else "finished"
+            if verdict.save:
+                self._save("failed")  # until it says otherwise: a job that is killed gets no last word
+                self._schedule()
+            self._chunk(feedback, verdict.rounds)
+
+    def _vote(self, rounds: int, ready: bool = True) -> _Verdict:
+        """The control all-reduce. It takes maxima, so what is wanted least goes in negated."""
+        now = time.monotonic()
+        votes = rounds, ready and bool(signals.received), ready and now >= self.due, -self.fault, -self.pace
+        rounds, stop, save, fault, pace = self.world.highest(np.array(votes, np.int64)).tolist()
+        self.pace = -pace
+        self.progress.update(self.engine.t)
+        if now > self.told + 0.1:
+            tether.tell(place=f"{self.witness.who(self.world.rank)}, after round {self.engine.t}")
+            self.told = now
+        return _Verdict(rounds, stop, save, -fault)
+
+    def _schedule(self) -> None:
+        every = self.problem.seekable and self.experiment.settings.checkpoint_every
+        self.due = time.monotonic() + (every or math.inf)
+
+    def _chunk(self, feedback: Feedback, rounds: int) -> None:
+        """Play, count and record a chunk, or as much of a slow one as comes before a stop or a checkpoint."""
+        engine, hosted, recorders = self.engine, self.experiment.hosted, self.recorders
+        start, began = engine.t, time.monotonic()
+        played = np.empty((rounds, len(hosted), self.problem.dimension)) if "decisions" in recorders else None
+
+        def keep(t: int, span: int, x: Array, state: State) -> None:
+            played[t - start : t - start + span] = x  # type: ignore[index]
+
+        while True:
+            for piece in self._pieces(start + rounds):
+                engine.play(feedback, piece, None if played is None else keep)
+            seconds = time.monotonic() - began
+            self.pace = max(1, int((engine.t - start) * _SLOW_SECONDS / (seconds + 1e-9)))
+            if engine.t == start + rounds:
+                break
+            verdict = self._vote(0, ready=seconds > _SLOW_SECONDS)
+            if verdict.stop or verdict.save:
+                break
+
+        rounds = engine.t - start
+        if bad := self.tally.add(feedback, rounds) or self._bad_decision():
+            self.fault = bad[0] * self.problem.learners + hosted[bad[1]]
+        if played is not None:
+            recorders["decisions"].write(played[:rounds])
+        if "predictions" in recorders and isinstance(feedback, LinearFeedback):
+            recorders["predictions"].write(feedback.predictions.reshape(feedback.rounds, -1)[:rounds])
+
+    def _pieces(self, end: int) -> Iterator[int]:
+        """Lengths to play until the pace or the chunk's end is reached. Only the end may split a block."""
+        engine, algorithm = self.engine, self.engine.algorithm
+        goal = min(engine.t + self.pace, end)
+        if goal == end or not isinstance(algorithm, Blocked):
+            yield goal - engine.t
+        while engine.t < goal:
+            yield min(algorithm.held(engine.state), end - engine.t)  # type: ignore[attr-defined]
+
+    def _bad_decision(self) -> tuple[int, int] | None:
+        finite = np.isfinite(self.engine.decisions)
+        return None if finite.all() else (self.engine.t + 1, int(finite.all(axis=1).argmin()))
+
+    def _save(self, status: str) -> None:
+        """Write the results so far, after a checkpoint unless the run is over or cannot resume."""
+        engine, tally = self.engine, self.tally
+        seconds = self.earlier_seconds + time.monotonic() - self.began
+        totals = State(
+            curve=tally.curve, bytes_sent=self.earlier_bytes + engine.mix.bytes_sent, seconds=seconds
+        )
+        for recorder in self.recorders.values():
+            recorder.sync()
+        if status != "finished" and self.problem.seekable:
+            counts = {"exchanges": engine.mix.count, "joints": engine.joints, "shift": tally.shift}
+            self.checkpoints.save(
+                engine.t, State(algorithm=engine.state, tally=tally.learners, **counts), totals
+            )
+        ending = {"status": status, "checkpoint": None if status == "finished" else self.checkpoints.latest}
+        summary.publish(self.folder, self.experiment, engine, tally, totals, ending)
+        if status == "finished" and self.world.rank == 0:
+            self.checkpoints.clear()
