@@ -25,14 +25,19 @@ class State(SimpleNamespace):
     """
 
 
-def kernel(function: Function) -> Function:
+def kernel(function: Function, **options: Any) -> Function:
     """Compile a function with numba on first use, cached on disk wherever a folder is writable.
 
     Sums may be reordered, so that loops vectorise, but NaN and infinity keep their meaning.
     numba renews a cached kernel when its own file changes, so a kernel calls only kernels of that file.
     """
-    compiled = numba.njit(error_model="numpy", fastmath={"reassoc", "contract"})(function)
+    compiled = numba.njit(error_model="numpy", fastmath={"reassoc", "contract"}, **options)(function)
     with suppress(RuntimeError):  # neither the installation nor the home folder is writable
         if not numba.config.DISABLE_JIT:
             compiled.enable_caching()
     return compiled
+
+
+def lean_kernel(function: Function) -> Function:
+    """A :func:`kernel` that creates no array and so counts no references, which at small d is a fifth of its cost."""
+    return kernel(function, _nrt=False)
