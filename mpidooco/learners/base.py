@@ -1,0 +1,119 @@
+"""What a base learner is: an ordinary online learner that knows nothing of networks or delays.
+
+It runs one independent copy for each of the m learners hosted here, so decisions are arrays ``[m, d]``.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from mpidooco.arrays import Array, State
+from mpidooco.errors import InputError
+from mpidooco.problems.domains import Domain
+
+_TIMID_REACH = 1e-3
+
+
+@dataclass(frozen=True)
+class Game:
+    """What a base learner is told before it starts. All of it describes the losses that *it* will see."""
+
+    domain: Domain
+    copies: int
+    horizon: int
+    gradient_bound: Callable[[], float]  # it may read all the data, so call it only in __init__
+    strong_convexity: float = 0.0
+    adaptive: bool = False  # whether to measure the scale of the losses, or to use the printed constants
+
+    def start(self) -> Array:
+        """A fresh ``[m, d]`` array of first decisions."""
+        return np.tile(self.domain.start, (self.copies, 1))
+
+    def diameter(self) -> float:
+        """D, for a learner that cannot do without it."""
+        if not self.domain.bounded:
+            raise InputError("the printed step sizes need a bounded --domain; constants=adaptive does not")
+        return self.domain.diameter
+
+
+@dataclass(slots=True)
+class Surrogate:
+    """The loss <slope, x> + (curvature / 2) |x|^2 + offset, with one row of ``slope[m, d]`` for each copy.
+
+    Its methods take one point for each copy, ``[m, d]``, or several, ``[m, K, d]``.
+    """
+
+    slope: Array
+    curvature: float = 0.0
+    #: A guess ``[m]`` at the distance from the start to a good decision; 0 or ``None`` for no idea.
+    reach: Array | None = None
+    offset: float = 0.0
+
+    def value(self, x: Array) -> Array:
+        return np.vecdot(self.gradient(x / 2), x) + self.offset
+
+    def gradient(self, x: Array) -> Array:
+        if x.ndim == 3:
+            return self.slope[:, None] + self.curvature * x
+        return self.slope + self.curvature * x if self.curvature else self.slope
+
+    def transformed(self, scale: float, shift: float) -> "Surrogate":
+        return Surrogate(scale * self.slope, scale * self.curvature, self.reach, scale * self.offset + shift)
+
+    def first_reach(self, domain: Domain) -> Array:
+        """How far ``[m]`` a first step should go: as guessed, or else so little that it does no harm."""
+        guess = np.zeros(len(self.slope)) if self.reach is None else self.reach
+        return np.where(
+            guess > 0, np.minimum(guess, domain.diameter / 2), _TIMID_REACH * min(1, domain.diameter)
+        )
+
+
+class Learning:
+    """What base learners and delayed learners share. They do not change: the :class:`State` does."""
+
+    def __init__(self, game: Game) -> None:
+        self.game, self.domain = game, game.domain
+
+    def init(self) -> State:
+        return State(x=self.game.start(), t=0)
+
+    def weights(self, state: State) -> Array | None:
+        """The weights ``[m, K]`` on its experts, if it has any, for the report."""
+        return None
+
+
+class BaseLearner(Learning, ABC):
+    """Plays, then learns that round's loss, and so on in turn."""
+
+    #: Whether it needs losses in [0, 1]. With ``constants=paper``, gamma1 and gamma2 then see to that.
+    needs_unit_losses: ClassVar[bool] = False
+
+    def play(self, state: State) -> Array:
+        return state.x
+
+    @abstractmethod
+    def update(self, state: State, loss: Surrogate) -> None:
+        """Learn from the loss of the decision last played."""
+
+
+class DelayedLearner(Learning, ABC):
+    """Decides rounds 1, 2, ... in order, and receives their losses later, in any order."""
+
+    @abstractmethod
+    def decide(self, state: State) -> Array:
+        """The next round's decision, valid until the next call of :meth:`receive`."""
+
+    @abstractmethod
+    def receive(self, state: State, round: int, loss: Surrogate) -> None:
+        """Learn from the loss of a round already decided."""
+
+
+def project_each(domain: Domain, points: Array) -> None:
+    """Project contiguous ``points[m, K, d]`` in place."""
+    rows = points.reshape(-1, domain.dimension)
+    projected = domain.project(rows)
+    if projected is not rows:
+        rows[:] = projected
