@@ -17,6 +17,7 @@ ALGORITHMS = {
     "dual-averaging": "mpidooco.algorithms.dual_averaging:DualAveraging",
     "local": "mpidooco.algorithms.local:Local",
     "centralised": "mpidooco.algorithms.centralised:Centralised",
+    "reduction": "mpidooco.algorithms.reduction:Reduction",
 }
 
 #: `auto` takes the first of these that can run.
