@@ -18,6 +18,7 @@ ALGORITHMS = {
     "local": "mpidooco.algorithms.local:Local",
     "centralised": "mpidooco.algorithms.centralised:Centralised",
     "reduction": "mpidooco.algorithms.reduction:Reduction",
+    "ad-ftgl": "mpidooco.algorithms.ad_ftgl:ADFTGL",
 }
 
 #: `auto` takes the first of these that can run.
