@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from mpidooco.arrays import State as State
     from mpidooco.errors import InputError as InputError
     from mpidooco.errors import RunError as RunError
+    from mpidooco.learners.base import BaseLearner as BaseLearner
     from mpidooco.problems.base import Feedback as Feedback
     from mpidooco.problems.base import Problem as Problem
     from mpidooco.problems.domains import Domain as Domain
@@ -33,6 +34,7 @@ __version__ = "0.1.0"
 
 _HOMES = {
     "Algorithm": "algorithms.base",
+    "BaseLearner": "learners.base",
     "Domain": "problems.domains",
     "Evaluation": "analysis.evaluation",
     "Feedback": "problems.base",

@@ -22,7 +22,7 @@ ALGORITHMS = {
 }
 
 #: `auto` takes the first of these that can run.
-PREFERENCE = ("bank", "dogd")
+PREFERENCE = ("bank", "reduction", "dogd")
 
 
 def algorithm_class(name: str) -> "type[Algorithm]":

@@ -10,6 +10,7 @@ import click
 def command() -> None:
     """List the algorithms, problems, losses and graphs, with their options."""
     from mpidooco.algorithms import ALGORITHMS, PREFERENCE, algorithm_class
+    from mpidooco.learners import BASES
     from mpidooco.network.graphs import FAMILIES
     from mpidooco.network.mixing import RULES
     from mpidooco.plugins import resolve
@@ -32,10 +33,8 @@ def command() -> None:
         for name in PROBLEMS:
             factory = resolve("problem", name, PROBLEMS)
             entry(name, {"about": _first_paragraph(factory), "--set": _options(factory)})
-    entry(
-        "Other names",
-        {"--loss": ", ".join(LOSSES), "--graph": ", ".join(FAMILIES), "--mixing": ", ".join(RULES)},
-    )
+    names = {"--set base": BASES, "--loss": LOSSES, "--graph": FAMILIES, "--mixing": RULES}
+    entry("Other names", {flag: ", ".join(known) for flag, known in names.items()})
     click.echo(page.getvalue(), nl=False)
 
 
