@@ -50,6 +50,21 @@ def decimal_mark(texts: Iterable[str]) -> str | None:
     return None if votes == 0 else "," if votes > 0 else "."
 
 
+def _column_mark(distinct: list[str], file_mark: str | None) -> str | None:
+    """A column's own decimal mark, or else the file's, unless its cells then look misread."""
+    sample = [*spread(distinct, 50), *spread([text for text in distinct if "," in text], 50)]
+    if own := decimal_mark(sample):
+        return own
+    numbers = [text.strip() for text in sample if is_number(text)]
+    unclear = [text for text in numbers if (file_mark or ",") in text]
+    if file_mark or not unclear:  # 1.360 beside 955: with fixed decimals, that would be 955.000
+        whole = any(re.fullmatch(r"-?\d{3}", text) for text in numbers)
+        unclear = [text for text in numbers if whole and (file_mark or ".") in text and text.endswith("0")]
+    if unclear:
+        raise InputError(f"{unclear[0]!r} may have decimals or thousands: pass --decimal , or --decimal .")
+    return file_mark
+
+
 def code(text: str, reading: Reading) -> float:
     """A category's number, the same on every rank: the number that it spells, or a hash.
 
@@ -84,9 +99,7 @@ class Cells:
         self.format = ""
         self._own_marks = {fold(mark) for mark in reading.settings.missing}
         self._no_number = MISSING_NUMBER | self._own_marks
-        self._no_category = (
-            {""} if name == reading.site else MISSING
-        ) | self._own_marks  # NA is a region too
+        self._no_category = self._own_marks | ({""} if name == reading.site else MISSING)  # NA is a region
 
     def present(self, texts: Iterable[str]) -> list[str]:
         """The distinct texts that say something."""
@@ -94,33 +107,26 @@ class Cells:
         return [text for text in dict.fromkeys(texts) if text.strip().casefold() not in gaps]
 
     def settle(self, distinct: list[str], count: int, file_mark: str | None, database: Any) -> None:
-        """Decide from the first cells: the ``distinct`` ones among ``count``, and the other columns' decimal mark."""
-        reading, sample = self.reading, spread(distinct, 50)
-        known = reading.kinds.get(self.name)
-        numeric = 2 * sum(map(is_number, sample)) >= len(sample)
+        """Decide from the ``distinct`` among the first ``count`` cells, and the other columns' mark."""
+        reading, known = self.reading, self.reading.kinds.get(self.name)
         if known in (None, "date"):
-            earlier = reading.date_formats.get(self.name)
-            self.format = dates.choose_format(
-                spread(distinct, 500), reading.settings.dates, earlier, database
-            )
-        if known:
-            self.kind = known
-        elif self.format:
-            self.kind, reading.date_formats[self.name] = "date", self.format
-        elif numeric:
-            self.kind = "number"
-        else:
-            unique = len(distinct) >= 100 and 2 * len(distinct) > count
-            chosen = reading.settings.feature or self.name not in reading.features
-            self.kind = "identifier" if unique and not chosen else "category"
-        reading.kinds[self.name] = self.kind
+            given, earlier = reading.settings.dates, reading.date_formats.get(self.name)
+            self.format = dates.choose_format(spread(distinct, 500), given, earlier, database)
+        if self.format:
+            reading.date_formats[self.name] = self.format
+        self.kind = reading.kinds[self.name] = known or self._guess(distinct, count)
         if self.kind == "number" and not self.mark:
-            with_commas = [text for text in distinct if "," in text]
-            self.mark = decimal_mark([*sample, *spread(with_commas, 50)]) or file_mark
-            if not self.mark and (unclear := next(filter(is_number, with_commas), None)):
-                raise InputError(
-                    f"the comma in {unclear!r} may mark decimals or thousands: pass --decimal , or ."
-                )
+            self.mark = _column_mark(distinct, file_mark)
+
+    def _guess(self, distinct: list[str], count: int) -> Kind:
+        sample = spread(distinct, 50)
+        if self.format:
+            return "date"
+        if 2 * sum(map(is_number, sample)) >= len(sample):
+            return "number"
+        unique = len(distinct) >= 100 and 2 * len(distinct) > count
+        wanted = self.reading.settings.feature or self.name not in self.reading.features
+        return "identifier" if unique and not wanted else "category"
 
     def sql(self, cell: str) -> str | None:
         """An expression for the plainly spelled cells, NULL for the others. ``None`` if there is no such thing."""

@@ -1,144 +1,94 @@
-"""Files to a stream, in two passes: one that parses and surveys, and one that encodes and deals.
+"""The second pass over the files: rows are encoded, and dealt to the ranks that host their learners."""
 
-Every file is parsed once. With a file per site, by the rank that hosts its learner, which keeps the
-rows. Otherwise by rank 0, which sends each of the other ranks its own.
-"""
-
-from collections import Counter
 from collections.abc import Iterator
-from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from mpidooco.data.cells import label
-from mpidooco.data.encoding import Encoding, Tabular
-from mpidooco.data.formats import open_reader
-from mpidooco.data.prices import PriceRatios
-from mpidooco.data.rows import Reader, Reading, Rows, listed
+from mpidooco.data.decorrelation import decorrelation
+from mpidooco.data.encoding import standardised
+from mpidooco.data.opening import Opening
+from mpidooco.data.parsing import Parsed
+from mpidooco.data.planning import plan
+from mpidooco.data.saved import Saved
 from mpidooco.data.seating import Seating
-from mpidooco.data.spool import Shelf, SpooledStream
-from mpidooco.data.survey import Survey
-from mpidooco.data.targets import in_order
+from mpidooco.data.spool import SpooledStream
+from mpidooco.data.targets import choose_target, scale_from_start
 from mpidooco.errors import InputError
-from mpidooco.network.world import World
+from mpidooco.problems.linear import LinearProblem
 
 
-class Parsed:
-    """This rank's files after the first pass, with the ``survey`` and ``reading`` of all ranks' files."""
+def open_parsed(parsed: Parsed, opening: Opening) -> tuple[SpooledStream, Saved]:
+    settings, world, sites = opening.settings, opening.world, parsed.sites()[0]
+    saved = opening.earlier or world.from_root(lambda: _decide(parsed))
+    learners = opening.learners(len(sites), "each site is a learner")
+    seating = Seating(parsed.survey, parsed.reading, learners, sites)
+    shape = min(seating.rounds, settings.rounds or seating.rounds), learners, settings.batch
+    stream = SpooledStream(shape, world.hosted(learners), saved.encoding.blank(), saved.encoding.row_size)
+    target, loss = saved.target, saved.target.make_loss()
+    LinearProblem(stream, loss, settings.domain, settings.l2)  # refuse what it refuses before the work
+    if not (opening.earlier or settings.domain or settings.l2):  # those two would change their meaning
+        _decorrelate(parsed, saved)
+    _deal(parsed, _encoded(parsed, seating, saved, stream.rounds), stream)
+    parsed.shelf.close()
+    if loss.degree and not (opening.earlier or parsed.reading.verbatim):
+        target.centre, target.scale, rounds = scale_from_start(stream, world)
+        scaling = f"centre {target.centre:.4g} and scale {target.scale:.4g}"
+        saved.notes.append(f"the target's {scaling} are from the first {rounds:,} rounds")
+    stream.target = target
+    return stream, saved
 
-    def __init__(
-        self, paths: list[Path], own: range, first: Reader | None, reading: Reading, world: World
-    ) -> None:
-        self.paths, self.reading, self.world = paths, reading, world
-        self.by_file = reading.settings.site == "file"
-        self._shelf, self._tickets = Shelf(), []  # type: ignore[var-annotated]
-        survey, lengths = Survey(), []
-        layouts: dict[Any, Path] = {}
-        for file in own:
-            reader = (
-                first
-                if file == 0 and first
-                else open_reader(paths[file], list(filter(None, [reading.target])))
-            )
-            if self.by_file or file == 0:
-                ratios = PriceRatios(reading, reader.exact) if reading.settings.loss == "portfolio" else None
-            length = 0
-            for rows in reader.blocks(reading):
-                length = max(length, int(rows.numbers.max(initial=-1)) + 1)
-                if reader.exact:
-                    layouts.setdefault(f"{rows.features.shape[1]} features", reader.path)
-                if self.by_file:
-                    rows.sites = np.full(len(rows), float(file))
-                rows = ratios(rows, reader.path) if ratios else rows
-                survey.add(rows, reading)
-                self._tickets.append((file, self._shelf.put(rows.parts())))
-            lengths.append(length)
-            layouts.setdefault(reader.format, reader.path)
-        self._agree(survey, lengths, layouts, own)
 
-    def _agree(self, survey: Survey, lengths: list[int], layouts: dict[Any, Path], own: range) -> None:
-        """Merge the ranks' findings, in the same order everywhere."""
-        findings = self.world.share((survey, self.reading, lengths, layouts, own))
-        self.survey, self.reading = Survey(), replace(self.reading, kinds={}, skipped=Counter(), remarks=[])
-        layouts, lengths = {}, []
-        for their_survey, theirs, their_lengths, their_layouts, their_files in findings:
-            if their_files:
-                self._merge_reading(theirs, self.paths[their_files[0]])
-                self.survey.merge(their_survey, self.reading)
-                lengths += their_lengths
-                layouts = their_layouts | layouts
-        if len(layouts) > 1 + ("npz" in layouts):
-            found = ", ".join(f"{path} has {layout}" for layout, path in layouts.items())
-            raise InputError(f"the files must have one format: {found}")
-        self._offsets = np.cumsum([0, *lengths])
+def _decide(parsed: Parsed) -> Saved:
+    reading, survey, first = parsed.reading, parsed.survey, parsed.first
+    assert first is not None
+    if not survey.samples:
+        which = f" with a value of {reading.target!r}" if reading.skipped["rows with no target"] else ""
+        raise InputError(f"{first.path} has no rows{which}")
+    kind = reading.kinds.get(reading.target or "")
+    if kind == "date":
+        raise InputError(f"the target {reading.target!r} holds dates, which cannot be predicted")
+    if reading.kinds.get(reading.time or "") == "category":
+        raise InputError(f"--time {reading.time} must hold numbers or dates. --dates gives their format")
+    found = survey.targets, reading.texts, first.format, kind == "category"
+    target = choose_target(reading.target, reading.settings.loss, *found)
+    encoding, lines = plan(first, survey, reading)
+    if not reading.verbatim:
+        lines.append("feature statistics, categories and labels are from a set-up pass over all rows")
+    notes = [*parsed.describe(), *lines, target.describe()]
+    spelling: dict[str, Any] = {"kinds": reading.kinds, "date_formats": reading.date_formats}
+    return Saved(encoding, target, notes, sites=parsed.sites()[1], **spelling)
 
-    def _merge_reading(self, theirs: Reading, path: Path) -> None:
-        reading = self.reading
-        for name, kind in theirs.kinds.items():
-            before = reading.kinds.setdefault(name, kind)
-            if {before, kind} == {"category", "identifier"}:
-                reading.kinds[name] = "identifier"
-            elif before != kind:
-                raise InputError(
-                    f"the column {name!r} holds a {kind} in {path}, but a {before} in an earlier file. "
-                    "See --missing MARK, --category and --drop"
-                )
-        for code, text in list(theirs.texts.items()):
-            reading.texts[code] = min(text, reading.texts.get(code, text))
-        reading.date_formats = theirs.date_formats | reading.date_formats
-        reading.skipped.update(theirs.skipped)
-        reading.remarks = list(dict.fromkeys(reading.remarks + theirs.remarks))
 
-    def sites(self) -> tuple[list[float], list[str]]:
-        """Each learner's site, as its code and by name. Empty where rows are dealt in turn."""
-        if self.by_file:
-            return [float(file) for file in range(len(self.paths))], [path.name for path in self.paths]
-        codes = in_order(set(self.survey.sites), self.reading.texts)
-        return codes, [label(code, self.reading.texts) for code in codes]
+def _decorrelate(parsed: Parsed, saved: Saved) -> None:
+    scored = (rows.where(~np.isnan(rows.targets)) for rows in parsed.blocks(saved.columns))
+    blocks = (saved.encode(rows.features) for rows in scored if len(rows))
+    saved.decorrelation = decorrelation(standardised(saved.encoding), blocks, parsed.world)
+    if saved.decorrelation:
+        count = len(saved.decorrelation.places)
+        saved.notes.insert(-1, f"the {count} standardised features move together, so they are decorrelated")
 
-    def describe(self) -> list[str]:
-        files = f"{len(self.paths)} files" if len(self.paths) > 1 else self.paths[0].name
-        codes, names = self.sites()
-        dealt = "dealt to the learners in turn"
-        if codes:
-            dealt = f"from {len(codes):,} sites" + (f" ({listed(names, 6)})" if self.reading.site else "")
-        order = f", aligned on {self.reading.time}" if self.reading.time else ""
-        order += ", shuffled" if self.reading.settings.shuffle else ""
-        skipped = [f"{what} ({count:,})" for what, count in self.reading.skipped.items() if count]
-        lines = [f"{self.survey.samples:,} rows of {files}, {dealt}{order}", *self.reading.remarks]
-        return lines + [f"skipped: {', '.join(skipped)}"] * bool(skipped)
 
-    def deal(self, seating: Seating, encoding: Encoding, stream: SpooledStream) -> None:
-        """The second pass."""
-        world, encoded = self.world, self._encoded(seating, encoding, stream.rounds)
-        if self.by_file or world.size == 1:
-            for parts in encoded:
-                stream.add(*parts)
-        else:
-            starts = [world.hosted(stream.learners, rank).start for rank in range(world.size)]
-            while world.share((parts := next(encoded, [])) != [])[0]:
-                hands = None
-                if parts:
-                    ranks = np.searchsorted(starts, parts[0][:, 1], "right") - 1
-                    hands = [[part[ranks == rank] for part in parts] for rank in range(world.size)]
-                stream.add(*world.comm.scatter(hands))
-        self._shelf.close()
+def _encoded(parsed: Parsed, seating: Seating, saved: Saved, rounds: int) -> Iterator[list[Any]]:
+    """Seats, features, targets and numbers of the rows that are played."""
+    for block in parsed.blocks(saved.columns):
+        rows, seats = seating.seat(block)
+        played = seats[:, 0] < rounds
+        if played.any():
+            rows = rows.where(played)
+            yield [seats[played], saved.encode(rows.features), rows.targets, rows.numbers]
 
-    def _encoded(self, seating: Seating, encoding: Encoding, rounds: int) -> Iterator[list[Any]]:
-        used: Any = slice(None)
-        if isinstance(encoding, Tabular) and encoding.columns != self.reading.features:
-            places = {name: place for place, name in enumerate(self.reading.features)}
-            used = [places[name] for name in encoding.columns]
-        for file, ticket in self._tickets:
-            rows, seats = seating.seat(Rows(*self._shelf.get(ticket)))
-            played = seats[:, 0] < rounds
-            if played.any():
-                rows, seats = rows.where(played), seats if played.all() else seats[played]
-                yield [
-                    seats,
-                    encoding.encode(rows.features[:, used]),
-                    rows.targets,
-                    rows.numbers + self._offsets[file],
-                ]
+
+def _deal(parsed: Parsed, encoded: Iterator[list[Any]], stream: SpooledStream) -> None:
+    world = parsed.world
+    if parsed.by_file or world.size == 1:
+        for parts in encoded:
+            stream.add(*parts)
+        return
+    starts = [world.hosted(stream.learners, rank).start for rank in range(world.size)]
+    while world.share(bool(parts := next(encoded, [])))[0]:  # only rank 0 has any
+        hands = None
+        if parts:
+            ranks = np.searchsorted(starts, parts[0][:, 1], "right") - 1
+            hands = [[part[ranks == rank] for part in parts] for rank in range(world.size)]
+        stream.add(*world.comm.scatter(hands))

@@ -33,7 +33,6 @@ class AsIs(msgspec.Struct, tag="as-is"):
         return cells
 
     def terms(self, weights: Array) -> tuple[list[str], Array]:
-        """The names of the model's terms, and their coefficients ``[terms, outputs]`` in the input's units."""
         return [f"x{place}" for place in range(self.width)], weights
 
 
@@ -118,9 +117,9 @@ class Tabular(msgspec.Struct, tag="table", dict=True):
 
     @property
     def row_size(self) -> int:
-        """Rows are sparse where fewer than a third of their entries are set."""
+        """Rows are sparse where fewer than half of their entries are set."""
         entries = self._fixed + len(self.levels)
-        return entries if 3 * entries < self.width else self.width
+        return entries if 2 * entries < self.width else self.width
 
     def blank(self) -> Any:
         return np.zeros((1, self.width)) if self.row_size == self.width else sparse.csr_array((1, self.width))
@@ -177,3 +176,9 @@ class Tabular(msgspec.Struct, tag="table", dict=True):
 
 
 Encoding = AsIs | Numbered | Tabular
+
+
+def standardised(encoding: Encoding) -> list[int]:
+    """Which of the encoded features have mean 0 and variance 1."""
+    scalings = () if isinstance(encoding, AsIs) else zip(encoding.centre, encoding.scale, strict=False)
+    return [place for place, scaling in enumerate(scalings) if scaling != (0, 1)]

@@ -9,9 +9,14 @@ import numpy as np
 from scipy import sparse
 
 from mpidooco.arrays import Array
+from mpidooco.data.encoding import AsIs
+from mpidooco.data.formats import refuse
+from mpidooco.data.opening import Opening
 from mpidooco.data.rows import listed, out_of_range
-from mpidooco.data.targets import Target
+from mpidooco.data.saved import Saved
+from mpidooco.data.targets import Target, choose_target
 from mpidooco.errors import InputError
+from mpidooco.problems.losses import make_loss
 from mpidooco.problems.samples import Samples, Stream
 
 #: The rounds that are looked at before the run starts, for the width of a row and the labels.
@@ -97,3 +102,24 @@ class LiveStream(Stream):
 
 def _fault(learner: int, t: int, cause: str) -> InputError:
     return InputError(f"in round {t + 1}, learner {learner}'s generator gave {cause}")
+
+
+def open_live(live: Any, opening: Opening) -> tuple[LiveStream, Saved]:
+    """``live`` is a list of generators, or a function from a learner to its generator."""
+    settings, world = opening.settings, opening.world
+    of_files = ["data", "target", "feature", "drop", "category", "missing", "decimal", "dates", "prices"]
+    refuse(settings, [*of_files, "site", "time", "shuffle"], "generators")
+    learners = opening.learners(None if callable(live) else len(live), "each generator is a learner")
+    targeted = settings.loss is None or make_loss(settings.loss).target != "none"
+    source = live if callable(live) else live.__getitem__
+    stream = LiveStream(source, learners, world.hosted(learners), settings.batch, targeted)
+    stream.rounds = settings.rounds
+    previews = world.share(stream.preview(min(PREVIEW, settings.rounds or PREVIEW)))
+    widths, seen = (set().union(*found) for found in zip(*previews, strict=True))
+    if len(widths) != 1 or 0 in widths:
+        found = f"rows of {' and '.join(map(str, sorted(widths)))} features" if widths else "no sample"
+        raise InputError(f"in their first {PREVIEW} rounds the generators gave {found}")
+    loss = settings.loss or ("logistic" if seen in ({0, 1}, {-1, 1}) else "squared")
+    stream.width, stream.target = widths.pop(), choose_target("y", loss, seen, {}, "generator")
+    notes = [f"generators of {stream.width:,} features, used as they are", stream.target.describe()]
+    return stream, Saved(AsIs(stream.width), stream.target, notes)

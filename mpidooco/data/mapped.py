@@ -3,8 +3,12 @@
 import numpy as np
 
 from mpidooco.arrays import Array
+from mpidooco.data.encoding import AsIs
 from mpidooco.data.npz import RoundsReader
-from mpidooco.data.targets import Target, add_distinct
+from mpidooco.data.opening import Opening
+from mpidooco.data.rows import Reader, Reading
+from mpidooco.data.saved import Saved
+from mpidooco.data.targets import Target, add_distinct, choose_target
 from mpidooco.errors import InputError
 from mpidooco.network.world import World
 from mpidooco.problems.samples import Samples, Stream
@@ -20,7 +24,7 @@ class MappedStream(Stream):
 
     def check(self, world: World, targeted: bool, positive: bool) -> set[float]:
         """Refuse what is not finite, each rank looking at a share of the rounds. Returns the distinct targets."""
-        reader, seen = self.reader, set()  # type: ignore[var-annotated]
+        reader, seen = self.reader, set[float]()
         for start, stop in reader.features.ranges()[world.rank :: world.size]:
             features = reader.features.checked(start, stop)
             if positive and features.min() <= 0:
@@ -45,3 +49,21 @@ class MappedStream(Stream):
 
     def comparator(self, start: int, stop: int) -> Array | None:
         return self.reader.comparator[start:stop] if self.reader.comparator else None
+
+
+def open_mapped(reader: Reader, reading: Reading, opening: Opening) -> tuple[MappedStream, Saved]:
+    assert isinstance(reader, RoundsReader)
+    settings, saved = opening.settings, opening.earlier
+    stream = MappedStream(reader, settings.rounds)
+    opening.learners(stream.learners, f"the learners are the second axis of the features in {reader.path}")
+    if saved is None:
+        seen = stream.check(opening.world, bool(reading.target), positive=settings.loss == "portfolio")
+        target = choose_target(reading.target, settings.loss, seen, {}, reader.format)
+        shape = f"{stream.length:,} rounds of {stream.learners:,} learners and {stream.width:,} features"
+        notes = [f"{reader.path.name}: {shape}, used as they are", target.describe()]
+        saved = Saved(AsIs(stream.width), target, notes)
+    if reader.comparator:
+        dimension = stream.width * saved.target.make_loss().outputs
+        reader.comparator.expect((stream.length, dimension), "for these features")
+    stream.target = saved.target
+    return stream, saved

@@ -9,7 +9,7 @@ from typing import Any
 from scipy import sparse
 
 from mpidooco.arrays import Array
-from mpidooco.data.encoding import Numbered, Tabular
+from mpidooco.data.encoding import Numbered
 from mpidooco.data.files import expand
 from mpidooco.data.formats import open_reader
 from mpidooco.data.objects import spill
@@ -28,9 +28,8 @@ def encoded_rows(data: Any, saved: Saved, settings: Settings) -> Iterator[tuple[
             yield from encoded_rows(spill(data, Path(folder))["data"], saved, settings)
         return
     encoding, first = saved.encoding, 0
-    columns = encoding.columns if isinstance(encoding, Tabular) else []
     for path in expand([os.fspath(item) for item in given], World()):
-        reader, end = open_reader(path, columns), first
+        reader, end = open_reader(path, saved.columns), first
         for rows in reader.blocks(_reading(reader, saved, settings)):
             if not len(rows):
                 continue
@@ -42,17 +41,17 @@ def encoded_rows(data: Any, saved: Saved, settings: Settings) -> Iterator[tuple[
                     )
                 features = sparse.hstack([sparse.csr_array((len(rows), encoding.first)), features], "csr")
             end = first + int(rows.numbers[-1]) + 1
-            yield first + rows.numbers, encoding.encode(features)
+            yield first + rows.numbers, saved.encode(features)
         if end == first:
             raise InputError(f"{path} has no rows")
         first = end
 
 
 def _reading(reader: Reader, saved: Saved, settings: Settings) -> Reading:
-    if not isinstance(saved.encoding, Tabular):
+    if not saved.columns:
         names = [name for name in reader.columns if name]
         return Reading(settings, names, verbatim=True, kinds=dict.fromkeys(names, "number"))
-    names = saved.encoding.columns
+    names = saved.columns
     if not reader.columns:
         raise InputError(f"{reader.path} is {reader.format}, but the model needs the columns {listed(names)}")
     kinds = {name: saved.kinds.get(name, "number") for name in names}

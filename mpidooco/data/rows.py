@@ -1,5 +1,6 @@
 """What every file format is read into: blocks of rows whose cells are all numbers."""
 
+import unicodedata
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -113,8 +114,8 @@ class Reader(ABC):
 
 
 def fold(text: str) -> str:
-    """A name or a label, without what people vary: letter case and spacing."""
-    return " ".join(text.split()).casefold()
+    """A name or a label, without what people vary: letter case, spacing and Unicode form."""
+    return " ".join(unicodedata.normalize("NFKC", text).split()).casefold()
 
 
 def out_of_range(values: Array) -> Array:

@@ -2,10 +2,13 @@
 
 import os
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
-from mpidooco.data.encoding import Encoding
+from mpidooco.arrays import Array
+from mpidooco.data.decorrelation import Decorrelation
+from mpidooco.data.encoding import Encoding, Tabular
 from mpidooco.data.rows import Kind
 from mpidooco.data.targets import Target
 from mpidooco.errors import InputError
@@ -25,6 +28,24 @@ class Saved(msgspec.Struct):
     sites: list[str] = []
     kinds: dict[str, Kind] = {}
     date_formats: dict[str, str] = {}
+    decorrelation: Decorrelation | None = None
+
+    @property
+    def columns(self) -> list[str]:
+        """The columns that the model uses, where they have names."""
+        return self.encoding.columns if isinstance(self.encoding, Tabular) else []
+
+    def encode(self, cells: Any) -> Any:
+        rows = self.encoding.encode(cells)
+        return self.decorrelation.apply(rows) if self.decorrelation else rows
+
+    def terms(self, weights: Array) -> tuple[list[str], Array]:
+        """The names of the model's terms, and their coefficients ``[terms, outputs]`` in the input's units."""
+        plain = self.decorrelation.apply(weights.T.copy()).T if self.decorrelation else weights
+        names, values = self.encoding.terms(plain * self.target.scale)
+        if self.target.centre:  # a target is centred only where there is an intercept, which comes last
+            values[-1] += self.target.centre
+        return names, values
 
     def write(self, folder: Path) -> None:
         draft = folder / f".{NAME}"

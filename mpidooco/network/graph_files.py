@@ -102,7 +102,7 @@ def _number(name: str) -> int | None:
     """A whole number, also as numpy saves one: 3.000000000000000000e+00."""
     if re.fullmatch(r"-?[0-9]{1,30}", name):
         return int(name)
-    if re.fullmatch(r"-?[0-9]+\.(0+|[0-9]+[eE]\+0?[0-9])", name) and float(name).is_integer():
+    if re.fullmatch(r"-?[0-9]+(\.0+|(\.[0-9]+)?[eE]\+?0?[0-9])", name) and float(name).is_integer():
         return int(float(name))
     return None
 

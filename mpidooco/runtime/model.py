@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from scipy.special import expit, softmax
 
 from mpidooco.arrays import Array
-from mpidooco.data.encoding import INTERCEPT, AsIs
+from mpidooco.data.encoding import AsIs
 from mpidooco.data.new_rows import encoded_rows
 from mpidooco.data.saved import Saved, read_saved
 from mpidooco.data.targets import Target
@@ -39,10 +39,7 @@ def coefficients(run: RunLike, learner: int | None = None) -> Table:
     """The final model by ``term``, in the units of the input: ``coefficient``, or one column per class."""
     run = _opened(run)
     saved = _saved(run)
-    terms, values = saved.encoding.terms(_weights(run, saved, learner))
-    values = values * saved.target.scale
-    if INTERCEPT in terms[-1:]:
-        values[-1] += saved.target.centre
+    terms, values = saved.terms(_weights(run, saved, learner))
     names = (
         [f"coefficient {label}" for label in saved.target.labels] if values.shape[1] > 1 else ["coefficient"]
     )

@@ -1,0 +1,129 @@
+"""The first pass over the files: each is parsed once, surveyed, and put away as numbers.
+
+With a file per site, that is done by the rank that hosts its learner. Otherwise rank 0 does it.
+"""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mpidooco.data.cells import label
+from mpidooco.data.formats import open_reader
+from mpidooco.data.prices import PriceRatios
+from mpidooco.data.rows import Reader, Reading, Rows, listed
+from mpidooco.data.spool import Shelf
+from mpidooco.data.survey import Survey
+from mpidooco.data.targets import in_order
+from mpidooco.errors import InputError
+from mpidooco.network.world import World
+
+
+class Parsed:
+    """This rank's ``own`` files, with the ``survey`` and the ``reading`` of every rank's.
+
+    ``first`` is the reader of the first of them, which is open already.
+    """
+
+    def __init__(
+        self, paths: list[Path], own: range, first: Reader | None, chosen: Reading, world: World
+    ) -> None:
+        self.paths, self.first, self.world = paths, first, world
+        self.by_file = chosen.settings.site == "file"
+        self.shelf, self.survey = Shelf(), Survey()
+        self._tickets: list[tuple[int, Any]] = []
+        self._lengths: list[int] = []
+        self._layouts: dict[str, Path] = {}
+        readings: list[tuple[Path, Reading]] = []
+        later = (open_reader(paths[file], [chosen.target] if chosen.target else []) for file in own[1:])
+        for file, reader in zip(own, chain([first] if first else [], later), strict=True):
+            if (
+                self.by_file or file == 0
+            ):  # a site is judged alone, so that it does not matter who else is here
+                reading = _fresh(chosen)
+                readings.append((reader.path, reading))
+                ratios = PriceRatios(reading, reader.exact) if reading.settings.loss == "portfolio" else None
+            self._parse(file, reader, reading, ratios)
+        self.reading = _fresh(chosen)
+        self._agree(readings)
+
+    def _parse(self, file: int, reader: Reader, reading: Reading, ratios: PriceRatios | None) -> None:
+        self._lengths.append(0)
+        for rows in filter(len, reader.blocks(reading)):
+            self._lengths[-1] = int(rows.numbers[-1]) + 1
+            width = f" with {rows.features.shape[1]} features" if reader.exact else ""
+            self._layouts.setdefault(reader.format + width, reader.path)
+            if self.by_file:
+                rows.sites = np.full(len(rows), float(file))
+            rows = ratios(rows, reader.path) if ratios else rows
+            self.survey.add(rows, reading)
+            self._tickets.append((file, self.shelf.put(rows.parts())))
+
+    def _agree(self, readings: list[tuple[Path, Reading]]) -> None:
+        """Merge the ranks' findings, in the same order everywhere."""
+        findings = self.world.share((self.survey, readings, self._lengths, self._layouts))
+        surveys, all_readings, lengths, all_layouts = zip(*findings, strict=True)
+        layouts = dict(chain.from_iterable(each.items() for each in all_layouts))
+        if len(layouts) > 1:
+            found = ", ".join(f"{path} ({layout})" for layout, path in layouts.items())
+            raise InputError(f"the files must have one format, but there are {found}")
+        for path, theirs in chain(*all_readings):
+            _merge(self.reading, theirs, path)
+        self.survey = Survey()
+        for survey in surveys:
+            self.survey.merge(survey, self.reading)
+        self._offsets = np.cumsum([0, *chain(*lengths)])
+
+    def blocks(self, columns: list[str]) -> Iterator[Rows]:
+        """This rank's rows again, numbered across all files, with only these columns if they have names."""
+        places = {name: place for place, name in enumerate(self.reading.features)}
+        for file, ticket in self._tickets:
+            rows = Rows(*self.shelf.get(ticket))
+            rows.numbers += self._offsets[file]
+            if columns != self.reading.features:
+                rows.features = rows.features[:, [places[name] for name in columns]]
+            yield rows
+
+    def sites(self) -> tuple[list[float], list[str]]:
+        """Each learner's site, as its code and by name. Empty where rows are dealt in turn."""
+        if self.by_file:
+            return [float(file) for file in range(len(self.paths))], [path.name for path in self.paths]
+        codes = in_order(set(self.survey.sites), self.reading.texts)
+        return codes, [label(code, self.reading.texts) for code in codes]
+
+    def describe(self) -> list[str]:
+        reading, names = self.reading, self.sites()[1]
+        files = f"{len(self.paths)} files" if len(self.paths) > 1 else self.paths[0].name
+        dealt = f"from {len(names):,} sites" if names else "dealt to the learners in turn"
+        dealt += f" ({listed(names, 6)})" if reading.site else ""
+        dealt += f", aligned on {reading.time}" if reading.time else ""
+        dealt += ", shuffled" if reading.settings.shuffle else ""
+        skipped = ", ".join(f"{what} ({count:,})" for what, count in reading.skipped.items() if count)
+        lines = [f"{self.survey.samples:,} rows of {files}, {dealt}", *reading.remarks]
+        return [*lines, f"skipped: {skipped}"] if skipped else lines
+
+
+def _fresh(chosen: Reading) -> Reading:
+    known: dict[str, Any] = {"kinds": dict(chosen.kinds), "date_formats": dict(chosen.date_formats)}
+    return replace(chosen, texts={}, skipped=Counter(), remarks=[], **known)
+
+
+def _merge(reading: Reading, theirs: Reading, path: Path) -> None:
+    for name, kind in theirs.kinds.items():
+        before = reading.kinds.setdefault(name, kind)
+        if {before, kind} == {"category", "identifier"}:
+            reading.kinds[name] = "identifier"
+        elif before != kind:
+            raise InputError(
+                f"the column {name!r} is of the kind {kind} in {path}, but {before} in an earlier file. "
+                "See --missing MARK, --category and --drop"
+            )
+    for code, text in theirs.texts.items():
+        reading.texts[code] = min(text, reading.texts.get(code, text))
+    reading.date_formats = theirs.date_formats | reading.date_formats
+    reading.skipped.update(theirs.skipped)
+    reading.remarks = list(dict.fromkeys(reading.remarks + theirs.remarks))
