@@ -5,10 +5,12 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from mpidooco.algorithms import bank_kernels as kernels
-from mpidooco.algorithms.bank_kernels import CANDIDATES, EXPERTS
+from mpidooco.algorithms.bank_kernels import CANDIDATES, EXPERTS, SECOND
+from mpidooco.algorithms.bank_metric import inverse_curvature
 from mpidooco.algorithms.base import Algorithm, Mix, Setup
 from mpidooco.arrays import Array, State
 from mpidooco.problems.base import Feedback
+from mpidooco.problems.domains import Domain
 from mpidooco.problems.linear import LinearProblem
 
 
@@ -28,7 +30,7 @@ class Recipe(NamedTuple):
     tilt: float = 4.0  # how much deeper the fastest expert's floor is than the slowest's
     trust: float = 0.8  # scales the scores
     shrinkage: float = 0.2  # of each coordinate's curvature toward the median
-    ridge: float = 0.1  # of the correlations toward 0
+    proof: float = 10.0  # the squared standard errors of mean gradient that exempt a coordinate from that
     correlated: float = 32  # the largest dimension at which correlations are tracked
 
 
@@ -42,7 +44,7 @@ class Bank(Algorithm):
 
     setting = "non-negative losses, however they drift"
     guarantee = "none: the lowest measured regret (docs/bank.md)"
-    message = "9 d + 16, and d^2 more up to d = 32"
+    message = "11 d + 16, and d^2 more up to d = 32"
     needs_nonnegative_losses = True
 
     recipe: ClassVar[Recipe] = Recipe()
@@ -51,11 +53,14 @@ class Bank(Algorithm):
         super().__init__(setup)
         network, recipe, d = setup.network, self.recipe, self.domain.dimension
         self.tracked = d if 1 < d <= recipe.correlated else 0
+        self.constrained = type(self.domain) is not Domain
+        self.scratch = np.empty((2, d))
         averaged = network.learners / np.sum(network.matrix.data**2)  # learners, by one exchange
         batch = setup.problem.stream.batch if isinstance(setup.problem, LinearProblem) else 1
         table = recipe._asdict() | {
             "trust": recipe.trust * batch * network.learners**0.25 * averaged**0.5,
             "batch": batch,
+            "constrained": self.constrained,
             "mixing": 1 - network.sigma2**2,
             "cap": np.geomspace(recipe.sharing * averaged, recipe.overshoot, EXPERTS),
             "floor": np.resize(recipe.tilt * np.linspace(-0.5, 0.5, EXPERTS) - recipe.depth, CANDIDATES),
@@ -67,7 +72,9 @@ class Bank(Algorithm):
         x = self.setup.start()
         m, d = x.shape
         return State(
-            message=np.hstack([np.tile(x, EXPERTS), np.zeros((m, d + self.tracked * d + CANDIDATES + 1))]),
+            message=np.hstack(
+                [np.tile(x, EXPERTS), np.zeros((m, (SECOND + self.tracked) * d + CANDIDATES + 1))]
+            ),
             points=np.repeat(x[:, None], CANDIDATES + 1, axis=1),  # experts, extrapolations, the decision
             gossip=np.zeros((m, 2, EXPERTS, d)),  # duals, then velocities
             metric=np.zeros((m, self.tracked or 1, d)),
@@ -78,43 +85,24 @@ class Bank(Algorithm):
         return state.points[:, -1]
 
     def step(self, state: State, feedback: Feedback, mix: Mix) -> None:
-        t, message, points, gossip = feedback.t, state.message, state.points, state.gossip
+        constants, t, g = self.constants, feedback.t, feedback.gradient
+        message, points, gossip = state.message, state.points, state.gossip
         losses, gradients = feedback.probe(points, EXPERTS)
         if t >= state.due:
-            state.metric[:] = self._metric(message, feedback.gradient, losses[:, -1:], t)
-            state.due = t + min(1 + t // 4, 128)
-        kernels.learn(
-            self.constants, t, message, points, gossip, state.metric, losses, gradients, feedback.gradient
-        )
-        kernels.agree(self.constants, t, message, points, gossip, mix(message))
-        rows = points.reshape(-1, points.shape[2])
-        inside = self.domain.project(rows)
-        if inside is not rows:
-            rows[:] = inside
+            self._renew_metric(state, t, g**2 / (losses[:, -1:] + kernels.TINY))
+        kernels.learn(constants, t, message, points, gossip, state.metric, losses, gradients, g, self.scratch)
+        kernels.agree(constants, t, message, points, gossip, mix(message))
+        if self.constrained:
+            rows = points.reshape(-1, points.shape[2])
+            if (inside := self.domain.project(rows)) is not rows:
+                rows[:] = inside
 
     def experts(self, state: State) -> Array:
         weights = np.exp(state.message[:, -CANDIDATES - 1 : -1])
         return weights / weights.sum(axis=1, keepdims=True)
 
-    def _metric(self, message: Array, gradient: Array, loss: Array, t: int) -> Array:
-        """The inverse of the curvature: ``[m, 1, d]`` for its diagonal alone, else ``[m, d, d]``."""
-        m, d = gradient.shape
-        moments = message[:, EXPERTS * d : -CANDIDATES - 1].reshape(m, -1, d)
-        sizes = np.sqrt(moments[:, 0] / 5)  # on Gaussian rows, close to the mean curvature
-        # With no past, the gradient gives the shape, and a size so small that the caps set the step.
-        sizes = np.where(sizes.any(axis=1, keepdims=True), sizes, 1e-6 * gradient**2 / (loss + kernels.TINY))
-        share = self.recipe.shrinkage + min(d / t, 30.0)
-        floor = share * _typical(sizes)
-        diagonal = ((1 + share) / (sizes + floor))[:, None]
-        if not self.tracked:
-            return diagonal
-        scales = 1 / np.sqrt(np.diagonal(moments[:, 1:], axis1=1, axis2=2) + floor)[:, None]
-        correlations = moments[:, 1:] * scales * scales.mT / (1 + self.recipe.ridge + 0.25 * d / t)
-        correlations[:, range(d), range(d)] = 1.0
-        return np.linalg.inv(correlations) * np.sqrt(diagonal) * np.sqrt(diagonal).mT
-
-
-def _typical(sizes: Array) -> Array:
-    """The upper median ``[m, 1]`` of each row's positive entries, and never 0."""
-    middle = -((np.count_nonzero(sizes, axis=1, keepdims=True) + 1) // 2)
-    return np.take_along_axis(np.sort(sizes, axis=1), middle, axis=1) + 1e-60
+    def _renew_metric(self, state: State, t: int, first: Array) -> None:
+        m, d = first.shape
+        moments = state.message[:, EXPERTS * d : -CANDIDATES - 1].reshape(m, -1, d)
+        state.metric[:] = inverse_curvature(moments, t, first, self.recipe.shrinkage, self.recipe.proof)
+        state.due = t + min(1 + t // 4, 256)

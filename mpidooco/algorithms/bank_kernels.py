@@ -1,23 +1,23 @@
 """The arithmetic of a round of :class:`~mpidooco.algorithms.bank.Bank`: before its exchange, and after.
 
-A learner's message is, in order: the experts z_k; each coordinate's fourth moment h; the second moments C,
-where they are tracked; the candidates' scores S; and the mean loss. Its points are the candidates (the
-experts, then the extrapolations) and last the decision, all inside the domain.
+A learner's message is, in order: the experts z_k, the moments of its gradients, the candidates' scores,
+and the mean loss. Its points are the candidates (the experts, then the extrapolations) and last the decision,
+all inside the domain.
 """
 
 import math
 from typing import Any
 
-import numpy as np
-
-from mpidooco.arrays import Array, kernel
+from mpidooco.arrays import Array, lean_kernel
 
 EXPERTS = 8
 CANDIDATES = 2 * EXPERTS - 1
 TINY = 1e-300
+#: The rows of the moments, each of d numbers. The second moments take d rows, or none. See bank_metric.py.
+FOURTH, MEAN, LICENCE, SECOND = range(4)
 
 
-@kernel
+@lean_kernel
 def learn(
     constants: Array,
     t: int,
@@ -28,11 +28,11 @@ def learn(
     losses: Array,
     gradients: Array,
     played: Array,
+    scratch: Array,
 ) -> None:
     """Update the message from the losses at all points, and the gradients at the experts and as played."""
     c, d = constants[0], points.shape[2]
-    ratio, beta = _ratio(c, t), max(1 / t, 0.002)
-    scratch = np.empty((2, d))
+    ratio, beta = _ratio(c, t), forgetting(t)
     for i in range(len(message)):
         own, scores, loss = message[i], message[i, -CANDIDATES - 1 : -1], losses[i, CANDIDATES]
         if loss > 0:  # a round with no sample says nothing about the size of a loss
@@ -44,7 +44,8 @@ def learn(
             best = k if scores[k] > scores[best] else best
         for k in range(EXPERTS):
             z = own[k * d : (k + 1) * d]
-            _return(z, points[i, k], metric[i], scratch[0], scratch[1])
+            if c.constrained:
+                _return(z, points[i, k], metric[i], scratch[0], scratch[1])
             square = _precondition(metric[i], gradients[i, k], scratch[0])
             step = rate / math.sqrt(1 + (rate * square / (c.cap[k] * losses[i, k] + TINY)) ** 2)
             pull = _pull(c, scores, k, best % EXPERTS)
@@ -56,7 +57,7 @@ def learn(
             scores[k] = max(scores[k], c.floor[k]) + c.trust * (loss - losses[i, k]) / (2 * own[-1] + TINY)
 
 
-@kernel
+@lean_kernel
 def agree(constants: Array, t: int, message: Array, points: Array, gossip: Array, mixed: Array) -> None:
     """Take in the neighbours' average, and form the next round's points, which are still to be projected."""
     c, d = constants[0], points.shape[2]
@@ -79,25 +80,34 @@ def agree(constants: Array, t: int, message: Array, points: Array, gossip: Array
         _blend(points[i], rest[-CANDIDATES - 1 : -1], c.extrapolation / (max(ratio, 2.0) - 1))
 
 
-@kernel
+@lean_kernel
+def forgetting(t: int) -> float:
+    """The weight of round t in a running mean."""
+    return max(1 / t, 0.002)
+
+
+@lean_kernel
 def _ratio(c: Any, t: int) -> float:
     """Of one expert's rate to the next one's."""
     return (c.fastest * t / c.slowest) ** (1 / (EXPERTS - 1))
 
 
-@kernel
+@lean_kernel
 def _track(moments: Array, g: Array, weight: float, beta: float) -> None:
-    """Move h toward (weight g^2)^2, and each row of C that follows it toward that of weight g g'."""
-    d = len(g)
+    """Update the running means of u^4, u and u u', for u = sqrt(weight) g."""
+    d, root = len(g), math.sqrt(weight)
+    fourth, mean = moments[FOURTH * d :], moments[MEAN * d :]
     for j in range(d):
-        moments[j] += beta * ((weight * g[j] * g[j]) ** 2 - moments[j])
-    for r in range(len(moments) // d - 1):
-        row, factor = moments[(r + 1) * d : (r + 2) * d], weight * g[r]
+        u = root * g[j]
+        fourth[j] += beta * (u**4 - fourth[j])
+        mean[j] += beta * (u - mean[j])
+    for r in range(len(moments) // d - SECOND):
+        row, factor = moments[(SECOND + r) * d :], weight * g[r]
         for j in range(d):
             row[j] += beta * (factor * g[j] - row[j])
 
 
-@kernel
+@lean_kernel
 def _precondition(metric: Array, v: Array, out: Array) -> float:
     """out = M v. Returns <v, M v>."""
     if len(metric) == 1:
@@ -115,7 +125,7 @@ def _precondition(metric: Array, v: Array, out: Array) -> float:
     return square
 
 
-@kernel
+@lean_kernel
 def _return(z: Array, inside: Array, metric: Array, normal: Array, direction: Array) -> None:
     """Project z, in the metric, onto the half-space that touches the domain at ``inside``, its nearest point.
 
@@ -132,7 +142,7 @@ def _return(z: Array, inside: Array, metric: Array, normal: Array, direction: Ar
             z[j] -= length * direction[j]
 
 
-@kernel
+@lean_kernel
 def _pull(c: Any, scores: Array, k: int, best: int) -> float:
     """How far expert k moves to the decision. The slowest never does, so that one expert is always sound."""
     if k == EXPERTS - 1:
@@ -141,7 +151,7 @@ def _pull(c: Any, scores: Array, k: int, best: int) -> float:
     return min(1.0, (c.pull if k > best else c.rescue) * max(c.floor[k] - score, 0.0))
 
 
-@kernel
+@lean_kernel
 def _blend(points: Array, scores: Array, reach: float) -> None:
     """From the experts, fill in the extrapolations and the decision. The top score becomes 0."""
     d, top, total = points.shape[1], -math.inf, 0.0

@@ -6,12 +6,12 @@ from typing import Literal
 import numpy as np
 
 from mpidooco.algorithms.base import Algorithm, Mix, Setup
-from mpidooco.arrays import Array, State, kernel
+from mpidooco.arrays import Array, State, lean_kernel
 from mpidooco.errors import InputError
 from mpidooco.plugins import NonNegative, Positive
 from mpidooco.problems.base import Feedback
 
-_FIRST_REACH = 1e-4
+FIRST_REACH = 1e-4
 
 
 class DOGD(Algorithm):
@@ -31,6 +31,7 @@ class DOGD(Algorithm):
     setting = "convex or strongly convex losses"
     guarantee = "static regret O(sqrt T), or O(log T) if strongly convex, with constants=paper"
     message = "d (d + 2 with the default step)"
+    handles_balanced_network = True
 
     def __init__(
         self,
@@ -54,20 +55,20 @@ class DOGD(Algorithm):
         x = self.setup.start()
         if self.eta is not None:
             return State(x=x)
-        return State(x=x, message=np.hstack([x, np.tile([_FIRST_REACH, 0.0], (len(x), 1))]))
+        return State(x=x, message=np.hstack([x, np.tile([FIRST_REACH, 0.0], (len(x), 1))]))
 
     def step(self, state: State, feedback: Feedback, mix: Mix) -> None:
         x, g = state.x, feedback.gradient
         if self.eta is None:
-            _measure(state.message, x, g, self.start)
+            measure(state.message, x, g, self.start)
             _descend(x, mix(state.message), g, 0.0, state.message)
         else:
             _descend(x, mix(x), g, self.eta / feedback.t**self.power, None)
         state.x = self.domain.project(x)
 
 
-@kernel
-def _measure(message: Array, x: Array, g: Array, start: Array) -> None:
+@lean_kernel
+def measure(message: Array, x: Array, g: Array, start: Array) -> None:
     """Bring the message (x, r, s) up to date."""
     d = x.shape[1]
     for i in range(len(x)):
@@ -80,7 +81,7 @@ def _measure(message: Array, x: Array, g: Array, start: Array) -> None:
         message[i, d + 1] += square
 
 
-@kernel
+@lean_kernel
 def _descend(x: Array, mixed: Array, g: Array, eta: float, message: Array | None) -> None:
     """x = mixed - eta g. With a message, eta comes from its r and s, which their averages then replace."""
     d = x.shape[1]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from mpidooco.algorithms.base import Algorithm, Mix, Setup
-from mpidooco.algorithms.dogd import _FIRST_REACH, _measure
+from mpidooco.algorithms.dogd import FIRST_REACH, measure
 from mpidooco.arrays import State
 from mpidooco.plugins import Positive
 from mpidooco.problems.base import Feedback
@@ -23,6 +23,7 @@ class DualAveraging(Algorithm):
     setting = "convex losses that do not drift"
     guarantee = "static regret O(sqrt T), with a step"
     message = "d + 2"
+    handles_balanced_network = True
 
     def __init__(self, setup: Setup, *, step: Positive | None = None) -> None:
         super().__init__(setup)
@@ -30,12 +31,12 @@ class DualAveraging(Algorithm):
 
     def init(self) -> State:
         x = self.setup.start()
-        message = np.hstack([x, np.tile([_FIRST_REACH, 0.0], (len(x), 1))])
+        message = np.hstack([x, np.tile([FIRST_REACH, 0.0], (len(x), 1))])
         return State(x=x, z=np.zeros_like(x), message=message)  # the message is (z, r, s)
 
     def step(self, state: State, feedback: Feedback, mix: Mix) -> None:
         message, g, start, d = state.message, feedback.gradient, self.domain.start, self.domain.dimension
-        _measure(message, state.x, g, start)
+        measure(message, state.x, g, start)
         message[:, :d] = state.z
         if self.eta is None:
             weight, eta = message[:, d, None].copy(), 2 / np.sqrt(message[:, d + 1, None] + 1e-300)

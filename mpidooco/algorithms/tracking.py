@@ -5,7 +5,7 @@ from typing import Literal
 import numpy as np
 
 from mpidooco.algorithms.base import Algorithm, Mix, Setup
-from mpidooco.algorithms.dogd import _FIRST_REACH, _measure
+from mpidooco.algorithms.dogd import FIRST_REACH, measure
 from mpidooco.arrays import State
 from mpidooco.errors import InputError
 from mpidooco.plugins import Positive
@@ -24,6 +24,7 @@ class Tracking(Algorithm):
 
     setting = "smooth losses, on learners whose data differ"
     message = "2 d + 2"
+    handles_balanced_network = True
 
     def __init__(
         self, setup: Setup, *, step: Positive | None = None, decay: Literal["none", "sqrt"] = "none"
@@ -35,7 +36,7 @@ class Tracking(Algorithm):
 
     def init(self) -> State:
         x = self.setup.start()
-        message = np.hstack([x, np.tile([_FIRST_REACH, 0.0], (len(x), 1)), np.zeros_like(x)])
+        message = np.hstack([x, np.tile([FIRST_REACH, 0.0], (len(x), 1)), np.zeros_like(x)])
         return State(x=x, message=message, gradient=np.zeros_like(x))  # the message is (x - eta y, r, s, y)
 
     def step(self, state: State, feedback: Feedback, mix: Mix) -> None:
@@ -43,7 +44,7 @@ class Tracking(Algorithm):
         y = message[:, d + 2 :]
         y += feedback.gradient - state.gradient
         state.gradient[:] = feedback.gradient
-        _measure(message, state.x, y, self.domain.start)
+        measure(message, state.x, y, self.domain.start)
         if self.eta is None:
             message[:, :d] -= message[:, d, None] / np.sqrt(message[:, d + 1, None] + 1e-300) * y
         else:

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from mpidooco.arrays import Array, kernel
+from mpidooco.arrays import Array, kernel, lean_kernel
 from mpidooco.errors import InputError
 from mpidooco.plugins import resolve
 
@@ -141,7 +141,7 @@ def make_domain(spec: str | None, dimension: int) -> Domain:
     return resolve("domain", str(spec), {})(dimension)
 
 
-@kernel
+@lean_kernel
 def _onto_ball(x: Array, radius: float) -> None:
     for i in range(x.shape[0]):
         square = 0.0
@@ -153,14 +153,14 @@ def _onto_ball(x: Array, radius: float) -> None:
                 x[i, j] *= shrink
 
 
-@kernel
+@lean_kernel
 def _onto_box(x: Array, low: float, high: float) -> None:
     for i in range(x.shape[0]):
         for j in range(x.shape[1]):
             x[i, j] = low if x[i, j] < low else high if x[i, j] > high else x[i, j]
 
 
-@kernel
+@lean_kernel
 def _lower_to_sum(v: Array, total: float) -> None:
     """v <- max(v - tau, 0) with sum v = total, by Michelot's method: tau rises until no entry drops out."""
     top = -math.inf
@@ -182,7 +182,7 @@ def _lower_to_sum(v: Array, total: float) -> None:
         v[j] = 0.0 if v[j] <= tau else v[j] - tau
 
 
-@kernel
+@lean_kernel
 def _onto_simplex(x: Array, total: float) -> None:
     for i in range(x.shape[0]):
         _lower_to_sum(x[i], total)

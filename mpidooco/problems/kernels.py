@@ -9,12 +9,12 @@ import math
 
 import numpy as np
 
-from mpidooco.arrays import Array, kernel
+from mpidooco.arrays import Array, lean_kernel
 
 SQUARED, ABSOLUTE, HUBER, LOGISTIC, HINGE, LINEAR, PORTFOLIO, SOFTMAX = range(8)
 
 
-@kernel
+@lean_kernel
 def predict(
     features: Array,
     indptr: Array | None,
@@ -24,25 +24,28 @@ def predict(
     x: Array,
     predictions: Array,
 ) -> None:
-    """predictions[r, q] = <row ``first + r``, its learner's q-th weight vector>."""
-    learners, each = len(x), predictions.shape[1]
-    weights = np.ascontiguousarray(x).reshape(learners * each, -1)
+    """predictions[r, q] = <row ``first + r``, its learner's q-th weight vector>, for x[m, D] or x[m, K, D]."""
+    learners, points = len(x), x.shape[1] if x.ndim == 3 else 1
+    classes = predictions.shape[1] // points
+    width = x.shape[-1] // classes
     i = place = 0
     for r in range(len(predictions)):
         row = first + r
-        for q in range(each):
-            total = 0.0
-            if indptr is None:
-                for j in range(weights.shape[1]):
-                    total += features[row, j] * weights[i * each + q, j]
-            else:
-                for k in range(indptr[row], indptr[row + 1]):
-                    total += features[0, k] * weights[i * each + q, indices[k]]
-            predictions[r, q] = total
+        for k in range(points):
+            point = x[i, k] if x.ndim == 3 else x[i]
+            for c in range(classes):
+                weights, total = point[c * width :], 0.0
+                if indptr is None:
+                    for j in range(width):
+                        total += features[row, j] * weights[j]
+                else:
+                    for j in range(indptr[row], indptr[row + 1]):
+                        total += features[0, j] * weights[indices[j]]
+                predictions[r, k * classes + c] = total
         i, place = _next_row(i, place, learners, batch)
 
 
-@kernel
+@lean_kernel
 def combine(
     features: Array,
     indptr: Array | None,
@@ -71,14 +74,14 @@ def combine(
         i, place = _next_row(i, place, learners, batch)
 
 
-@kernel
+@lean_kernel
 def _next_row(learner: int, place: int, learners: int, batch: int) -> tuple[int, int]:
     if place + 1 < batch:
         return learner, place + 1
     return (learner + 1 if learner + 1 < learners else 0), 0
 
 
-@kernel
+@lean_kernel
 def _scalar_loss(code: int, p: float, y: float) -> tuple[float, float]:
     """The loss of the prediction p for the target y, and its derivative in p."""
     error, margin = p - y, p * y
@@ -98,7 +101,7 @@ def _scalar_loss(code: int, p: float, y: float) -> tuple[float, float]:
     return -math.log(p), -1 / p
 
 
-@kernel
+@lean_kernel
 def lose(code: int, predictions: Array, targets: Array, values: Array, slopes: Array) -> None:
     """values[r, k] and slopes[r, k * classes + c] of a built-in loss; both 0 where the target is NaN."""
     classes = predictions.shape[1] // values.shape[1]
@@ -125,7 +128,7 @@ def lose(code: int, predictions: Array, targets: Array, values: Array, slopes: A
                 values[r, k] = max(math.log(total) + (top - predictions[r, first + int(y)]), 0.0)
 
 
-@kernel
+@lean_kernel
 def assess(
     code: int,
     features: Array,
