@@ -1,6 +1,8 @@
 """A run's decisions, a chunk at a time: read where they were recorded, and otherwise played again."""
 
+import contextlib
 import math
+import os
 from collections.abc import Iterator
 
 import numpy as np
@@ -10,6 +12,7 @@ from mpidooco.arrays import Array, State
 from mpidooco.errors import InputError
 from mpidooco.network.exchange import Exchange
 from mpidooco.network.world import World
+from mpidooco.runtime.claim import read_origin
 from mpidooco.runtime.engine import Engine
 from mpidooco.runtime.experiment import Experiment, prepare
 from mpidooco.runtime.folder import Run
@@ -19,6 +22,10 @@ from mpidooco.runtime.records import read_records
 Plays = Iterator[tuple[int, Array]]
 
 _SNAPSHOTS = 400
+
+
+class Unplayable(InputError):
+    """The run's data or code is gone or has changed, or it never had results."""
 
 
 def total(world: World, values: Array) -> Array:
@@ -32,12 +39,19 @@ def total(world: World, values: Array) -> Array:
 
 
 def rebuild(run: Run, world: World) -> Experiment:
-    """The run's problem, network and algorithm, dealt to the ranks of this world."""
+    """The run's problem, network and algorithm, dealt to the ranks of this world. Collective."""
     if run.summary["status"] == "failed" or not run.summary["rounds"]:
-        raise InputError(f"the run in {run.folder} has no results: it failed, or has not ended yet")
+        cause = run.summary.get("error") or "it failed, or has not ended yet"
+        raise Unplayable(f"the run in {run.folder} has no results: {cause}")
     if not (run.settings.problem or run.settings.data):
-        raise InputError(f"the run in {run.folder} took its data from generators, which cannot be read again")
-    return prepare(replace(run.settings, ranks=None), world, run.folder)
+        raise Unplayable(f"the run in {run.folder} took its data from generators, which cannot be read again")
+    world.hosted(run.summary["learners"])
+    origin = read_origin(run.folder).get("directory", "")  # where the settings' relative names start
+    try:
+        with contextlib.chdir(origin if os.path.isdir(origin) else "."):
+            return world.together(lambda: prepare(replace(run.settings, ranks=None), world, run.folder))
+    except InputError as error:
+        raise Unplayable(f"cannot rebuild the run in {run.folder}: {error}") from None
 
 
 def check_loss(run: Run, experiment: Experiment, loss: float) -> None:
@@ -45,7 +59,7 @@ def check_loss(run: Run, experiment: Experiment, loss: float) -> None:
     saved, samples = run.summary["mean_loss"], run.summary["samples"]
     found = loss * getattr(experiment.problem, "loss_unit", 1.0) / max(samples, 1)
     if saved is not None and not math.isclose(found, saved, rel_tol=1e-6, abs_tol=1e-14):
-        raise InputError(
+        raise Unplayable(
             f"the run in {run.folder} saved a mean loss of {saved:.9g}, but now it comes to {found:.9g}: "
             "its data or its code has changed since"
         )

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-HEADINGS = "figure", "value (worst learner)", "mean over learners", "theorem's bound"
+_HEADINGS = "figure", "value (worst learner)", "mean over learners", "theorem's bound"
 
 _LABELS = {
     "network_regret": "network regret (static)",
@@ -47,9 +47,18 @@ def figure_rows(evaluation: Mapping[str, Any]) -> Iterator[Row]:
         if isinstance(value, Mapping) and name not in _NOT_FIGURES:
             for length, item in value.items():
                 rough = f"{name}.{length}" in evaluation["lower_bounds"]
-                yield _row(f"{label}, length {length:,}", item, rough, (bounds.get(name) or {}).get(length))
+                yield _row(
+                    f"{label}, length {int(length):,}", item, rough, (bounds.get(name) or {}).get(length)
+                )
         elif name not in _NOT_FIGURES and value is not None and not isinstance(value, str):
             yield _row(label, value, name in evaluation["lower_bounds"], bounds.get(name))
+
+
+def figure_table(evaluation: Mapping[str, Any]) -> tuple[list[str], list[list[str]]]:
+    """Headings and cells, without the columns that would be empty."""
+    rows = list(figure_rows(evaluation))
+    filled = [k for k in range(len(_HEADINGS)) if any(row[k] for row in rows)]
+    return [_HEADINGS[k] for k in filled], [[row[k] for k in filled] for row in rows]
 
 
 def figure_notes(evaluation: Mapping[str, Any]) -> Iterator[str]:

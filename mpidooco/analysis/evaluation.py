@@ -57,15 +57,10 @@ def evaluate(
     for a lower bound. ``replay`` plays the run again even if it recorded its decisions. Under mpirun, call it
     on every rank (of ``comm``, if given).
     """
-    if comparator is not None and switches is not None:
-        raise InputError("give either --comparator or --switches, not both")
-    if (switches or 0) < 0 or not 0 < effort < math.inf:
-        raise InputError("--switches cannot be negative, and --effort must be a positive number")
+    check_options(comparator, switches, effort)
     asked = None if intervals is None else [operator.index(length) for length in intervals]
 
     def work() -> Evaluation:
-        opened = run if isinstance(run, Run) else load_run(run)
-        playback = Playback(opened, rebuild(opened, world), replay)
         lengths = interval_lengths(asked, playback.rounds)
         if playback.experiment.problem.kind == "consensus":
             figures, curves = measure_regret(playback, lengths, bool(asked), comparator, switches, effort)
@@ -80,8 +75,19 @@ def evaluate(
         return _assemble(playback, figures, curves)
 
     world = launched_world() if comm is None else World(comm)
+    opened = world.together(lambda: run if isinstance(run, Run) else load_run(run))
     with threadpool_limits(1), np.errstate(all="ignore"):
+        playback = Playback(opened, rebuild(opened, world), replay)
         return world.together(work)
+
+
+def check_options(comparator: Any, switches: int | None, effort: float) -> None:
+    if comparator is not None and switches is not None:
+        raise InputError("give either --comparator or --switches, not both")
+    if (switches or 0) < 0:
+        raise InputError(f"bad --switches {switches}: it cannot be negative")
+    if not 0 < effort <= 1e9:
+        raise InputError(f"bad --effort {effort}: use a positive factor, up to 1e9")
 
 
 def _assemble(playback: Playback, figures: dict[str, Any], curves: dict[str, Array]) -> Evaluation:
@@ -104,7 +110,7 @@ def _assemble(playback: Playback, figures: dict[str, Any], curves: dict[str, Arr
 
         lengths = list(figures["adaptive_regret"])
         figures["bounds"] = theorem_bounds(run, experiment, lengths, float(figures["path_length"]))
-    evaluation = Evaluation(_plain(figures))
+    evaluation = Evaluation(plain(figures))
     evaluation.curves, evaluation.experts = (
         curves | {"disagreement": playback.disagreement},
         playback.experts(),
@@ -112,11 +118,11 @@ def _assemble(playback: Playback, figures: dict[str, Any], curves: dict[str, Arr
     return evaluation
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
     """As JSON has it, where a number that is not finite is null."""
     value = value.tolist() if hasattr(value, "tolist") else value
     if isinstance(value, Mapping):
-        return {key: _plain(item) for key, item in value.items()}
+        return {key: plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
+        return [plain(item) for item in value]
     return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from mpidooco.cli import speaks
+from mpidooco.cli.options import given
 
 
 def evaluation_flags(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -18,7 +19,6 @@ def evaluation_flags(function: Callable[..., Any]) -> Callable[..., Any]:
             metavar="TAU...",
             type=int,
             multiple=True,
-            callback=lambda _, __, lengths: lengths or None,
             help="An interval length for adaptive regret. Default: the powers of two.",
         ),
         click.option(
@@ -32,8 +32,8 @@ def evaluation_flags(function: Callable[..., Any]) -> Callable[..., Any]:
         click.option(
             "--effort",
             metavar="FACTOR",
-            default=1.0,
-            help="Scale the work allowed before a search settles for a lower bound. Default: 1.",
+            type=float,
+            help="Scale the work allowed before a search settles for a lower bound.",
         ),
     )
     for option in reversed(options):
@@ -42,11 +42,11 @@ def evaluation_flags(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def echo_table(headings: Sequence[str], rows: Sequence[Sequence[str]], left: int = 1) -> None:
-    """Print the columns that are not empty; the first ``left`` of them flush left."""
-    columns = [(k, column) for k, column in enumerate(zip(headings, *rows, strict=True)) if any(column[1:])]
+    """The first ``left`` columns are flush left."""
+    columns = zip(headings, *rows, strict=True)
     padded = [
         [(str.ljust if k < left else str.rjust)(cell, max(map(len, column))) for cell in column]
-        for k, column in columns
+        for k, column in enumerate(columns)
     ]
     click.echo("\n".join("  ".join(line).rstrip() for line in zip(*padded, strict=True)))
 
@@ -57,14 +57,14 @@ def echo_table(headings: Sequence[str], rows: Sequence[Sequence[str]], left: int
 @click.option("--json", "as_json", is_flag=True, help="Print every figure, for each learner, as JSON.")
 def command(folder: str, as_json: bool, **options: Any) -> None:
     """Measure a run's static, adaptive and dynamic regret."""
-    from mpidooco.analysis.describe import HEADINGS, figure_notes, figure_rows
+    from mpidooco.analysis.describe import figure_notes, figure_table
     from mpidooco.analysis.evaluation import evaluate
 
-    evaluation = evaluate(folder, **options)
+    evaluation = evaluate(folder, **given(options))
     if speaks() and as_json:
         click.echo(json.dumps(evaluation, allow_nan=False))
     elif speaks():
         source = "replayed" if evaluation["replayed"] else "as recorded"
         click.echo(f"{evaluation['rounds']:,} rounds of {evaluation['learners']:,} learner(s), {source}\n")
-        echo_table(HEADINGS, list(figure_rows(evaluation)))
+        echo_table(*figure_table(evaluation))
         click.echo("\n".join(["", *figure_notes(evaluation)]))

@@ -1,0 +1,64 @@
+"""``mpidooco compare``."""
+
+import re
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from mpidooco.cli import speaks
+from mpidooco.cli.evaluate import echo_table, evaluation_flags
+from mpidooco.cli.options import FLAGS, flags, given
+from mpidooco.errors import EXIT_STOPPED, InputError
+from mpidooco.runtime import signals
+
+_OWN = ("algorithm", "set", "graph", "seed", "ranks")
+
+
+@click.command("compare")
+@click.argument("experiment", required=False, type=click.Path(dir_okay=False, path_type=Path))
+@click.option("--algorithm", metavar="NAME...", multiple=True, help="Repeat it, or put commas between names.")
+@click.option(
+    "--set",
+    metavar="KEY=A,B...",
+    multiple=True,
+    help="Values to try, for the algorithms that take the option; dogd.step=A,B is for one alone.",
+)
+@click.option("--graph", metavar="GRAPH...", multiple=True, help="Repeat it for each graph to try.")
+@click.option("--seed", metavar="S...", multiple=True, help="Repeat it for each seed. Default: 0.")
+@click.option("--seeds", metavar="N", type=int, help="The seeds 0 to N - 1.")
+@click.option("--out", metavar="DIR", help="The folder for the runs, the tables and the report.")
+@click.option(
+    "--by", metavar="COLUMN", help="What to rank by. Default: dynamic_regret; mean_loss for a table."
+)
+@click.option("--ranks", metavar="N", help="Runs at a time. Default: the launcher's ranks, else one a core.")
+@click.option(
+    "--shard", metavar="K/N", default="0/1", help="Do only the K-th of N shares, as in a job array."
+)
+@flags(*(name for name in FLAGS if name not in _OWN))
+@evaluation_flags
+def command(experiment: Path | None, shard: str, **settings: Any) -> None:
+    """Rank algorithms x options x graphs x seeds on one problem.
+
+    Runs that DIR already holds are skipped, so the same command carries on after an interruption.
+    EXPERIMENT is a TOML file as for `run`, in which those four may be lists.
+    """
+    if not (share := re.fullmatch(r"(\d{1,9})/(\d{1,9})", shard)):
+        raise InputError(f"bad --shard {shard!r}: use K/N, such as 3/8")
+    with signals.catching_until_exit():
+        from mpidooco.analysis.comparison import compare
+        from mpidooco.analysis.ranking import shown
+
+        part = int(share[1]), int(share[2])
+        found = compare(experiment, shard=part, progress=True, **given(settings))
+    if speaks() and found.missing:
+        rest = "the same command carries on" if found.stopped else "the last shard to end writes the report"
+        click.echo(f"{found.missing:,} run(s) still to do: {rest}")
+    elif speaks():
+        echo_table(*shown(found.rows, [found.by, "static_regret", "mean_loss", "rmse", "accuracy"]), left=2)
+        for row in filter(lambda row: row["error"], found.rows):
+            click.echo(f"{row['label']}: {row['error']}")
+        click.echo(f"saved ranking.csv, runs.csv, report.html and figures in {found.folder}")
+    if found.stopped:
+        sys.exit(EXIT_STOPPED)

@@ -1,0 +1,23 @@
+"""``mpidooco report``."""
+
+from typing import Any
+
+import click
+
+from mpidooco.cli import speaks
+from mpidooco.cli.evaluate import evaluation_flags
+from mpidooco.cli.options import given
+
+
+@click.command("report")
+@click.argument("folders", metavar="DIR...", nargs=-1, required=True)
+@click.option("--out", metavar="FILE.html", required=True, help="The page to write.")
+@click.option("--figures", metavar="DIR", help="Also save each figure there, as PNG and PDF.")
+@evaluation_flags
+def command(folders: tuple[str, ...], out: str, **options: Any) -> None:
+    """Write one self-contained HTML page for one run or several."""
+    from mpidooco.analysis.page import report
+
+    page = report(folders, out, **given(options))
+    if speaks():
+        click.echo(f"saved {page}")
