@@ -24,11 +24,10 @@ MISSING_NUMBER = MISSING | {"none", "-", "--", ".", "\N{EN DASH}", "\N{EM DASH}"
 BAD = math.inf
 
 _DECORATION = str.maketrans("\N{MINUS SIGN}", "-", "$€£¥%")
+_GROUPED = r"[1-9]\d{0,2}(?:[%s '\u2019]\d{3})+"
 _NUMBER = {
-    mark: re.compile(
-        rf"[+-]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{grouping} '’]\d{{3}})+)(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][+-]?\d+)?"  # noqa: RUF001
-    )
-    for mark, grouping in (".,", ",.")
+    mark: re.compile(rf"[+-]?(?:(?:\d+|{_GROUPED % other})(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][+-]?\d+)?")
+    for mark, other in (".,", ",.")
 }
 
 
@@ -129,7 +128,7 @@ class Cells:
         return "identifier" if unique and not wanted else "category"
 
     def sql(self, cell: str) -> str | None:
-        """An expression for the plainly spelled cells, NULL for the others. ``None`` if there is no such thing."""
+        """An expression for the plainly spelled cells that is NULL for the others, if there is one."""
         if self.kind == "date" and self.format:
             return dates.sql(cell, self.format)
         if self.kind != "number":

@@ -19,7 +19,7 @@ from mpidooco.problems.linear import LinearProblem
 
 
 def open_parsed(parsed: Parsed, opening: Opening) -> tuple[SpooledStream, Saved]:
-    settings, world, sites = opening.settings, opening.world, parsed.sites()[0]
+    settings, world, sites = opening.settings, opening.world, parsed.sites()
     saved = opening.earlier or world.from_root(lambda: _decide(parsed))
     learners = opening.learners(len(sites), "each site is a learner")
     seating = Seating(parsed.survey, parsed.reading, learners, sites)
@@ -57,7 +57,7 @@ def _decide(parsed: Parsed) -> Saved:
         lines.append("feature statistics, categories and labels are from a set-up pass over all rows")
     notes = [*parsed.describe(), *lines, target.describe()]
     spelling: dict[str, Any] = {"kinds": reading.kinds, "date_formats": reading.date_formats}
-    return Saved(encoding, target, notes, sites=parsed.sites()[1], **spelling)
+    return Saved(encoding, target, notes, sites=list(parsed.sites().values()), **spelling)
 
 
 def _decorrelate(parsed: Parsed, saved: Saved) -> None:

@@ -33,7 +33,7 @@ class Decorrelation(msgspec.Struct, dict=True):
         return np.array(self.matrix)
 
     def apply(self, rows: Any) -> Any:
-        """Transform encoded rows in place. Applied to weights, it gives the weights of the plain features."""
+        """Transform encoded rows in place. Applied to weights, it gives those of the plain features."""
         if sparse.issparse(rows):  # a table's rows all have the same entries, the numbers first
             self.apply(rows.data.reshape(rows.shape[0], -1))
         else:
@@ -42,7 +42,7 @@ class Decorrelation(msgspec.Struct, dict=True):
 
 
 def decorrelation(places: list[int], blocks: Iterable[Any], world: World) -> Decorrelation | None:
-    """What the standardised features at ``places`` of each rank's encoded ``blocks`` call for, if anything."""
+    """What the standardised features at ``places`` of the ranks' ``blocks`` call for, if anything."""
     if not LEADING < len(places) <= MOST_FEATURES:
         return None
     products, count = np.zeros((len(places), len(places))), 0

@@ -55,11 +55,11 @@ class DelimitedReader(TableReader):
         reading.skipped["lines above the header"] += self.above
         width = len(self.columns)
         types = ", ".join(f"c{place}: 'VARCHAR'" for place in range(width + 1))
-        # No cell reads as NULL, so NULL is the padding of a short row. The spare column catches a long one.
+        # No cell reads as NULL, so NULL is the padding of a short row. A spare column catches a long one.
         source = (
-            f"read_csv(?, delim = ?, columns = {{{types}}}, auto_detect = false, header = false, quote = '\"', "
-            "escape = '\"', new_line = '\\n', nullstr = '\x01', null_padding = true, parallel = false, "
-            "max_line_size = ?, buffer_size = ?)"
+            f"read_csv(?, delim = ?, columns = {{{types}}}, auto_detect = false, header = false, "
+            "quote = '\"', escape = '\"', new_line = '\\n', nullstr = '\x01', null_padding = true, "
+            "parallel = false, max_line_size = ?, buffer_size = ?)"
         )
         everything = ", ".join(f"c{place}" for place in range(width + 1))
         empty = f"(CASE WHEN c0 < '!' THEN trim(concat({everything}), ' \t') = '' ELSE false END)"
@@ -70,7 +70,8 @@ class DelimitedReader(TableReader):
                 scratch.seek(0)
                 parameters = [f"/dev/fd/{scratch.fileno()}", self.separator, size, size + 1]
                 locate, diagnose = partial(self._locate, line, text), partial(self._diagnose, line, text)
-                yield Block(source, parameters, locate, empty, ragged, diagnose)
+                lines = text.count("\n") + (text[-1] != "\n") if '"' in text else 0
+                yield Block(source, parameters, locate, empty, ragged, diagnose, lines)
 
     def _locate(self, line: int, text: str, row: int) -> str:
         starts = (before for before, _, cells in _records(text, self.separator) if cells)
@@ -81,7 +82,7 @@ class DelimitedReader(TableReader):
         before = 0
         try:
             for start, before, cells in _records(text, self.separator, strict=True):  # noqa: B007
-                if _used(cells) and (len(cells) < needed or _used(cells) > width or len(cells) > width + 1):
+                if len(cells) > width + 1 or _used(cells) > width or (_used(cells) and len(cells) < needed):
                     return f"line {line + start}: {len(cells)} cells, but the table has {width} columns"
         except csv.Error:
             return f"line {line + before}: a quote is not closed where its cell ends"

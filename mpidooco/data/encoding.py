@@ -93,8 +93,9 @@ class Levels(msgspec.Struct):
 
 
 class Tabular(msgspec.Struct, tag="table", dict=True):
-    """In order: the ``numbers``, as (value - centre) / scale; a 0/1 flag for each column that has ``gaps``;
-    the intercept; and the ``levels``. A missing number is its column's ``mean``. Columns are places in ``columns``.
+    """A table's features, in order: ``numbers``, flags for ``gaps``, the intercept, and ``levels``.
+
+    Those name places in ``columns``. A number is (value - centre) / scale, and a missing one its ``mean``.
     """
 
     columns: list[str]
@@ -146,13 +147,13 @@ class Tabular(msgspec.Struct, tag="table", dict=True):
         return matrix.toarray() if self.row_size == self.width else matrix
 
     def terms(self, weights: Array) -> tuple[list[str], Array]:
-        """A prediction is the sum of value times coefficient, where a missing cell adds its own term instead."""
+        """A prediction is the sum of value times coefficient; a missing cell adds its own term instead."""
         count, fixed = len(self.numbers), self._fixed
         slopes = np.zeros((len(self.columns), weights.shape[1]))
         slopes[self.numbers] = weights[:count] / np.array(self.scale)[:, None]
         constant = weights[fixed - 1] - self.centre @ slopes[self.numbers]
         missing = weights[count : count + len(self.gaps)] + (np.array(self.mean)[:, None] * slopes)[self.gaps]
-        effects, offset = {}, fixed
+        effects, offset = dict[str, Array](), fixed
         for levels in self.levels:
             own, offset = weights[offset : offset + len(levels.codes)], offset + len(levels.codes)
             if (

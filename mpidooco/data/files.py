@@ -80,7 +80,7 @@ def open_text(path: Path) -> Iterator[IO[str]]:
 
 
 def text_blocks(path: Path, skip: int = 0, size: int = 0) -> Iterator[tuple[int, str]]:
-    """Whole lines after the first ``skip``, in blocks that end outside quotes, each with its first line's number."""
+    """The lines after ``skip``, in blocks that end outside quotes, each with its first line's number."""
     with open_text(path) as file:
         for _ in range(skip):
             file.readline(MAX_LINE)
@@ -96,7 +96,7 @@ def text_blocks(path: Path, skip: int = 0, size: int = 0) -> Iterator[tuple[int,
             block += "".join(tail)
             if "\0" in block:
                 raise InputError(
-                    f"{path} is not UTF-8 text. The formats are CSV, TSV and LIBSVM (also gzipped), Parquet and .npz"
+                    f"{path} is not UTF-8 text (CSV, TSV or LIBSVM, also gzipped), Parquet or an .npz"
                 )
             yield line, block
             line += block.count("\n")

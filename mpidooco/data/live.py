@@ -1,4 +1,4 @@
-"""A Python generator per learner. Each item is one round: ``(features, target)``, or ``None`` for no sample."""
+"""A generator per learner. Each item is one round: ``(features, target)``, or ``None`` for no sample."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -26,7 +26,7 @@ Item = tuple[Array, Array] | None
 
 
 class LiveStream(Stream):
-    """Rows are used as they are. With ``--batch`` an item may hold several; without a target it is just features."""
+    """Rows are used as they are. An item may hold a batch; without a target it is just features."""
 
     seekable = False
 

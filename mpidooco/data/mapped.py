@@ -23,7 +23,7 @@ class MappedStream(Stream):
         self.rounds = min(self.length, rounds or self.length)
 
     def check(self, world: World, targeted: bool, positive: bool) -> set[float]:
-        """Refuse what is not finite, each rank looking at a share of the rounds. Returns the distinct targets."""
+        """Refuse what is not finite, each rank taking some of the rounds. Returns the distinct targets."""
         reader, seen = self.reader, set[float]()
         for start, stop in reader.features.ranges()[world.rank :: world.size]:
             features = reader.features.checked(start, stop)

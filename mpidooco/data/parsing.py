@@ -88,15 +88,15 @@ class Parsed:
                 rows.features = rows.features[:, [places[name] for name in columns]]
             yield rows
 
-    def sites(self) -> tuple[list[float], list[str]]:
-        """Each learner's site, as its code and by name. Empty where rows are dealt in turn."""
+    def sites(self) -> dict[float, str]:
+        """The learners' sites in order, from code to name. Empty where rows are dealt in turn."""
         if self.by_file:
-            return [float(file) for file in range(len(self.paths))], [path.name for path in self.paths]
+            return {float(file): path.name for file, path in enumerate(self.paths)}
         codes = in_order(set(self.survey.sites), self.reading.texts)
-        return codes, [label(code, self.reading.texts) for code in codes]
+        return {code: label(code, self.reading.texts) for code in codes}
 
     def describe(self) -> list[str]:
-        reading, names = self.reading, self.sites()[1]
+        reading, names = self.reading, list(self.sites().values())
         files = f"{len(self.paths)} files" if len(self.paths) > 1 else self.paths[0].name
         dealt = f"from {len(names):,} sites" if names else "dealt to the learners in turn"
         dealt += f" ({listed(names, 6)})" if reading.site else ""

@@ -47,7 +47,7 @@ def _tabular(survey: Survey, reading: Reading, unnamed: int) -> tuple[Encoding, 
     names, plain = reading.features, reading.verbatim
     varies, binary, cyclic = survey.varies, survey.binary, survey.cyclic
     encoding = Tabular([], [], [], [], [], [], [], not plain, [])
-    deviation, groups = survey.deviation, {}  # type: ignore[var-annotated]
+    deviation, groups = survey.deviation, dict[str, list[str]]()
     for place, name in enumerate(names):
         count, mean, _ = survey.moments[:, place].tolist()
         kind, gaps, at = reading.kinds.get(name, "number"), count < survey.samples, len(encoding.columns)

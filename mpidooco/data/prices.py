@@ -15,7 +15,7 @@ class PriceRatios:
 
     def __init__(self, reading: Reading, exact: bool) -> None:
         self.reading = reading
-        self.held = reading.settings.prices or ("ratios" if exact else None)
+        self.held: str | None = reading.settings.prices or ("ratios" if exact else None)
         self.last: Array | None = None
 
     def __call__(self, rows: Rows, path: Path) -> Rows:
@@ -27,8 +27,8 @@ class PriceRatios:
         prices = rows.features[:, assets]
         for row, place in np.argwhere(prices <= 0)[:1]:
             raise InputError(
-                f"{path}, row {rows.numbers[row] + 1}, column {names[assets[place]]!r}: a price or a price ratio "
-                f"must be positive, not {prices[row, place]:g}. A return r is the ratio 1 + r"
+                f"{path}, row {rows.numbers[row] + 1}, column {names[assets[place]]!r}: "
+                f"prices and their ratios must be positive, not {prices[row, place]:g}. A return r is the ratio 1 + r"
             )
         if not len(rows) or not assets:
             return rows

@@ -40,7 +40,7 @@ class Saved(msgspec.Struct):
         return self.decorrelation.apply(rows) if self.decorrelation else rows
 
     def terms(self, weights: Array) -> tuple[list[str], Array]:
-        """The names of the model's terms, and their coefficients ``[terms, outputs]`` in the input's units."""
+        """The model's terms by name, and their coefficients ``[terms, outputs]`` in the input's units."""
         plain = self.decorrelation.apply(weights.T.copy()).T if self.decorrelation else weights
         names, values = self.encoding.terms(plain * self.target.scale)
         if self.target.centre:  # a target is centred only where there is an intercept, which comes last

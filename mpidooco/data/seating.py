@@ -19,15 +19,16 @@ class Seating:
     the rounds are the distinct times of all sites.
     """
 
-    def __init__(self, survey: Survey, reading: Reading, learners: int, sites: list[float]) -> None:
-        self.reading, self.learners, self.sites, self.batch = reading, learners, sites, reading.settings.batch
+    def __init__(self, survey: Survey, reading: Reading, learners: int, sites: dict[float, str]) -> None:
+        self.reading, self.learners, self.batch = reading, learners, reading.settings.batch
+        self.sites, self.names = list(sites), list(sites.values())
         self.lengths = np.array([survey.sites[site] for site in sites] or [survey.samples])
         self.passed = np.zeros_like(self.lengths)
         self.rounds = -(-int(self.lengths.max()) // (self.batch * (1 if sites else learners)))
         if reading.time:
             self.times = survey.distinct_times()
             self.rounds = len(self.times)
-            self.taken: dict[int, Array] = {}
+            self.taken = np.zeros((learners, self.rounds), np.min_scalar_type(self.batch))
 
     def seat(self, rows: Rows) -> tuple[Rows, Array]:
         """The rows that have a target, and their seats ``[rows, 3]``."""
@@ -59,20 +60,14 @@ class Seating:
     def _by_time(self, rows: Rows, learners: Array) -> Array:
         assert rows.times is not None
         rounds = np.searchsorted(self.times, rows.times)
-        places = _earlier_equals(rounds * self.learners + learners)
-        for learner in np.unique(learners).tolist():
-            if learner not in self.taken:
-                self.taken[learner] = np.zeros(self.rounds, np.min_scalar_type(self.batch))
-            own = learners == learner
-            places[own] += self.taken[learner][rounds[own]]
-            np.add.at(self.taken[learner], rounds[own], 1)
+        places = self.taken[learners, rounds] + _earlier_equals(rounds * self.learners + learners)
+        np.add.at(self.taken, (learners, rounds), 1)
         for row in np.flatnonzero(places >= self.batch)[:1]:
-            time, dated = rows.times[row], self.reading.kinds[str(self.reading.time)] == "date"
-            when = np.datetime64(int(time), "s") if dated else label(time, {})
-            site = label(self.sites[learners[row]], self.reading.texts)
+            name, time = str(self.reading.time), rows.times[row]
+            when = np.datetime64(int(time), "s") if self.reading.kinds[name] == "date" else label(time, {})
             raise InputError(
-                f"site {site} has more than {self.batch} row{'s' * (self.batch > 1)} at {self.reading.time} = {when}: "
-                "raise --batch to give a learner several rows a round"
+                f"site {self.names[learners[row]]} has more rows at {name} = {when} than --batch {self.batch} "
+                "lets a learner take in one round"
             )
         return rounds * self.batch + places
 

@@ -66,7 +66,8 @@ def _open_files(paths: list[Path], opening: Opening) -> tuple[Stream, Saved]:
         if now != before:
             raise InputError(f"{path or 'the list of data files'} has changed since the run started")
     first = open_reader(paths[own[0]], [settings.target] if settings.target else []) if own else None
-    reading, laid_out = world.from_root(lambda: first and (choose_columns(first, settings), first.learners))
+    chosen = (choose_columns(first, settings), first.learners) if first and world.rank == 0 else None
+    reading, laid_out = world.share(chosen)[0]
     if earlier:
         reading.kinds, reading.date_formats = earlier.kinds, earlier.date_formats
     rearranged = len(paths) > 1 or settings.shuffle or settings.batch > 1 or settings.site or settings.prices

@@ -69,7 +69,7 @@ class Shelf:
         if order == "csr":
             return sparse.csr_array(tuple(map(self._read, content)), shape)
         array = np.empty(shape, content, order)
-        self._file.readinto(array.ravel(order))
+        self._file.readinto(array.ravel(order).data)
         return array
 
 
@@ -80,7 +80,7 @@ def stack(parts: Sequence[Any]) -> Any:
 
 
 class SpooledStream(Stream):
-    """The hosted learners' encoded rows. They arrive in any order, and are filed in pages of consecutive rounds."""
+    """The hosted learners' encoded rows. They arrive in any order, and are filed in pages of rounds."""
 
     rounds: int
 
@@ -100,7 +100,7 @@ class SpooledStream(Stream):
         return self._row_size
 
     def add(self, seats: Array, *columns: Any) -> None:
-        """File the features, targets and numbers of rows whose ``seats[rows, 3]`` are (round, learner, place)."""
+        """File the features, targets and numbers of rows whose seats are (round, learner, place)."""
         slots = (seats[:, 0] * len(self.hosted) + seats[:, 1] - self.hosted.start) * self.batch + seats[:, 2]
         pages, slots = np.divmod(slots, self._page_slots)
         parts = [slots, *columns]
@@ -135,7 +135,7 @@ class SpooledStream(Stream):
         return Samples(features, self.target.encode(targets).reshape(shape), numbers.reshape(shape))
 
     def _page(self, page: int) -> list[Any]:
-        """Which row sits in each seat, and the rows' features, targets and numbers. The last row is the gap."""
+        """Which row is in each seat, and the rows' features, targets and numbers. The last is the gap."""
         if self._open[0] != page:
             gap = [np.empty(0, np.int64), self._blank, np.array([np.nan]), np.array([-1])]
             pieces = [*map(self._shelf.get, self._tickets.get(page, [])), gap]

@@ -12,13 +12,13 @@ import numpy as np
 
 from mpidooco.arrays import Array
 from mpidooco.data.cells import BAD, Cells, decimal_mark, spread
-from mpidooco.data.rows import BLOCK_NUMBERS, Reader, Reading, Rows, out_of_range
+from mpidooco.data.rows import BLOCK_NUMBERS, MAX_MAGNITUDE, Reader, Reading, Rows, out_of_range
 from mpidooco.errors import InputError
 
 
 @cache
 def database() -> Any:
-    """A DuckDB that fetches no extension and writes no file of its own. Columns are c0, c1... in every query."""
+    """A DuckDB that fetches no extension and spills to no file. Queries call the columns c0, c1..."""
     import duckdb
 
     off = ("autoinstall_known_extensions", "autoload_known_extensions", "enable_external_file_cache")
@@ -40,6 +40,8 @@ class Block:
     ragged: str = "false"
     #: What is wrong with the block's structure, if that can be told.
     diagnose: Callable[[], str | None] = lambda: None
+    #: Fewer rows than this are suspect: DuckDB ends a block without a word at a quote that never closes.
+    lines: int = 0
 
 
 class TableReader(Reader):
@@ -98,6 +100,8 @@ class TableReader(Reader):
         """The values ``[columns, rows]``, and which rows are not empty."""
         plain = {cell: sql for cell, column in columns.items() if (sql := column.sql(cell))}
         empty, ragged, *converted = self._select(block, [block.empty, block.ragged, *plain.values()])
+        if len(empty) < block.lines and (cause := block.diagnose()):
+            raise InputError(f"{self.path}, {cause}")
         for row in np.flatnonzero(ragged & ~empty)[:1]:
             raise self._broken(block, f"{block.locate(row)}: too few or too many cells")
         values = np.full((len(columns), len(empty)), np.nan)
@@ -107,7 +111,9 @@ class TableReader(Reader):
         left = {cell: out_of_range(by_cell[cell]) for cell in columns if columns[cell].kind != "identifier"}
         left = {cell: where for cell, where in left.items() if where.any()}
         wanted = [
-            f"(CASE WHEN abs({plain[cell]}) <= 1e100 THEN NULL ELSE {cell} END)" if cell in plain else cell
+            f"(CASE WHEN abs({plain[cell]}) <= {MAX_MAGNITUDE} THEN NULL ELSE {cell} END)"
+            if cell in plain
+            else cell
             for cell in left
         ]
         for (cell, where), texts in zip(left.items(), self._texts(block, wanted), strict=True):

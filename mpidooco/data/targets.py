@@ -17,7 +17,7 @@ LARGEST_CLASS = {"LIBSVM": 26}
 
 
 class Target(msgspec.Struct):
-    """Either ``labels`` in the order of their classes, with the ``codes`` that stand for them in rows, or a scaling."""
+    """Either ``labels`` in the order of their classes, with their ``codes`` in rows, or a scaling."""
 
     name: str | None = None
     loss: str = "squared"

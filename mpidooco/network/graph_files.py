@@ -63,9 +63,11 @@ def _edge_list(text: str) -> nx.Graph:
     rows = [(number, fields) for number, fields in lines if fields]
     if text.startswith("%%MatrixMarket") or _has_header([fields for _, fields in rows]):
         rows = rows[1:]
-    numbered = 2 * sum(_number(fields[0]) is not None for _, fields in rows) > len(rows)
+    numbered = 2 * sum(None not in map(_number, fields[:2]) for _, fields in rows) > len(rows)
     for number, fields in rows:
-        ends_fit = len(fields) > 1 and all(fields[:2]) and not (numbered and _number(fields[0]) is None)
+        ends_fit = len(fields) > 1 and all(
+            _number(end) is not None if numbered else end for end in fields[:2]
+        )
         if not ends_fit or (len(fields) > 3 and len(fields) != len(rows[-1][1])):
             raise ValueError(f"line {number}, {' '.join(fields)[:60]!r}, is not an edge like the others")
     if len(rows) > 2 and all(len(fields) == len(rows) and {*fields} <= {"0", "1"} for _, fields in rows):
@@ -108,5 +110,5 @@ def _number(name: str) -> int | None:
 
 
 def _order(node: int | str) -> tuple[list[int | str], str]:
-    pieces = ["", node] if isinstance(node, int) else re.split(r"([0-9]{1,30})", node.casefold())
+    pieces = re.split(r"([0-9]{1,30})", str(node).casefold())
     return [int(piece) if place % 2 else piece for place, piece in enumerate(pieces)], str(node)

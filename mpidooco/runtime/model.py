@@ -1,4 +1,4 @@
-"""What a finished run's model says, in the data's own units. Tables are dicts of columns, as pandas takes them."""
+"""What a run's model says, in the data's own units. Tables are dicts of columns, as pandas takes them."""
 
 import os
 from collections.abc import Iterable, Iterator
