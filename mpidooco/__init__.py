@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from mpidooco.algorithms.base import Algorithm as Algorithm
     from mpidooco.algorithms.base import Setup as Setup
+    from mpidooco.analysis.comparison import Comparison as Comparison
     from mpidooco.analysis.comparison import compare as compare
     from mpidooco.analysis.evaluation import Evaluation as Evaluation
     from mpidooco.analysis.evaluation import evaluate as evaluate
@@ -35,6 +36,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "Algorithm": "algorithms.base",
     "BaseLearner": "learners.base",
+    "Comparison": "analysis.comparison",
     "Domain": "problems.domains",
     "Evaluation": "analysis.evaluation",
     "Feedback": "problems.base",

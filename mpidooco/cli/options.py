@@ -68,4 +68,4 @@ def flags(*names: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
 
 def given(values: dict[str, Any]) -> dict[str, Any]:
     """The flags that the user did give."""
-    return {name: value for name, value in values.items() if value not in (None, (), False)}
+    return {name: value for name, value in values.items() if value not in (None, ()) and value is not False}
