@@ -23,8 +23,6 @@ class Faulty(DOGD):
                 raise ZeroDivisionError("planted")
             if kind == "nan":
                 feedback.gradient[int(learner) - self.setup.hosted.start] = np.nan
-            elif kind == "late":
-                time.sleep(0.1)
             else:
                 os.kill(os.getpid(), SIGNALS[kind])
         super().step(state, feedback, mix)

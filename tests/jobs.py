@@ -53,7 +53,7 @@ def assert_same(folder, whole, exactly=True):
     compare(run.model, whole.model)
     for column in whole.metrics:
         compare(run.metrics[column], whole.metrics[column])
-    for key in ("rounds", "samples", "mean_loss", "exchanges", "bytes_sent", "world_collectives"):
+    for key in ("rounds", "samples", "mean_loss", "exchanges", "messages", "bytes_sent", "world_collectives"):
         compare(run.summary[key], whole.summary[key])
 
 

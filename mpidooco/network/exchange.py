@@ -48,7 +48,7 @@ class Exchange:
         self.count = 0  # exchanges so far, per learner
         self._channels: dict[int, _Channel] = {}
         self._silent = silent or world.size == 1
-        self._sent = np.zeros(2, np.int64)
+        self._sent = np.zeros(3, np.int64)
         self._route()
         self.reweigh(network.matrix.data)
 
@@ -72,10 +72,10 @@ class Exchange:
         self.count += len(rows)
 
     @property
-    def bytes_sent(self) -> tuple[int, int]:
-        """What the learners here sent to their neighbours, and what this rank put on the wire for that."""
+    def traffic(self) -> Array:
+        """The messages and bytes that the learners here sent, and the bytes that left the rank."""
         self._book()
-        return int(self._sent[0]), int(self._sent[1])
+        return self._sent.copy()
 
     def reweigh(self, weights: Array) -> None:
         """Use these entries of P from now on. Ranks with no live link between them exchange nothing."""
@@ -148,12 +148,15 @@ class Exchange:
 
     def _activate(self, channel: _Channel) -> None:
         if channel.requests:
-            channel.handles[: len(self._active)] = [channel.requests[k].handle for k in self._active]
+            # MPICH's handles are ints, which mpi4py widens with their sign: the cast cuts them back.
+            handles = np.array([channel.requests[k].handle for k in self._active], np.uint64)
+            channel.handles[: len(handles)] = handles.astype(channel.handles.dtype)
             channel.plan[native.REQUESTS] = len(self._active)
 
     def _book(self) -> None:
         for width, channel in self._channels.items():
-            self._sent += 8 * width * channel.plan[native.DONE] * np.array([self._edges, self._rows_out])
+            each = self._edges, 8 * width * self._edges, 8 * width * self._rows_out
+            self._sent += channel.plan[native.DONE] * np.array(each)
             channel.plan[native.DONE] = 0
 
     @contextmanager

@@ -13,3 +13,10 @@ def launched_size() -> int:
 
 def launched_rank() -> int:
     return next((int(os.environ[name]) for name in _RANK_VARIABLES if name in os.environ), 0)
+
+
+def mismatched(vendor: str, release: int) -> bool:
+    """Whether this library is sure not to work here. Starting it would only crash, or print banners."""
+    if vendor == "MPICH":
+        return "OMPI_COMM_WORLD_SIZE" in os.environ
+    return vendor == "Open MPI" and release >= 5 and "PMIX_RANK" not in os.environ

@@ -11,7 +11,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from mpidooco.arrays import Array, kernel
+from mpidooco.arrays import Array, lean_kernel
 
 # The entries of a plan. From OUTGOING on it lists the hosted rows to copy to the head of the wire.
 STARTALL, TESTALL, WTIME, YIELD, REQUESTS, HANDLES, STATUSES, STEP, FLAG, DONE, OUTGOING = range(11)
@@ -35,7 +35,7 @@ def _call(typing: Any, result: Any, address: Any, arguments: Any) -> Any:
     return types.unliteral(result)(result, address, arguments), emit
 
 
-@kernel
+@lean_kernel
 def _swap(plan: Array) -> int:
     """Start the requests and poll them. A slow neighbour gets the core, and a late one is left to Python."""
     count, status = np.int32(plan[REQUESTS]), np.int32(0)
@@ -58,7 +58,7 @@ def _swap(plan: Array) -> int:
     return int(status)
 
 
-@kernel
+@lean_kernel
 def mix(plan: Array, links: Array, wire: Array, values: Array, mixed: Array) -> int:
     """mixed = P @ values. Sums run in the order of the learners, so placement changes no bit."""
     hosted, width = mixed.shape
@@ -89,7 +89,7 @@ def mix(plan: Array, links: Array, wire: Array, values: Array, mixed: Array) -> 
     return 0
 
 
-@kernel
+@lean_kernel
 def gossip(
     plan: Array, links: Array, wire: Array, z: Array, mixed: Array, previous: Array, rows: Array
 ) -> int:

@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mpidooco.errors import InputError, RunError
-from mpidooco.network.launcher import launched_size
+from mpidooco.network.launcher import launched_size, mismatched
 
 Result = TypeVar("Result")
 
@@ -225,9 +225,8 @@ def launched_world() -> World:
     expected = launched_size()
     if expected == 1 and "PMIX_RANK" not in os.environ:
         return World()
-    vendor = load_mpi(start=False).get_vendor()[0]
-    would_crash = vendor == "MPICH" and "OMPI_COMM_WORLD_SIZE" in os.environ
-    if would_crash or expected not in (1, load_mpi().COMM_WORLD.Get_size()):
+    vendor, release = load_mpi(start=False).get_vendor()
+    if mismatched(vendor, release[0]) or expected not in (1, load_mpi().COMM_WORLD.Get_size()):
         raise InputError(
             f"the launcher started {expected} ranks, but they cannot find each other: it does not match "
             f"{vendor}, the MPI library that mpi4py loaded. `mpidooco doctor` says how to match them"

@@ -29,6 +29,7 @@ UNPLAYED = {
     "samples": 0,
     "mean_loss": None,
     "exchanges": 0,
+    "messages": 0,
     "bytes_sent": 0,
     "loop_seconds": 0.0,
     "checkpoint": None,

@@ -47,7 +47,7 @@ class Loop:
         self.tally = Tally(self.problem, experiment.hosted)
         self.checkpoints = Checkpoints(self.folder, self.world, self.problem.learners)
         self.recorders: dict[str, Recorder] = {}
-        self.earlier_bytes, self.earlier_seconds = np.zeros(2, np.int64), 0.0  # of the jobs before this one
+        self.earlier_traffic, self.earlier_seconds = np.zeros(3, np.int64), 0.0  # of the jobs before this one
         self.began = self.due = self.told = 0.0
         self.pace = _FIRST_PACE  # the rounds that take about _SLOW_SECONDS
         self.fault = _NO_FAULT
@@ -63,7 +63,7 @@ class Loop:
         tally.learners, tally.shift = own.tally, own.shift
         for totals in saved.totals:
             tally.curve += totals.curve
-            self.earlier_bytes += totals.bytes_sent
+            self.earlier_traffic += totals.traffic
             self.earlier_seconds = max(self.earlier_seconds, totals.seconds)
 
     def run(self, speaks: bool) -> None:
@@ -99,6 +99,7 @@ class Loop:
             verdict = self._vote(min(rounds, engine.chunk - engine.t % engine.chunk))
             if verdict.fault != _NO_FAULT:
                 t, learner = divmod(verdict.fault, self.problem.learners)
+                engine.mix.close()
                 raise self.witness.diverged(learner, t)
             if not verdict.rounds or verdict.stop:
                 return "stopped" if verdict.rounds else "finished"
@@ -168,9 +169,7 @@ class Loop:
         """Write the results so far, after a checkpoint unless the run is over or cannot resume."""
         engine, tally = self.engine, self.tally
         seconds = self.earlier_seconds + time.monotonic() - self.began
-        totals = State(
-            curve=tally.curve, bytes_sent=self.earlier_bytes + engine.mix.bytes_sent, seconds=seconds
-        )
+        totals = State(curve=tally.curve, traffic=self.earlier_traffic + engine.mix.traffic, seconds=seconds)
         for recorder in self.recorders.values():
             recorder.sync()
         if status != "finished" and self.problem.seekable:

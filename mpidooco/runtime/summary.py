@@ -72,10 +72,11 @@ def publish(
     write_table(
         folder / "metrics.csv", tally.table(np.sum([part.curve for part in all_totals], axis=0), engine.t)
     )
-    sent, between_ranks = np.sum([part.bytes_sent for part in all_totals], axis=0).tolist()
+    messages, sent, between_ranks = np.sum([part.traffic for part in all_totals], axis=0).tolist()
     counts = {
         "rounds": engine.t,
         "exchanges": engine.mix.count,
+        "messages": messages,
         "bytes_sent": sent,
         "bytes_between_ranks": between_ranks,
         "world_collectives": engine.joints,
@@ -98,6 +99,7 @@ def opening_lines(experiment: Experiment, asked: str, checkpoints: Checkpoints) 
         *problem.notes.get("data", ()),
         f"{chosen}{settings.algorithm}: {problem.learners:,} learner(s) on {ranks} rank(s), "
         f"graph {settings.graph or settings.mixing}, dimension {problem.dimension:,}, {rounds}",
+        *filter(None, [experiment.algorithm.facts.get("caveat")]),
         *(f"{damage}; using an older checkpoint" for damage in checkpoints.skipped),
         *([] if checkpoints.latest is None else [f"resuming after round {checkpoints.latest:,}"]),
     ]
