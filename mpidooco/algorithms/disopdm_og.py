@@ -1,0 +1,109 @@
+"""Distributed online primal-dual mirror descent for games."""
+
+from typing import Any, Literal
+
+import numpy as np
+
+from mpidooco.algorithms.bandit import Explorer
+from mpidooco.algorithms.base import Mix, Setup
+from mpidooco.algorithms.primal_dual import PrimalDual, ascend, lagrangian
+from mpidooco.algorithms.steps import Constants, Steps
+from mpidooco.arrays import Array, State
+from mpidooco.errors import InputError
+
+MAX_ESTIMATES = 25_000_000
+_A1, _A2, _A3 = 0.45, 0.1, 0.11
+
+
+class DisOPDMOG(PrimalDual):
+    """Algorithm 11 of Li, Xie and Li (2023), from Meng and others. Player i estimates every player's action::
+
+        s             = grad_i f_i(t)(its estimates) + grad g_i(t)^T lambda~_i(t)
+        x_i(t+1)      = (1 - w) x_i(t) + w project(x_i(t) - alpha s)
+        lambda_i(t+1) = max((1 - beta gamma) lambda~_i(t) + gamma g_i(t), 0)
+
+    and then averages its estimates with its neighbours', but for its own action. With ``feedback=one-point`` it
+    keeps no estimates: it plays near x, and takes s from its cost and g at what all the players did.
+
+    ``constants=paper`` takes w = alpha = t^-0.45, beta = t^-0.1 and gamma = t^-0.9. The printed estimates lag n
+    times longer than an average does, and players who trust them overshoot together. So by default a player adds
+    n times each move to its own entry, which keeps the mean estimate exact. The steps are then those of
+    :class:`Steps`, with alpha over 2 sqrt n; w is 1 and beta is 0.
+    """
+
+    setting = "strongly monotone games with coupled constraints; full or one-point bandit feedback"
+    guarantee = (
+        "dynamic regret and violation sublinear while the equilibrium moves slowly, with constants=paper"
+    )
+    message = "n d + p, or p with bandit feedback (4 more with the default step)"
+    kinds = frozenset({"game"})
+
+    def __init__(
+        self,
+        setup: Setup,
+        *,
+        feedback: Literal["full", "one-point"] = "full",
+        constants: Constants = "adaptive",
+    ) -> None:
+        super().__init__(setup)
+        self.explorer = Explorer(setup, constants != "paper") if feedback == "one-point" else None
+        n, d = setup.problem.learners, self.domain.dimension
+        if self.explorer:
+            self.sees = frozenset({"t", "value", "constraints"})
+        elif n * n * d > MAX_ESTIMATES:
+            raise InputError(
+                f"{n:,} players would estimate {n * n * d:,} numbers; the limit is {MAX_ESTIMATES:,}. "
+                "--set feedback=one-point keeps no estimates"
+            )
+        self.steps = (
+            Steps(setup, (1.0, _A1), (1.0, 1 - _A2))
+            if constants == "paper"
+            else Steps(setup, caution=2 * n**0.5)
+        )
+        self.n = n
+        #: Where each player's own action lies among the estimates.
+        self.own = np.add.outer((np.arange(len(setup.hosted)) * n + setup.hosted) * d, np.arange(d))
+
+    def exploration(self, t: int) -> float:
+        return (t + 1) ** (-1 / 3) / 4 if self.steps.adaptive else (t + 1) ** -_A3
+
+    def init(self) -> State:
+        state = super().init()
+        m = len(state.x)
+        if self.explorer:
+            state.z = self.explorer.project(state.x, self.exploration(1))
+            state.x = self.explorer.around(state.z, 1, self.exploration(1))
+            state.usual = np.zeros((m, 1 + self.p))
+        else:
+            state.estimates = np.tile(state.x, self.n)
+        return state
+
+    def step(self, state: State, feedback: Any, mix: Mix) -> None:
+        t, g, explorer = feedback.t, feedback.constraints, self.explorer
+        if explorer:
+            multipliers = self.steps.mix(state, mix, state.multipliers)
+            values = np.concatenate((feedback.value[:, None], g), 1)
+            slopes = explorer.estimate(state, t, self.exploration(t), values)
+            state.z = self._descend(state, t, state.z, slopes[:, 0], slopes[:, 1:], multipliers)
+            state.x = explorer.around(state.z, t + 1, self.exploration(t + 1))
+        else:
+            x, estimates = state.x, state.estimates
+            mixed = self.steps.mix(state, mix, state.multipliers, estimates)
+            multipliers = mixed[:, : g.shape[1]]
+            estimates.put(self.own, x)
+            gradient = feedback.own_gradient(estimates.reshape(len(x), -1, x.shape[1]))
+            state.x = self._descend(state, t, x, gradient, feedback.jacobian, multipliers)
+            estimates[:] = mixed[:, g.shape[1] :]
+            told = estimates.take(self.own) + self.n * (state.x - x) if self.steps.adaptive else state.x
+            estimates.put(self.own, told)
+        ascend(state.multipliers, multipliers, 0.0 if self.steps.adaptive else 1 / t, self.steps.gamma, g)
+
+    def _descend(
+        self, state: State, t: int, x: Array, gradient: Array, jacobian: Array, multipliers: Array
+    ) -> Array:
+        s = lagrangian(gradient, jacobian, multipliers)
+        moved = x - self.steps(state, t, s, jacobian) * s
+        moved = (
+            self.explorer.project(moved, self.exploration(t)) if self.explorer else self.domain.project(moved)
+        )
+        return moved if self.steps.adaptive else x + t**-_A1 * (moved - x)

@@ -1,0 +1,66 @@
+"""The mirror step (30) of Li, Xie and Li (2023), and the known dynamics that may follow it."""
+
+import math
+from typing import Literal
+
+import numpy as np
+
+from mpidooco.arrays import Array, kernel
+from mpidooco.errors import InputError
+from mpidooco.problems.base import Problem
+from mpidooco.problems.domains import Domain, Simplex
+
+Divergence = Literal["euclidean", "entropic"]
+Dynamics = Literal["problem", "none"] | list[list[float]]
+
+
+class Mirror:
+    """argmin over the domain of alpha <x, g> + D(x, y), where D is |x - y|^2 / 2, or Kullback and Leibler's."""
+
+    def __init__(self, domain: Domain, divergence: Divergence) -> None:
+        self.domain, self.entropic = domain, divergence == "entropic"
+        if self.entropic and not isinstance(domain, Simplex):
+            raise InputError("--set mirror=entropic needs --domain simplex")
+        #: R^2, the largest divergence; in the entropic case, from the centre.
+        self.spread = math.log(domain.dimension) if self.entropic else domain.diameter**2 / 2
+        #: The distance for :class:`Steps`, where a Euclidean one would mislead.
+        self.reach = math.sqrt(2 * self.spread) if self.entropic else None
+
+    def tangent(self, g: Array) -> Array:
+        """The part of g that moves the decision: the entropic step ignores a constant."""
+        return g - g.sum(axis=1, keepdims=True) / g.shape[1] if self.entropic else g
+
+    def __call__(self, y: Array, g: Array, alpha: Array) -> Array:
+        return _reweigh(y, g, alpha) if self.entropic else self.domain.project(y - alpha * g)
+
+
+class Motion:
+    """x -> A x, projected, since that can leave the domain."""
+
+    def __init__(self, problem: Problem, dynamics: Dynamics) -> None:
+        matrix = (
+            {"problem": problem.dynamics, "none": None}[dynamics] if isinstance(dynamics, str) else dynamics
+        )
+        d = problem.dimension
+        if matrix is not None and (len(matrix) != d or any(len(row) != d for row in matrix)):
+            raise InputError(f"the dynamics must be a {d} by {d} matrix")
+        self.domain, self.transposed = problem.domain, None if matrix is None else np.array(matrix, float).T
+
+    def __call__(self, x: Array) -> Array:
+        return x if self.transposed is None else self.domain.project(np.dot(x, self.transposed))
+
+
+@kernel
+def _reweigh(y: Array, g: Array, alpha: Array) -> Array:
+    """y exp(-alpha g), normalised. No weight underflows to 0, from where it could not return."""
+    x = np.empty(y.shape)
+    for i in range(len(y)):
+        least, total = math.inf, 0.0
+        for j in range(y.shape[1]):
+            least = min(least, g[i, j])
+        for j in range(y.shape[1]):
+            x[i, j] = y[i, j] * math.exp(alpha[i, 0] * (least - g[i, j])) + 1e-200
+            total += x[i, j]
+        for j in range(y.shape[1]):
+            x[i, j] /= total
+    return x
