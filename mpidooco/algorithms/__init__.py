@@ -19,6 +19,7 @@ ALGORITHMS = {
     "centralised": "mpidooco.algorithms.centralised:Centralised",
     "reduction": "mpidooco.algorithms.reduction:Reduction",
     "ad-ftgl": "mpidooco.algorithms.ad_ftgl:ADFTGL",
+    "domd": "mpidooco.algorithms.domd:DOMD",
 }
 
 #: `auto` takes the first of these that can run.
