@@ -20,6 +20,7 @@ ALGORITHMS = {
     "reduction": "mpidooco.algorithms.reduction:Reduction",
     "ad-ftgl": "mpidooco.algorithms.ad_ftgl:ADFTGL",
     "domd": "mpidooco.algorithms.domd:DOMD",
+    "domd-madgc": "mpidooco.algorithms.domd_madgc:DOMDMADGC",
 }
 
 #: `auto` takes the first of these that can run.
