@@ -21,6 +21,7 @@ ALGORITHMS = {
     "ad-ftgl": "mpidooco.algorithms.ad_ftgl:ADFTGL",
     "domd": "mpidooco.algorithms.domd:DOMD",
     "domd-madgc": "mpidooco.algorithms.domd_madgc:DOMDMADGC",
+    "d-bocg": "mpidooco.algorithms.d_bocg:DBOCG",
 }
 
 #: `auto` takes the first of these that can run.
