@@ -22,6 +22,7 @@ ALGORITHMS = {
     "domd": "mpidooco.algorithms.domd:DOMD",
     "domd-madgc": "mpidooco.algorithms.domd_madgc:DOMDMADGC",
     "d-bocg": "mpidooco.algorithms.d_bocg:DBOCG",
+    "doco-ltc": "mpidooco.algorithms.doco_ltc:DOCOLTC",
 }
 
 #: `auto` takes the first of these that can run.
