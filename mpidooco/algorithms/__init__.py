@@ -23,6 +23,7 @@ ALGORITHMS = {
     "domd-madgc": "mpidooco.algorithms.domd_madgc:DOMDMADGC",
     "d-bocg": "mpidooco.algorithms.d_bocg:DBOCG",
     "doco-ltc": "mpidooco.algorithms.doco_ltc:DOCOLTC",
+    "doa": "mpidooco.algorithms.doa:DOA",
 }
 
 #: `auto` takes the first of these that can run.
