@@ -24,6 +24,7 @@ ALGORITHMS = {
     "d-bocg": "mpidooco.algorithms.d_bocg:DBOCG",
     "doco-ltc": "mpidooco.algorithms.doco_ltc:DOCOLTC",
     "doa": "mpidooco.algorithms.doa:DOA",
+    "dispdol": "mpidooco.algorithms.dispdol:DisPDOL",
 }
 
 #: `auto` takes the first of these that can run.
