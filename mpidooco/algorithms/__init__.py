@@ -25,6 +25,7 @@ ALGORITHMS = {
     "doco-ltc": "mpidooco.algorithms.doco_ltc:DOCOLTC",
     "doa": "mpidooco.algorithms.doa:DOA",
     "dispdol": "mpidooco.algorithms.dispdol:DisPDOL",
+    "disopdm": "mpidooco.algorithms.disopdm:DisOPDM",
 }
 
 #: `auto` takes the first of these that can run.
