@@ -26,6 +26,7 @@ ALGORITHMS = {
     "doa": "mpidooco.algorithms.doa:DOA",
     "dispdol": "mpidooco.algorithms.dispdol:DisPDOL",
     "disopdm": "mpidooco.algorithms.disopdm:DisOPDM",
+    "dbod-osge": "mpidooco.algorithms.dbod_osge:DBODOSGE",
 }
 
 #: `auto` takes the first of these that can run.
