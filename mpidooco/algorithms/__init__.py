@@ -27,6 +27,7 @@ ALGORITHMS = {
     "dispdol": "mpidooco.algorithms.dispdol:DisPDOL",
     "disopdm": "mpidooco.algorithms.disopdm:DisOPDM",
     "dbod-osge": "mpidooco.algorithms.dbod_osge:DBODOSGE",
+    "disopdm-og": "mpidooco.algorithms.disopdm_og:DisOPDMOG",
 }
 
 #: `auto` takes the first of these that can run.
