@@ -28,6 +28,7 @@ ALGORITHMS = {
     "disopdm": "mpidooco.algorithms.disopdm:DisOPDM",
     "dbod-osge": "mpidooco.algorithms.dbod_osge:DBODOSGE",
     "disopdm-og": "mpidooco.algorithms.disopdm_og:DisOPDMOG",
+    "aggregative-tracking": "mpidooco.algorithms.aggregative:AggregativeTracking",
 }
 
 #: `auto` takes the first of these that can run.
