@@ -29,6 +29,7 @@ ALGORITHMS = {
     "dbod-osge": "mpidooco.algorithms.dbod_osge:DBODOSGE",
     "disopdm-og": "mpidooco.algorithms.disopdm_og:DisOPDMOG",
     "aggregative-tracking": "mpidooco.algorithms.aggregative:AggregativeTracking",
+    "push-sum": "mpidooco.algorithms.push_sum:PushSum",
 }
 
 #: `auto` takes the first of these that can run.
