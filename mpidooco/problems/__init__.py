@@ -5,4 +5,5 @@ PROBLEMS = {
     "drifting-regression": "mpidooco.problems.drifting:drifting_regression",
     "drifting-classification": "mpidooco.problems.drifting:drifting_classification",
     "regression": "mpidooco.problems.regression:regression",
+    "kernel-regression": "mpidooco.problems.regression:kernel_regression",
 }
