@@ -6,4 +6,5 @@ PROBLEMS = {
     "drifting-classification": "mpidooco.problems.drifting:drifting_classification",
     "regression": "mpidooco.problems.regression:regression",
     "kernel-regression": "mpidooco.problems.regression:kernel_regression",
+    "target-tracking": "mpidooco.problems.targets:target_tracking",
 }
