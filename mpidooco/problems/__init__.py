@@ -7,4 +7,5 @@ PROBLEMS = {
     "regression": "mpidooco.problems.regression:regression",
     "kernel-regression": "mpidooco.problems.regression:kernel_regression",
     "target-tracking": "mpidooco.problems.targets:target_tracking",
+    "constrained-regression": "mpidooco.problems.regression:ConstrainedRegression",
 }
