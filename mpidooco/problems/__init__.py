@@ -8,4 +8,5 @@ PROBLEMS = {
     "kernel-regression": "mpidooco.problems.regression:kernel_regression",
     "target-tracking": "mpidooco.problems.targets:target_tracking",
     "constrained-regression": "mpidooco.problems.regression:ConstrainedRegression",
+    "vehicle-charging": "mpidooco.problems.markets:VehicleCharging",
 }
