@@ -9,4 +9,5 @@ PROBLEMS = {
     "target-tracking": "mpidooco.problems.targets:target_tracking",
     "constrained-regression": "mpidooco.problems.regression:ConstrainedRegression",
     "vehicle-charging": "mpidooco.problems.markets:VehicleCharging",
+    "target-surrounding": "mpidooco.problems.targets:TargetSurrounding",
 }
