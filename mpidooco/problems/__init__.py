@@ -10,4 +10,5 @@ PROBLEMS = {
     "constrained-regression": "mpidooco.problems.regression:ConstrainedRegression",
     "vehicle-charging": "mpidooco.problems.markets:VehicleCharging",
     "target-surrounding": "mpidooco.problems.targets:TargetSurrounding",
+    "nash-cournot": "mpidooco.problems.markets:NashCournot",
 }
