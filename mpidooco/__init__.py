@@ -20,7 +20,13 @@ if TYPE_CHECKING:
     from mpidooco.learners.base import BaseLearner as BaseLearner
     from mpidooco.problems.base import Feedback as Feedback
     from mpidooco.problems.base import Problem as Problem
+    from mpidooco.problems.base import Request as Request
     from mpidooco.problems.domains import Domain as Domain
+    from mpidooco.problems.kinds import AggregativeProblem as AggregativeProblem
+    from mpidooco.problems.kinds import ConstrainedProblem as ConstrainedProblem
+    from mpidooco.problems.kinds import CoupledProblem as CoupledProblem
+    from mpidooco.problems.kinds import FunctionProblem as FunctionProblem
+    from mpidooco.problems.kinds import Game as Game
     from mpidooco.problems.losses import Loss as Loss
     from mpidooco.runtime.api import resume as resume
     from mpidooco.runtime.api import run as run
@@ -34,16 +40,22 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 _HOMES = {
+    "AggregativeProblem": "problems.kinds",
     "Algorithm": "algorithms.base",
     "BaseLearner": "learners.base",
     "Comparison": "analysis.comparison",
+    "ConstrainedProblem": "problems.kinds",
+    "CoupledProblem": "problems.kinds",
     "Domain": "problems.domains",
     "Evaluation": "analysis.evaluation",
     "Feedback": "problems.base",
+    "FunctionProblem": "problems.kinds",
+    "Game": "problems.kinds",
     "InputError": "errors",
     "Learner": "runtime.learner",
     "Loss": "problems.losses",
     "Problem": "problems.base",
+    "Request": "problems.base",
     "Run": "runtime.folder",
     "RunError": "errors",
     "Setup": "algorithms.base",

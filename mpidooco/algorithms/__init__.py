@@ -33,7 +33,7 @@ ALGORITHMS = {
 }
 
 #: `auto` takes the first of these that can run.
-PREFERENCE = ("bank", "reduction", "dogd")
+PREFERENCE = ("bank", "reduction", "dogd", "push-sum", "doa", "disopdm", "disopdm-og", "aggregative-tracking")
 
 
 def algorithm_class(name: str) -> "type[Algorithm]":
@@ -51,9 +51,10 @@ def choose(name: str, problem: "Problem", network: "Network") -> str:
     def objection(candidate: str) -> str | None:
         return algorithm_class(candidate).objection(problem, network)
 
-    for candidate in PREFERENCE if name == "auto" else (name,):
+    candidates = PREFERENCE if name == "auto" else (name,)
+    for candidate in candidates:
         if objection(candidate) is None:
             return candidate
-    cause = objection(PREFERENCE[0] if name == "auto" else name)
+    cause = objection(max(candidates, key=lambda candidate: problem.kind in algorithm_class(candidate).kinds))
     able = ", ".join(candidate for candidate in ALGORITHMS if objection(candidate) is None)
     raise InputError(f"{name} cannot run here: {cause}. These can: {able or 'none'}")
