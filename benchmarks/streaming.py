@@ -27,6 +27,7 @@ CASES = {
 WRITER = """
 import sys, duckdb, numpy as np
 path, rows = sys.argv[1], int(sys.argv[2])
+duckdb.sql("SET enable_progress_bar = false")
 features = ", ".join(f"round(random(), 4) AS x{k}" for k in range(10))
 table = duckdb.sql(f"SELECT round(x0 - x1 + random(), 4) AS y, * FROM (SELECT {features} FROM range({rows}))")
 if path.endswith(".npz"):
@@ -42,13 +43,14 @@ else:
 
 def measure(path: Path, options: list[str]) -> tuple[float, float, float]:
     """Wall seconds, CPU seconds and peak resident megabytes."""
-    with tempfile.TemporaryDirectory() as out:
+    with tempfile.TemporaryDirectory() as out, tempfile.TemporaryFile() as log:
         command = [sys.executable, "-m", "mpidooco", "run", "--data", str(path), *options, "--out", out]
         start = time.perf_counter()
-        with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+        with subprocess.Popen(command, stdout=log, stderr=log) as process:
             _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise click.ClickException(f"{' '.join(command)} failed")
+        if status:
+            log.seek(0)
+            raise click.ClickException(log.read().decode())
     return time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
 
 

@@ -111,6 +111,12 @@ def test_arrays_and_frames_learn_what_the_file_does(tmp_path):
     np.testing.assert_allclose(model((sparse.coo_matrix(X), Y)), model((X, Y)), atol=1e-12)
 
 
+def test_a_frame_keeps_its_names():
+    frame = pd.DataFrame(X, columns=["A", "a", 'say "x"', "target"])
+    run = mpidooco.run(data=(frame, Y), algorithm="dogd")
+    assert mpidooco.coefficients(run)["term"].tolist() == [*frame, "(intercept)"]
+
+
 def test_a_wide_sparse_matrix_with_text_labels_learns():
     labels = RNG.integers(2, size=400)
     matrix = sparse.csr_array((np.ones(400), (np.arange(400), 30_000 * labels)), (400, 50_000))

@@ -8,7 +8,7 @@ from reading import assert_same, read, write
 
 import mpidooco
 from mpidooco import InputError
-from mpidooco.data import files, spool
+from mpidooco.data import delimited, spool
 from mpidooco.data.seating import shuffled
 
 
@@ -18,7 +18,8 @@ def counting(path, rows):
 
 @pytest.fixture
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(files, "BLOCK_CHARACTERS", 300)
+    monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", 300)
+    monkeypatch.setattr(delimited, "COLUMN_CHARACTERS", 0)
     monkeypatch.setattr(spool, "BLOCK_NUMBERS", 100)
 
 
@@ -122,7 +123,7 @@ RATIOS = PRICES / np.vstack([np.ones(3), PRICES[:-1]])
     ids=["ratios", "from one", "with the ones", "in dollars"],
 )
 def test_a_portfolio_gets_price_ratios(tmp_path, cells, expected, monkeypatch):
-    monkeypatch.setattr(files, "BLOCK_CHARACTERS", 12_000)
+    monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", 12_000)
     pd.DataFrame(cells, pd.date_range("2020", periods=len(cells), name="day"), list("ABa")).to_csv(
         tmp_path / "a"
     )

@@ -7,7 +7,7 @@ import pytest
 from reading import assert_same, read, write
 
 from mpidooco import InputError
-from mpidooco.data import files, survey, tables
+from mpidooco.data import delimited, survey, tables
 
 CLEAN = """day,size,open,town,y
 2024-01-13,1200.5,1,Oslo,3.5
@@ -36,7 +36,7 @@ SPELLINGS = {
     "all quoted": re.sub(r"[^,\n]+", lambda cell: f'"{cell[0]}"', CLEAN),
     "windows": "\ufeff" + CLEAN.replace("\n", "\r\n"),
     "old mac": CLEAN.replace("\n", "\r"),
-    "title": "Sales report,,,,\nExported,today\n\n" + CLEAN,
+    "title": "Sales report,,,,\nPredicted,y\n\n" + CLEAN,
     "empty rows": CLEAN.replace("4\n", "4\n\n  \n,,,,\n") + ",,\n\n",
     "trailing separator": CLEAN.replace("\n", ",\n"),
     "index column": "".join(f"{k - 1 if k else ''},{line}\n" for k, line in enumerate(CLEAN.splitlines())),
@@ -95,7 +95,7 @@ def test_parquet_equals_csv_in_blocks_of_any_size(tmp_path, monkeypatch):
     frame.assign(nested=[[1, 2]] * 2500).iloc[:, [5, 0, 1, 2, 3, 4]].to_parquet(tmp_path / "a[1].parquet")
     whole = read(tmp_path / "a.csv", target="y")
     assert "late (2)" in whole.notes and "when (trend, hour, weekday, month)" in whole.notes
-    monkeypatch.setattr(files, "BLOCK_CHARACTERS", 15_000)
+    monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", 15_000)
     monkeypatch.setattr(tables, "BLOCK_NUMBERS", 1)
     assert_same(read(tmp_path / "a.csv", target="y"), whole)
     assert_same(read(tmp_path / "a[1].parquet", target="y"), whole)
@@ -215,4 +215,4 @@ def test_too_many_categories_are_refused(clean, monkeypatch):
 def test_duckdb_fetches_no_extension():
     names = "autoinstall_known_extensions", "autoload_known_extensions"
     for name in names:
-        assert tables.database().execute("SELECT current_setting(?)", [name]).fetchall() == [(False,)]
+        assert tables.connect().execute("SELECT current_setting(?)", [name]).fetchall() == [(False,)]

@@ -33,19 +33,25 @@ _NUMBER = {
 
 def number(text: str, mark: str | None) -> float | None:
     """The number that a text spells with this decimal mark. With no mark known, a comma is not accepted."""
-    text = unicodedata.normalize("NFKC", text).translate(_DECORATION).strip()
+    text = _bare(text)
     if not _NUMBER[mark or "."].fullmatch(text) or (mark is None and "," in text):
         return None
     return float(re.sub(rf"[^\deE+\-{mark or '.'}]", "", text).replace(",", "."))
 
 
 def is_number(text: str) -> bool:
-    return number(text, ".") is not None or number(text, ",") is not None
+    text = _bare(text)
+    return bool(_NUMBER["."].fullmatch(text) or _NUMBER[","].fullmatch(text))
+
+
+def _bare(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).translate(_DECORATION).strip()
 
 
 def decimal_mark(texts: Iterable[str]) -> str | None:
     """The mark that most of these cells need, if any does: 1,234 can be read with either."""
-    votes = sum((number(text, ".") is None) - (number(text, ",") is None) for text in texts)
+    bare = map(_bare, texts)
+    votes = sum(bool(_NUMBER[","].fullmatch(text)) - bool(_NUMBER["."].fullmatch(text)) for text in bare)
     return None if votes == 0 else "," if votes > 0 else "."
 
 

@@ -12,11 +12,14 @@ from itertools import islice
 from pathlib import Path
 
 from mpidooco.data.cells import is_number
-from mpidooco.data.files import MAX_LINE, text_blocks
+from mpidooco.data.files import BLOCK_CHARACTERS, MAX_LINE, text_blocks
 from mpidooco.data.rows import Reading, fold
 from mpidooco.data.spool import scratch_errors
 from mpidooco.data.tables import Block, TableReader
 from mpidooco.errors import InputError
+
+#: Every query costs time for each column, so a wide table comes in larger blocks.
+COLUMN_CHARACTERS = 2000
 
 Record = tuple[int, int, list[str]]  # the lines before it, the lines up to its end, and its cells
 
@@ -31,25 +34,15 @@ class DelimitedReader(TableReader):
         if not records:
             raise InputError(f"{path} is empty")
         self.check_width(max(len(cells) for *_, cells in records))
-        wanted = set(map(fold, known))
-        named = (at for at, (*_, cells) in enumerate(records) if wanted and wanted <= set(map(fold, cells)))
-        at = next(named, None)
-        if at is None:
-            usual = Counter(_used(cells) for *_, cells in records).most_common(1)[0][0]
-            at = next(at for at, (*_, cells) in enumerate(records) if _used(cells) >= usual)
-            has_header = at + 1 == len(records) or _is_header(records[at][2], records[at + 1][2])
-        else:
-            has_header = True
+        at, has_header = _start([cells for *_, cells in records], set(map(fold, known)))
         self.above, end, cells = records[at]
-        self.skip = end if has_header else self.above
-        self.columns = self._names(cells) if has_header else [f"column{k + 1}" for k in range(len(cells))]
-
-    def _names(self, header: list[str]) -> list[str]:
-        names = [header[0].removeprefix("# ").strip(), *(cell.strip() for cell in header[1:])]
-        for name, count in Counter(filter(None, names)).items():
-            if count > 1:
-                raise InputError(f"{self.path}, line {self.above + 1}: {count} columns are named {name!r}")
-        return names
+        if has_header:
+            self.skip, self.columns = (
+                end,
+                [cell.strip() for cell in (cells[0].removeprefix("# "), *cells[1:])],
+            )
+        else:
+            self.skip, self.columns = self.above, [f"column{k + 1}" for k in range(len(cells))]
 
     def cut(self, reading: Reading) -> Iterator[Block]:
         reading.skipped["lines above the header"] += self.above
@@ -64,11 +57,12 @@ class DelimitedReader(TableReader):
         everything = ", ".join(f"c{place}" for place in range(width + 1))
         empty = f"(CASE WHEN c0 < '!' THEN trim(concat({everything}), ' \t') = '' ELSE false END)"
         ragged = f"(c{_used(list(self.columns)) - 1} IS NULL OR coalesce(trim(c{width}), '') <> '')"
-        for line, text in text_blocks(self.path, self.skip):
+        size = max(BLOCK_CHARACTERS, COLUMN_CHARACTERS * width)
+        for line, text in text_blocks(self.path, self.skip, size):
             with scratch_errors(), tempfile.TemporaryFile() as scratch:
-                size = scratch.write(_squeeze(text, self.separator).encode()) + 1024
+                room = scratch.write(_squeeze(text, self.separator).encode()) + 1024
                 scratch.seek(0)
-                parameters = [f"/dev/fd/{scratch.fileno()}", self.separator, size, size + 1]
+                parameters = [f"/dev/fd/{scratch.fileno()}", self.separator, room, room + 1]
                 locate, diagnose = partial(self._locate, line, text), partial(self._diagnose, line, text)
                 lines = text.count("\n") + (text[-1] != "\n") if '"' in text else 0
                 yield Block(source, parameters, locate, empty, ragged, diagnose, lines)
@@ -115,10 +109,20 @@ def _separator(head: str) -> str:
     def agreement(separator: str) -> int:
         counts = Counter(len(cells) for *_, cells in islice(_records(head, separator), 200) if _used(cells))
         shared = max((rows for width, rows in counts.items() if width > 1), default=0)
-        return shared if 2 * shared >= counts[1] else 0
+        return shared if shared > counts[1] / (1 if separator == " " else 3) else 0
 
     best = max("\t;|,", key=agreement)
     return best if agreement(best) or not agreement(" ") else " "
+
+
+def _start(rows: list[list[str]], known: set[str]) -> tuple[int, bool]:
+    """Which row the table starts with, and whether that is a header. Titles are narrower than the table."""
+    usual = Counter(map(_used, rows)).most_common(1)[0][0]
+    wide = [at for at, cells in enumerate(rows) if _used(cells) >= usual]
+    for at in [*wide, *range(wide[0])] if known else []:
+        if known <= set(map(fold, rows[at])):
+            return at, True
+    return wide[0], len(wide) == 1 or _is_header(rows[wide[0]], rows[wide[1]])
 
 
 def _is_header(first: list[str], second: list[str]) -> bool:

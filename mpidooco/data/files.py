@@ -79,13 +79,13 @@ def open_text(path: Path) -> Iterator[IO[str]]:
             yield text
 
 
-def text_blocks(path: Path, skip: int = 0, size: int = 0) -> Iterator[tuple[int, str]]:
+def text_blocks(path: Path, skip: int = 0, size: int = BLOCK_CHARACTERS) -> Iterator[tuple[int, str]]:
     """The lines after ``skip``, in blocks that end outside quotes, each with its first line's number."""
     with open_text(path) as file:
         for _ in range(skip):
             file.readline(MAX_LINE)
         line = skip + 1
-        while block := file.read(size or BLOCK_CHARACTERS):
+        while block := file.read(size):
             tail = [file.readline(MAX_LINE)]
             if len(tail[0]) == MAX_LINE:
                 raise InputError(f"{path} has a line of more than {MAX_LINE:,} characters")

@@ -14,7 +14,7 @@ from mpidooco.settings import MAX_DIMENSION
 
 _IGNORED = re.compile(r"#.*|\bqid:\d+")
 _LINE = re.compile(r"\s*+[^\s:]++(?:\s++[0-9]++:[^\s:]++)*+\s*+")
-_OPENING = re.compile(r"(?m)^[ \t]*(?:[^\s:,;]+[ \t]+)?[0-9]+:[^\s:,;]+(?:\s|$)")
+_OPENING = re.compile(r"(?i)[ \t]*(?:(?:[-+]?[0-9.,]+(?:e[-+]?[0-9]+)?|nan)[ \t]+)?[0-9]+:[^\s:,;]+(?:\s|$)")
 
 
 def is_libsvm(head: str) -> bool:

@@ -1,6 +1,7 @@
 """Arrays and data frames, saved as files so that they can seek and reach other ranks."""
 
-from collections.abc import Iterable, Mapping
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,8 @@ import numpy as np
 from scipy import sparse
 
 from mpidooco.arrays import Array
-from mpidooco.data.tables import database
+from mpidooco.data.rows import fold
+from mpidooco.data.tables import connect
 from mpidooco.errors import InputError
 
 SPILLED = ("data.npz", "data.parquet")
@@ -77,21 +79,31 @@ def _plain(name: str, value: Any) -> Array:
 def _write_frame(frame: Any, targets: Any, path: Path) -> dict[str, str]:
     import duckdb
 
-    connection, source, settings = database().cursor(), "frame", {}
+    names = [str(name) for name in getattr(frame, "column_names", frame.columns)]
+    source, settings = "frame", {}
     try:
-        connection.register("frame", frame)
-        if targets is not None:
-            column = _plain("y", targets)
-            if column.shape != (frame.shape[0],):
-                raise InputError(f"y has the shape {column.shape}, but the frame has {frame.shape[0]} rows")
-            name = _TARGET
-            while name in map(str.lower, connection.table("frame").columns):
-                name += "_"
-            connection.register("targets", {name: column})
-            source, settings = "frame POSITIONAL JOIN targets", {"target": name}
-        connection.sql(f"FROM {source}").write_parquet(str(path))
+        with connect() as connection:
+            connection.register("frame", frame)
+            if targets is not None:
+                column = _plain("y", targets)
+                if column.shape != (frame.shape[0],):
+                    raise InputError(
+                        f"y has the shape {column.shape}, but the frame has {frame.shape[0]} rows"
+                    )
+                connection.register("targets", {"y": column})
+                source, settings = "frame POSITIONAL JOIN targets", {"target": _TARGET}
+                while settings["target"] in map(fold, names):
+                    settings["target"] += "_"
+            aliases = ", ".join(_aliases([*names, *settings.values()]))
+            connection.sql(f"FROM (FROM {source}) AS cells({aliases})").write_parquet(str(path))
     except duckdb.Error as error:
         raise InputError(f"cannot read the data frame: {str(error).splitlines()[0]}") from None
-    finally:
-        connection.close()
     return settings
+
+
+def _aliases(names: list[str]) -> Iterator[str]:
+    """Quoted names. DuckDB would rename one of A and a, so it gets a trailing space, which reading strips."""
+    seen: Counter[str] = Counter()
+    for name in names:
+        seen[name.lower()] += 1
+        yield '"' + name.replace('"', '""') + " " * (seen[name.lower()] - bool(name)) + '"'

@@ -28,7 +28,7 @@ class PriceRatios:
         for row, place in np.argwhere(prices <= 0)[:1]:
             raise InputError(
                 f"{path}, row {rows.numbers[row] + 1}, column {names[assets[place]]!r}: "
-                f"prices and their ratios must be positive, not {prices[row, place]:g}. A return r is the ratio 1 + r"
+                f"prices and ratios must be positive, not {prices[row, place]:g}. A return r is 1 + r"
             )
         if not len(rows) or not assets:
             return rows

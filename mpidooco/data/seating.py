@@ -66,8 +66,8 @@ class Seating:
             name, time = str(self.reading.time), rows.times[row]
             when = np.datetime64(int(time), "s") if self.reading.kinds[name] == "date" else label(time, {})
             raise InputError(
-                f"site {self.names[learners[row]]} has more rows at {name} = {when} than --batch {self.batch} "
-                "lets a learner take in one round"
+                f"site {self.names[learners[row]]} has more rows at {name} = {when} than "
+                f"--batch {self.batch} lets a learner take in one round"
             )
         return rounds * self.batch + places
 

@@ -2,6 +2,7 @@
 
 import glob
 from abc import abstractmethod
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache
@@ -17,12 +18,16 @@ from mpidooco.errors import InputError
 
 
 @cache
-def database() -> Any:
-    """A DuckDB that fetches no extension and spills to no file. Queries call the columns c0, c1..."""
+def _database() -> Any:
     import duckdb
 
     off = ("autoinstall_known_extensions", "autoload_known_extensions", "enable_external_file_cache")
-    connection = duckdb.connect(config={"threads": 1, "temp_directory": "", **dict.fromkeys(off, False)})
+    return duckdb.connect(config={"threads": 1, "temp_directory": "", **dict.fromkeys(off, False)})
+
+
+def connect() -> Any:
+    """A DuckDB that fetches no extension and spills to no file. Queries call the columns c0, c1..."""
+    connection = _database().cursor()
     connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
     return connection
 
@@ -49,13 +54,23 @@ class TableReader(Reader):
 
     format = "table"
 
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self._connection = connect()
+
     @abstractmethod
     def cut(self, reading: Reading) -> Iterator[Block]: ...
 
     def blocks(self, reading: Reading) -> Iterator[Rows]:
         special = (reading.target, reading.site, reading.time)
         names = list(dict.fromkeys([*reading.features, *filter(None, special)]))
-        columns = {f"c{at}": Cells(name, reading) for at, name in zip(self.find(names), names, strict=True)}
+        places, counts = self.find(names), Counter(self.columns)
+        columns = {f"c{at}": Cells(name, reading) for at, name in zip(places, names, strict=True)}
+        for name in (self.columns[at] for at in places):
+            if counts[name] > 1:
+                raise InputError(
+                    f"{self.path}: {counts[name]} columns are named {name!r}. Rename or --drop them"
+                )
         first = 0
         for block in self.cut(reading):
             self._settle(block, columns)
@@ -73,7 +88,7 @@ class TableReader(Reader):
 
         selected = ", ".join(f"{expression} AS e{place}" for place, expression in enumerate(expressions))
         try:
-            result = database().execute(f"SELECT {selected} FROM {block.source}", block.parameters)
+            result = self._connection.execute(f"SELECT {selected} FROM {block.source}", block.parameters)
             return list(result.fetchnumpy().values())
         except duckdb.Error as error:
             raise self._broken(block, str(error).splitlines()[0]) from None
@@ -92,7 +107,7 @@ class TableReader(Reader):
         mark = decimal_mark(text for found in distinct.values() for text in spread(found, 10))
         for cell in filter(distinct.get, unsettled):
             try:
-                columns[cell].settle(distinct[cell], int((texts[cell] != "").sum()), mark, database())
+                columns[cell].settle(distinct[cell], int((texts[cell] != "").sum()), mark, self._connection)
             except InputError as error:
                 raise InputError(f"{self.path}, column {columns[cell].name!r}: {error}") from None
 
