@@ -71,7 +71,7 @@ def charts(groups: Groups) -> Iterator[Chart]:
         yield Chart(name, f"{_BASELINES[name][0]} over time", caption, partial(_learning, groups, name))
     names = dict.fromkeys(name for digest in everything for name in digest.curves)
     for name in sorted(names, key=lambda name: (name != "dynamic_regret", name == "disagreement")):
-        if name == "disagreement" and any(digest.figures.get("adaptive_regret") for digest in everything):
+        if name == "disagreement" and any(map(_adaptive_curve, everything)):
             caption = "The worst learner's regret on its worst interval. A hollow point is a lower bound."
             yield Chart(
                 "adaptive_regret", "Adaptive regret by interval length", caption, partial(_adaptive, groups)
@@ -134,25 +134,26 @@ def _curves(groups: Groups, name: str, axes: Axes) -> None:
         axes.set_ylim(values[values > 1e-12].min() / 1.5, np.nanmax(values) * 1.5)
 
 
-def _adaptive(groups: Groups, axes: Axes) -> None:
-    def curve(digest: Digest) -> list[Any] | None:
-        regrets = digest.figures.get("adaptive_regret")
-        return [list(map(int, regrets)), list(map(max, regrets.values()))] if regrets else None
+def _adaptive_curve(digest: Digest) -> list[Any] | None:
+    regrets = digest.figures.get("adaptive_regret", {})
+    worst = np.array([max(learners) for learners in regrets.values()])
+    return [list(map(int, regrets)), np.where(worst > 0, worst, np.nan)] if (worst > 0).any() else None
 
-    _lines(axes, groups, curve)
-    top = max(np.max(line.get_ydata()) for line in axes.lines)
+
+def _adaptive(groups: Groups, axes: Axes) -> None:
+    _lines(axes, groups, _adaptive_curve)
     for line in list(axes.lines):
         (lengths, regrets), colour = np.array(line.get_data()), line.get_color()
         group = groups[str(line.get_gid())]
         rough = {name for digest in group for name in digest.figures.get("lower_bounds", ())}
         faces = ["white" if f"adaptive_regret.{length:.0f}" in rough else colour for length in lengths]
         axes.scatter(lengths, regrets, 16, faces, edgecolors=colour, zorder=3)
-        if bounds := (group[0].figures.get("bounds") or {}).get("adaptive_regret"):
+        if bounds := group[0].figures.get("bounds", {}).get("adaptive_regret"):
             axes.plot(
                 list(map(int, bounds)), list(bounds.values()), "--", color=colour, gid="the theorem's bound"
             )
     axes.set_xscale("log", base=2)
-    _label(axes, "interval length", "regret, where positive" if top > 0 else "regret", top > 0)
+    _label(axes, "interval length", "regret, where positive", True)
 
 
 def _experts(digest: Digest, axes: Axes) -> None:

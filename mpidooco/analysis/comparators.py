@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from mpidooco.analysis.hindsight import Hindsight
-from mpidooco.analysis.intervals import Table, best_switches
+from mpidooco.analysis.switches import Table
 from mpidooco.arrays import Array
 from mpidooco.errors import InputError
 
@@ -38,13 +38,13 @@ def choose_comparator(hindsight: Hindsight, given: Any) -> Comparator:
     return Comparator("the given path", lambda start, stop: np.asarray(path[start:stop], dtype=float))
 
 
-def switching_comparator(hindsight: Hindsight, table: Table, switches: int) -> Comparator:
-    cuts, exact = best_switches(hindsight, table, switches)
-    x, _, gap = hindsight.solve(cuts[:-1], cuts[1:])
+def switching_comparator(table: Table, switches: int) -> Comparator:
+    cuts = table.best_cuts(switches)
+    x, _, gap = table.hindsight.solve(cuts[:-1], cuts[1:])
     return Comparator(
-        f"the best path with at most {switches} switch(es)",
+        f"the best path with at most {switches} switch(es)" if switches else "the best fixed decision",
         lambda start, stop: x[np.searchsorted(cuts, np.arange(start, stop), side="right") - 1],
-        (exact or switches == 0) and not gap.any(),
+        not gap.any() and (switches == 0 or (table.complete and not table.gap.any())),
     )
 
 

@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 
 from mpidooco.analysis.decisions import Unplayable
-from mpidooco.analysis.evaluation import evaluate, plain
+from mpidooco.analysis.evaluation import Evaluation, evaluate, plain
 from mpidooco.arrays import Array
 
 from mpidooco.network.mixing import load_network
@@ -45,7 +45,7 @@ def digest(run: Run, label: str, comm: Any = None, **options: Any) -> Digest:
         if network.matrix.nnz <= _DRAWN_LINKS:
             made.links, made.directed = plain(list(network.graph().edges)), network.directed
     try:
-        evaluation = evaluate(run, replay=True, comm=comm, **options)
+        evaluation = _evaluated(run, comm=comm, **options)
     except Unplayable as error:
         made.trouble = str(error)
         return made
@@ -64,6 +64,16 @@ def short_names(runs: list[Run]) -> list[str]:
     return [
         name if used in name else f"{name} ({used})" for name, used in zip(names, algorithms, strict=True)
     ]
+
+
+def _evaluated(run: Run, **options: Any) -> Evaluation:
+    """A replay also gives the weights on experts. Failing that, recorded decisions give the rest."""
+    try:
+        return evaluate(run, replay=True, **options)
+    except Unplayable:
+        if "decisions" not in run.settings.record:
+            raise
+    return evaluate(run, **options)
 
 
 def _thinned(name: str, curve: Array) -> list[Array]:

@@ -4,12 +4,12 @@ import math
 import operator
 import os
 from collections.abc import Iterable, Mapping
-from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from mpidooco.analysis.bounds import theorem_bounds
 from mpidooco.analysis.decisions import Playback, rebuild
 from mpidooco.analysis.intervals import interval_lengths
 from mpidooco.analysis.regret import measure_regret
@@ -105,9 +105,7 @@ def _assemble(playback: Playback, figures: dict[str, Any], curves: dict[str, Arr
     }
     inexact = figures.get("lower_bounds", [])
     figures["lower_bounds"] = [name for name in inexact if figures.get(name.partition(".")[0]) is not None]
-    if experiment.problem.kind == "consensus" and find_spec("mpidooco.analysis.bounds"):
-        from mpidooco.analysis.bounds import theorem_bounds
-
+    if experiment.problem.kind == "consensus":
         lengths = list(figures["adaptive_regret"])
         figures["bounds"] = theorem_bounds(run, experiment, lengths, float(figures["path_length"]))
     evaluation = Evaluation(plain(figures))

@@ -60,7 +60,9 @@ def descend(oracle: Oracle, domain: Domain, start: Array, steps: int, floor: flo
         moved = point - y[on]
         safe = np.vecdot(moved, moved) / np.maximum(np.vecdot(slope - g[on], moved), 1e-300)
         kept = np.isfinite(found) & (step[on] <= 1.5 * safe)
-        step[on] = np.where(kept, np.minimum(1.3 * step[on], safe), step[on] / 2).clip(1e-100, 1e100)
+        step[on] = np.where(
+            kept, np.minimum(np.maximum(1.3 * step[on], safe / 4), safe.clip(max=4 * step[on])), step[on] / 2
+        ).clip(1e-100, 1e100)
         x[on[kept]], y[on[kept]], g[on[kept]] = ahead[kept], point[kept], slope[kept]
         better = found < value[on]
         best[on[better]], value[on[better]] = point[better], found[better]

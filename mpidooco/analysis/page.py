@@ -17,6 +17,8 @@ from mpidooco.runtime.folder import Run, load_run
 
 RunLike = Run | str | os.PathLike[str]
 
+_TABLE = [name for name in ranking.COLUMNS if name not in ("disagreement", "loop_seconds")]
+
 
 def report(
     runs: RunLike | Iterable[RunLike],
@@ -68,7 +70,7 @@ def write_page(
         version=__version__,
         rows=rows,
         by=by.replace("_", " "),
-        table=ranking.shown(rows, [by, *ranking.COLUMNS]) if len(digests) > 1 else None,
+        table=ranking.shown(rows, [by, *_TABLE]) if len(digests) > 1 else None,
         cards=_cards(digests[0]) if len(digests) == 1 else [],
         colours=dict(zip(groups, COLOURS, strict=False)),
         images=images,

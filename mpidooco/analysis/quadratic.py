@@ -47,6 +47,14 @@ def minimise_quadratic(
     return z, gap
 
 
+def favouring_short_steps(hessian: Array, which: Array) -> Array:
+    """These Hessians with a trace of the identity added, so that the nearest of many minimisers is found."""
+    if not which.any():
+        return hessian
+    trace = which * np.trace(hessian, axis1=1, axis2=2)
+    return hessian + 1e-14 * trace[:, None, None] * np.eye(hessian.shape[1])
+
+
 def quadratic_work(domain: Domain, sliding: bool = False) -> float:
     """About how many microseconds one problem takes."""
     d = domain.dimension

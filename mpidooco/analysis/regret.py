@@ -1,7 +1,6 @@
 """The regrets of learners that seek one common decision, each on the global loss."""
 
 import math
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -9,13 +8,15 @@ import numpy as np
 from mpidooco.analysis.comparators import Comparator, choose_comparator, switching_comparator
 from mpidooco.analysis.decisions import Playback, check_loss
 from mpidooco.analysis.hindsight import TOLERANCE, Hindsight
-from mpidooco.analysis.intervals import Found, Intervals, Table
+from mpidooco.analysis.intervals import Found, Intervals
 from mpidooco.analysis.losses import score
+from mpidooco.analysis.rows import underdetermined
+from mpidooco.analysis.switches import Table
 from mpidooco.arrays import Array
 from mpidooco.problems.linear import LinearProblem
 
-#: Searches that the problem's size alone could cut short get this many budgets.
-_GENEROUS = 60
+#: Every round's minimiser is found unasked if that takes at most this many budgets.
+_FOR_MINIMISERS = 20
 
 
 class Ledger:
@@ -55,19 +56,13 @@ def measure_regret(
     """The figures, and cumulative curves. Lengths that the user ``asked`` for get a larger budget."""
     hindsight = Hindsight(playback.experiment, playback.rounds, effort)
     comparator = choose_comparator(hindsight, given)
-    minimisers = playback.rounds * hindsight.work(1) <= _GENEROUS / 4 * hindsight.budget
+    minimisers = playback.rounds * hindsight.work(1) <= _FOR_MINIMISERS * hindsight.budget
     minimisers |= comparator.path is None and given is not None
-    notes = []
-    if not minimisers:
-        notes.append(
-            "The minimiser of every round was too much work; --comparator minimisers finds them all."
-        )
-        switches = 0 if comparator.path is None and switches is None else switches
-    table = Table(hindsight, pieces=2 * (switches or 0)) if lengths or switches else None
-    if switches is not None:
-        whole = table or Table(hindsight, np.array([0, playback.rounds]))
-        comparator = switching_comparator(hindsight, whole, switches)
-
+    if not minimisers and comparator.path is None and switches is None:
+        switches = 0
+    table = Table(hindsight, 2 * (switches or 1)) if lengths or switches is not None else None
+    if table and switches is not None:
+        comparator = switching_comparator(table, switches)
     ledger = Ledger(hindsight, comparator, minimisers)
     for start, x in playback:
         ledger.add(start, x)
@@ -82,33 +77,32 @@ def measure_regret(
         "network_dynamic_regret": unit * np.cumsum(ledger.own - ledger.moving),
     }
     figures: dict[str, Any] = {name: curve[-1] for name, curve in curves.items()}
-    figures |= _beside_regret(ledger, unit) | {"notes": notes + _notes(ledger), "tolerance": TOLERANCE}
+    figures |= _beside_regret(ledger, unit) | {"notes": _notes(ledger), "tolerance": TOLERANCE}
     figures["lower_bounds"] = _inexact(ledger)
-    if table is not None and lengths:
-        budget = hindsight.budget * (_GENEROUS if hindsight.sums else 2) / (1 if asked else len(lengths))
-        adaptive, weak = _adaptive(ledger, table, lengths, math.inf if asked and hindsight.sums else budget)
+    if table and lengths:
+        adaptive, weak = _adaptive(ledger, table, lengths, asked)
         figures["adaptive_regret"] = {length: unit * found.regret for length, found in adaptive.items()}
         figures["weakly_adaptive_regret"] = unit * weak.regret
-        figures["lower_bounds"] += [
-            f"adaptive_regret.{k}" for k, found in adaptive.items() if not found.exact
-        ]
-        figures["lower_bounds"] += [] if weak.exact else ["weakly_adaptive_regret"]
+        named = {f"adaptive_regret.{length}": found for length, found in adaptive.items()}
+        named["weakly_adaptive_regret"] = weak
+        figures["lower_bounds"] += [name for name, found in named.items() if not found.exact]
     return figures, curves
 
 
 def _adaptive(
-    ledger: Ledger, table: Table, lengths: Iterable[int], budget: float
+    ledger: Ledger, table: Table, lengths: list[int], asked: bool
 ) -> tuple[dict[int, Found], Found]:
-    intervals, static = Intervals(ledger.hindsight, ledger.paid), ledger.paid.sum(axis=0) - ledger.fixed.sum()
-    adaptive = {}
-    for length in lengths:
-        if length == 1 and ledger.least is not None:
-            adaptive[1] = intervals.single_rounds(*ledger.least)
-        else:
-            adaptive[length] = intervals.strongly_adaptive(length, budget)
-    weak = intervals.weakly_adaptive(table)
-    largest = np.max([weak.regret, static, *(found.regret for found in adaptive.values())], axis=0)
-    return adaptive, Found(largest, weak.exact)
+    """The strongly adaptive regret for each length, and the weakly adaptive regret."""
+    hindsight = ledger.hindsight
+    floor = np.zeros(hindsight.rounds) if hindsight.problem.nonnegative else None
+    intervals = Intervals(
+        hindsight, ledger.paid, floor if ledger.least is None else np.subtract(*ledger.least)
+    )
+    budget = math.inf if hindsight.sums else 4 * hindsight.budget / (1 if asked else len(lengths))
+    adaptive = {length: intervals.strongly_adaptive(length, budget) for length in lengths}
+    weak, unproven = intervals.largest(table.starts, table.stops, table.least, table.gap)
+    exact = table.complete and bool((unproven <= weak).all())
+    return adaptive, Found(np.max([weak, *(found.regret for found in adaptive.values())], axis=0), exact)
 
 
 def _beside_regret(ledger: Ledger, unit: float) -> dict[str, Any]:
@@ -136,11 +130,12 @@ def _inexact(ledger: Ledger) -> list[str]:
 
 def _notes(ledger: Ledger) -> list[str]:
     problem, notes = ledger.hindsight.problem, []
+    if ledger.least is None:
+        notes.append("Finding every round's minimiser was too much work; --comparator minimisers insists.")
     if ledger.outside > 1e-9 * (1 + np.abs(ledger.best.x).max()):
         notes.append("The comparator leaves the run's domain, where no learner can follow it.")
     if ledger.comparator.path is None and isinstance(problem, LinearProblem) and problem.nonnegative:
-        few = problem.learners * problem.stream.batch < problem.stream.width
-        if not problem.l2 and (few or ledger.moving.sum() <= TOLERANCE * ledger.own.sum()):
+        if underdetermined(problem, np.array(1)) or ledger.moving.sum() < TOLERANCE * ledger.own.sum():
             notes.append(
                 "A round's few samples do not settle one minimiser, so the path length and the tracking error "
                 "are those of one choice among many. --switches K gives a steadier comparator."

@@ -1,11 +1,13 @@
 """The hosted learners' rows in several intervals of rounds, side by side."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
 from mpidooco.arrays import Array
+from mpidooco.problems.linear import LinearProblem
 from mpidooco.problems.samples import Stream
 
 
@@ -34,21 +36,31 @@ class Rows:
         if isinstance(self.features, np.ndarray):
             return self.features @ weights.swapaxes(1, 2)
         stacked = weights.swapaxes(1, 2).reshape(-1, weights.shape[1])
-        return (self._blocks() @ stacked).reshape(*self.targets.shape, -1)
+        return (self._blocks @ stacked).reshape(*self.targets.shape, -1)
 
     def combine(self, slopes: Array) -> Array:
         """``[W, K, width]``: each interval's rows, summed with the weights ``slopes[W, L, K]``."""
         if isinstance(self.features, np.ndarray):
             return slopes.swapaxes(1, 2) @ self.features
         count, _, each = slopes.shape
-        return (self._blocks().T @ slopes.reshape(-1, each)).reshape(count, -1, each).swapaxes(1, 2)
+        return (self._transposed @ slopes.reshape(-1, each)).reshape(count, -1, each).swapaxes(1, 2)
 
+    @cached_property
     def _blocks(self) -> sparse.csr_array:
         """The sparse rows, with each interval in columns of its own."""
         rows, (count, length) = sparse.csr_array(self.features), self.targets.shape
         shift = np.repeat(np.arange(count) * rows.shape[1], np.diff(rows.indptr[::length]))
         shape = count * length, count * rows.shape[1]
         return sparse.csr_array((rows.data, rows.indices + shift, rows.indptr), shape=shape)
+
+    @cached_property
+    def _transposed(self) -> sparse.csc_array:
+        return self._blocks.T
+
+
+def underdetermined(problem: LinearProblem, lengths: Array) -> Array:
+    """Whether intervals of these lengths have fewer rows than features, and so many minimisers."""
+    return (lengths * problem.learners * problem.stream.batch < problem.stream.width) & (not problem.l2)
 
 
 def read_rounds(stream: Stream, hosted: range, start: int, stop: int) -> Rows:

@@ -6,15 +6,16 @@ import numpy as np
 
 from mpidooco.analysis.decisions import total
 from mpidooco.analysis.gradient import Minima
-from mpidooco.analysis.quadratic import RIDGE, minimise_quadratic
-from mpidooco.analysis.rows import read_rounds
+from mpidooco.analysis.quadratic import RIDGE, favouring_short_steps, minimise_quadratic
+from mpidooco.analysis.rows import read_rounds, underdetermined
 from mpidooco.arrays import Array, kernel
 from mpidooco.problems import kernels
 from mpidooco.problems.linear import LinearProblem
 from mpidooco.runtime.experiment import Experiment
 
 _CHUNK_NUMBERS = 2**19
-_CACHED_NUMBERS = 2**25
+_CACHED_NUMBERS = 2**24
+_FEW_PIECES = 4
 
 
 class RunningSums:
@@ -31,7 +32,7 @@ class RunningSums:
         rows = self.problem.learners * self.problem.stream.batch * (d + 1)
         self.chunk = max(1, min(_CHUNK_NUMBERS // self.size, 8 * _CHUNK_NUMBERS // rows))
         self._terms = lru_cache(max(1, _CACHED_NUMBERS // (self.chunk * self.size)))(self._read)
-        self._total = lru_cache(_CACHED_NUMBERS // self.size // 4)(lambda c: self._terms(c).sum(axis=0))
+        self._total = lru_cache(_CACHED_NUMBERS // self.size // 2)(self._sum)
 
     def minima(self, starts: Array, stops: Array) -> tuple[Minima, Array]:
         """The minimum over each interval, and its loss at the domain's starting point."""
@@ -45,7 +46,8 @@ class RunningSums:
         sums[:, : -1 : d + 2] += penalty[:, None]
         gram = sums.reshape(-1, d + 1, d + 1)
         first, g = _at(gram, x)
-        z, gap = minimise_quadratic(domain, gram[:, :d, :d], g, x, sliding=True)
+        hessian = favouring_short_steps(gram[:, :d, :d], underdetermined(self.problem, stops - starts))
+        z, gap = minimise_quadratic(domain, hessian, g, x, sliding=True)
         rounding = RIDGE * np.vecdot(sums[:, : -1 : d + 2], (z - x) ** 2)
         value = np.maximum(_at(gram, z)[0], 0)
         return Minima(z, value, np.minimum(gap + rounding, value + rounding / 100)), first
@@ -57,12 +59,21 @@ class RunningSums:
         tree = np.zeros((2 * count, self.size))
         for c in range(cuts[0] // self.chunk, (cuts[-1] - 1) // self.chunk + 1):
             begin, end = c * self.chunk, min((c + 1) * self.chunk, self.rounds)
-            piece = np.searchsorted(cuts, begin, side="right") - 1
-            if piece >= 0 and cuts[piece + 1] >= end:
-                tree[count + piece] += self._total(c)
-            else:
+            first, last = (
+                max(np.searchsorted(cuts, begin, "right") - 1, 0),
+                min(np.searchsorted(cuts, end), count),
+            )
+            if last - first > _FEW_PIECES:
                 _deal(self._terms(c), begin, cuts, tree[count:])
+                continue
+            for piece in range(first, last):  # searches come back to the same few long pieces
+                tree[count + piece] += self._total(max(cuts[piece], begin), min(cuts[piece + 1], end))
         return _range_sums(tree, index[: len(starts)], index[len(starts) :])
+
+    def _sum(self, start: int, stop: int) -> Array:
+        """Of some rounds within one chunk."""
+        c, first = divmod(int(start), self.chunk)
+        return self._terms(c)[first : first + stop - start].sum(axis=0)
 
     def _read(self, c: int) -> Array:
         start, stop = c * self.chunk, min((c + 1) * self.chunk, self.rounds)
