@@ -15,35 +15,32 @@ from mpidooco.problems.linear import LinearProblem
 
 
 class Recipe(NamedTuple):
-    """The constants. None has a unit; docs/bank.md measures what each ingredient is worth."""
+    """The constants, none of which has a unit. docs/bank.md measures what each ingredient is worth."""
 
     fastest: float = 0.7  # the largest rate
-    slowest: float = 0.4  # the smallest rate, times t
-    overshoot: float = 2.5  # the slowest expert's cap, in units of l / |g|^2
-    sharing: float = 2.0  # the fastest expert's cap, for each learner that one exchange averages over
+    slowest: float = 0.5  # the smallest rate, times t + d / 5
+    sharing: float = 1.0  # how far the fast experts count on averaging to shorten their steps
     extrapolation: float = 1.0  # the share of an expert's lag that its extrapolation cancels
-    momentum: float = 0.75  # of gossip, as a share of the fastest-converging value
+    momentum: float = 0.75  # of gossip, as a share of the value that converges fastest
     dual: float = 1.0  # the gain of the correction for learners whose data differ
     pull: float = 1.0  # toward the decision, per nat below the floor, of experts slower than the best
-    rescue: float = 0.002  # the same for the faster ones
-    depth: float = 8.0  # of the floor under the scores, in nats
-    tilt: float = 4.0  # how much deeper the fastest expert's floor is than the slowest's
-    trust: float = 0.8  # scales the scores
-    shrinkage: float = 0.2  # of each coordinate's curvature toward the median
+    rescue: float = 0.006  # the same for the others
+    trust: float = 0.7  # scales the scores
+    shrinkage: float = 0.3  # of each coordinate's curvature toward the median
     proof: float = 10.0  # the squared standard errors of mean gradient that exempt a coordinate from that
-    correlated: float = 32  # the largest dimension at which correlations are tracked
+    correlated: int = 32  # the largest dimension at which correlations are tracked
 
 
 class Bank(Algorithm):
-    """Needs no step, horizon, gradient bound or domain. It has no regret proof. See docs/bank.md.
+    """Needs no step, horizon, gradient bound or domain, and has no regret proof. See docs/bank.md.
 
-    Each learner runs eight experts, whose rates fall geometrically from 0.7 to 0.4 / t, and gossips them. It
+    Each learner runs eight experts, whose rates fall geometrically from 0.7 to 0.5 / t, and gossips them. It
     plays a softmax mixture of them and of seven extrapolations between them, by their gossiped losses. All
     experts step in one metric, which follows the curvature of the losses, and never far past a loss of zero.
     """
 
     setting = "non-negative losses, however they drift"
-    guarantee = "none: the lowest measured regret (docs/bank.md)"
+    guarantee = "none, but the lowest measured regret"
     message = "11 d + 16, and d^2 more up to d = 32"
     needs_nonnegative_losses = True
 
@@ -51,32 +48,20 @@ class Bank(Algorithm):
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
-        network, recipe, d = setup.network, self.recipe, self.domain.dimension
-        self.tracked = d if 1 < d <= recipe.correlated else 0
+        d = self.domain.dimension
+        self.tracked = d if 1 < d <= self.recipe.correlated else 0
         self.constrained = type(self.domain) is not Domain
         self.scratch = np.empty((2, d))
-        averaged = network.learners / np.sum(network.matrix.data**2)  # learners, by one exchange
-        batch = setup.problem.stream.batch if isinstance(setup.problem, LinearProblem) else 1
-        table = recipe._asdict() | {
-            "trust": recipe.trust * batch * network.learners**0.25 * averaged**0.5,
-            "batch": batch,
-            "constrained": self.constrained,
-            "mixing": 1 - network.sigma2**2,
-            "cap": np.geomspace(recipe.sharing * averaged, recipe.overshoot, EXPERTS),
-            "floor": np.resize(recipe.tilt * np.linspace(-0.5, 0.5, EXPERTS) - recipe.depth, CANDIDATES),
-        }
-        fields = [(name, float, np.shape(value)) for name, value in table.items()]
-        self.constants = np.array([tuple(table.values())], fields)
+        self.constants = self._constants()
 
     def init(self) -> State:
         x = self.setup.start()
         m, d = x.shape
+        statistics = np.zeros((m, (SECOND + self.tracked) * d + CANDIDATES + 1))
         return State(
-            message=np.hstack(
-                [np.tile(x, EXPERTS), np.zeros((m, (SECOND + self.tracked) * d + CANDIDATES + 1))]
-            ),
-            points=np.repeat(x[:, None], CANDIDATES + 1, axis=1),  # experts, extrapolations, the decision
-            gossip=np.zeros((m, 2, EXPERTS, d)),  # duals, then velocities
+            message=np.hstack([np.tile(x, EXPERTS), statistics]),
+            points=np.repeat(x[:, None], CANDIDATES + 1, axis=1),
+            gossip=np.zeros((m, 2, EXPERTS, d)),  # the experts' duals, then their velocities
             metric=np.zeros((m, self.tracked or 1, d)),
             due=1,  # the round of the next metric
         )
@@ -89,7 +74,7 @@ class Bank(Algorithm):
         message, points, gossip = state.message, state.points, state.gossip
         losses, gradients = feedback.probe(points, EXPERTS)
         if t >= state.due:
-            self._renew_metric(state, t, g**2 / (losses[:, -1:] + kernels.TINY))
+            self._renew_metric(state, t, 0.4 * g**2 / (losses[:, -1:] + kernels.TINY))
         kernels.learn(constants, t, message, points, gossip, state.metric, losses, gradients, g, self.scratch)
         kernels.agree(constants, t, message, points, gossip, mix(message))
         if self.constrained:
@@ -106,3 +91,24 @@ class Bank(Algorithm):
         moments = state.message[:, EXPERTS * d : -CANDIDATES - 1].reshape(m, -1, d)
         state.metric[:] = inverse_curvature(moments, t, first, self.recipe.shrinkage, self.recipe.proof)
         state.due = t + min(1 + t // 4, 256)
+
+    def _constants(self) -> Array:
+        """One record for the kernels: the recipe, and what follows from the network and the problem."""
+        problem, network, recipe = self.setup.problem, self.setup.network, self.recipe
+        n, d = network.learners, self.domain.dimension
+        averaged = n / np.sum(network.matrix.data**2)  # how many learners one exchange averages over
+        batch = problem.stream.batch if isinstance(problem, LinearProblem) else 1
+        # A cap of 2 takes a squared loss to 0, but averaging shortens steps that point different ways.
+        steps = (recipe.sharing * averaged * np.array([2, 1])).clip(1, n)
+        bold, usual = 2 * steps * d / (steps + d - 1)
+        table = recipe._asdict() | {
+            "cap": [bold, *np.geomspace(usual, 2.3, EXPERTS - 1)],
+            "floor": np.resize(np.linspace(-10, -6, EXPERTS), CANDIDATES),
+            "trust": recipe.trust * batch * n**0.25 * averaged**0.5,
+            "batch": batch,
+            "delay": d / 5,
+            "mixing": 1 - network.sigma2**2,
+            "constrained": self.constrained,
+        }
+        fields = [(name, float, np.shape(value)) for name, value in table.items()]
+        return np.array([tuple(table.values())], fields)

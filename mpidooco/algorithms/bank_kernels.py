@@ -89,7 +89,7 @@ def forgetting(t: int) -> float:
 @lean_kernel
 def _ratio(c: Any, t: int) -> float:
     """Of one expert's rate to the next one's."""
-    return (c.fastest * t / c.slowest) ** (1 / (EXPERTS - 1))
+    return (c.fastest * (t + c.delay) / c.slowest) ** (1 / (EXPERTS - 1))
 
 
 @lean_kernel

@@ -1,4 +1,4 @@
-"""The metric that the experts of :class:`~mpidooco.algorithms.bank.Bank` step in: a guarded inverse curvature.
+"""The metric that the experts of :class:`~mpidooco.algorithms.bank.Bank` step in.
 
 With u = g / sqrt(loss + mean loss), the mean of u u' is about the Hessian, whatever the units of the loss.
 """
@@ -12,13 +12,12 @@ from mpidooco.arrays import Array
 def inverse_curvature(moments: Array, t: int, first: Array, shrinkage: float, proof: float) -> Array:
     """``[m, 1, d]`` for a diagonal metric, or ``[m, d, d]`` where the moments include those of u u'.
 
-    A coordinate's size is the root of its fourth moment, so that a feature that is seldom nonzero gets a longer
-    step than a common one, but not in proportion. A learner with no past takes the shape of its metric from
-    ``first``, and a size so small that the caps alone set its steps.
+    A coordinate's size is the root of its fourth moment, so that a feature that is seldom nonzero gets a
+    longer step than a common one, but not in proportion. A learner with no past takes the sizes ``first``.
     """
     d = moments.shape[2]
     sizes = np.sqrt(moments[:, FOURTH] / 5)  # on Gaussian rows, close to the second moment
-    sizes = np.where(sizes.any(axis=1, keepdims=True), sizes, 1e-6 * first)
+    sizes = np.where(sizes.any(axis=1, keepdims=True), sizes, first)
     share = shrinkage + min(d / t, 30.0)
     floor = share * _typical(sizes)
     proven = _proven(moments[:, MEAN] ** 2 / (forgetting(t) * sizes + TINY), sizes < floor, proof)
@@ -35,7 +34,7 @@ def inverse_curvature(moments: Array, t: int, first: Array, shrinkage: float, pr
 
 
 def _typical(sizes: Array) -> Array:
-    """The upper median ``[m, 1]`` of the positive sizes, but at least a hundredth of the largest, and never 0."""
+    """The upper median ``[m, 1]`` of the positive sizes, but at least a hundredth of the largest."""
     ordered, middle = np.sort(sizes, axis=1), -((np.count_nonzero(sizes, axis=1, keepdims=True) + 1) // 2)
     return np.maximum(np.take_along_axis(ordered, middle, axis=1), 0.01 * ordered[:, -1:]) + 1e-60
 
@@ -43,8 +42,8 @@ def _typical(sizes: Array) -> Array:
 def _proven(evidence: Array, small: Array, proof: float) -> Array:
     """The small coordinates that may take the long steps that their size calls for.
 
-    Without the floor, a feature that is nearly 0 would gather a huge weight from noise, and ruin the predictions
-    when it wakes. One that is merely in small units shows it: the square of its mean gradient, in standard
-    errors, stands out from chance and from those of the coordinates that are free to move.
+    Without the floor, a feature that is nearly 0 would gather a huge weight from noise, and ruin the
+    predictions when it wakes. One that is merely in small units shows it: the square of its mean gradient,
+    in standard errors, stands out from chance and from those of the coordinates that are free to move.
     """
     return small & (evidence > proof + 4 * np.where(small, 0.0, evidence).max(axis=1, keepdims=True))
