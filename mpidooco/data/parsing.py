@@ -6,7 +6,7 @@ With a file per site, that is done by the rank that hosts its learner. Otherwise
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, starmap
 from pathlib import Path
 from typing import Any
 
@@ -32,10 +32,9 @@ class Parsed:
     def __init__(
         self, paths: list[Path], own: range, first: Reader | None, chosen: Reading, world: World
     ) -> None:
-        self.paths, self.first, self.world = paths, first, world
+        self.paths, self.own, self.first, self.world = paths, own, first, world
         self.by_file = chosen.settings.site == "file"
         self.shelf, self.survey = Shelf(), Survey()
-        self._tickets: list[tuple[int, Any]] = []
         self._lengths: list[int] = []
         self._layouts: dict[str, Path] = {}
         readings: list[tuple[Path, Reading]] = []
@@ -61,7 +60,7 @@ class Parsed:
                 rows.sites = np.full(len(rows), float(file))
             rows = ratios(rows, reader.path) if ratios else rows
             self.survey.add(rows, reading)
-            self._tickets.append((file, self.shelf.put(rows.parts())))
+            self.shelf.put(file, rows.parts())
 
     def _agree(self, readings: list[tuple[Path, Reading]]) -> None:
         """Merge the ranks' findings, in the same order everywhere."""
@@ -81,12 +80,12 @@ class Parsed:
     def blocks(self, columns: list[str]) -> Iterator[Rows]:
         """This rank's rows again, numbered across all files, with only these columns if they have names."""
         places = {name: place for place, name in enumerate(self.reading.features)}
-        for file, ticket in self._tickets:
-            rows = Rows(*self.shelf.get(ticket))
-            rows.numbers += self._offsets[file]
-            if columns != self.reading.features:
-                rows.features = rows.features[:, [places[name] for name in columns]]
-            yield rows
+        for file in self.own:
+            for rows in starmap(Rows, self.shelf.get(file)):
+                rows.numbers += self._offsets[file]
+                if columns != self.reading.features:
+                    rows.features = rows.features[:, [places[name] for name in columns]]
+                yield rows
 
     def sites(self) -> dict[float, str]:
         """The learners' sites in order, from code to name. Empty where rows are dealt in turn."""

@@ -3,14 +3,17 @@
 The space is a file without a name in ``TMPDIR``, which the system reclaims however the process ends.
 """
 
+import os
 import tempfile
 import weakref
+from array import array
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import pairwise
 from typing import Any
 
+import msgspec
 import numpy as np
 from scipy import sparse
 
@@ -33,44 +36,53 @@ def scratch_errors() -> Iterator[None]:
 
 
 class Shelf:
-    """Lists of arrays, dense or CSR, that are put away and fetched by their ticket."""
+    """Lists of arrays, dense or CSR, filed under numbers. Only their offsets stay in memory."""
 
     def __init__(self) -> None:
         with scratch_errors():
             self._file = tempfile.TemporaryFile()  # noqa: SIM115
-        self._end = 0
+        self._spans: defaultdict[int, array[int]] = defaultdict(lambda: array("q"))
         self.close = weakref.finalize(self, self._file.close)
 
-    def put(self, parts: Sequence[Any]) -> tuple[int, list[Any]]:
-        start = self._file.seek(self._end)
+    def put(self, key: int, parts: Sequence[Any]) -> None:
         with scratch_errors():
+            start = self._file.seek(0, os.SEEK_END)
             layouts = [self._write(part) for part in parts]
+            self._spans[key].extend([start, self._file.tell()])
+            self._file.write(msgspec.json.encode(layouts) + b"\n")
             self._file.flush()
-        self._end = self._file.tell()
-        return start, layouts
 
-    def get(self, ticket: tuple[int, list[Any]]) -> list[Any]:
-        self._file.seek(ticket[0])
-        return [self._read(layout) for layout in ticket[1]]
+    def get(self, key: int) -> Iterator[list[Any]]:
+        """What was put under the key, in that order."""
+        spans = self._spans[key]
+        for start, end in zip(spans[::2], spans[1::2], strict=True):
+            self._file.seek(end)
+            layouts = msgspec.json.decode(self._file.readline())
+            self._file.seek(start)
+            yield [self._read(layout) for layout in layouts]
 
     def _write(self, part: Any) -> Any:
         if part is None:
             return None
         if sparse.issparse(part):
-            return "csr", part.shape, [self._write(array) for array in (part.data, part.indices, part.indptr)]
+            return (
+                "csr",
+                [int(size) for size in part.shape],
+                [self._write(each) for each in (part.data, part.indices, part.indptr)],
+            )
         order = "F" if part.flags.f_contiguous else "C"
         self._file.write(part.ravel(order))
-        return order, part.shape, part.dtype
+        return order, part.shape, part.dtype.str
 
     def _read(self, layout: Any) -> Any:
         if layout is None:
             return None
         order, shape, content = layout
         if order == "csr":
-            return sparse.csr_array(tuple(map(self._read, content)), shape)
-        array = np.empty(shape, content, order)
-        self._file.readinto(array.ravel(order).data)
-        return array
+            return sparse.csr_array(tuple(map(self._read, content)), tuple(shape))
+        part = np.empty(shape, content, order)
+        self._file.readinto(part.ravel(order).data)
+        return part
 
 
 def stack(parts: Sequence[Any]) -> Any:
@@ -92,7 +104,6 @@ class SpooledStream(Stream):
         self._page_rounds = max(1, BLOCK_NUMBERS // (len(hosted) * self.batch * (row_size + 3)))
         self._page_slots = self._page_rounds * len(hosted) * self.batch
         self._shelf = Shelf()
-        self._tickets: defaultdict[int, list[Any]] = defaultdict(list)
         self._open: tuple[int, list[Any]] = -1, []
 
     @property
@@ -108,7 +119,7 @@ class SpooledStream(Stream):
             order = np.argsort(pages, kind="stable")
             pages, parts = pages[order], [part[order] for part in parts]
         for start, stop in pairwise([*np.flatnonzero(np.diff(pages, prepend=-1)), len(pages)]):
-            self._tickets[int(pages[start])].append(self._shelf.put([part[start:stop] for part in parts]))
+            self._shelf.put(int(pages[start]), [part[start:stop] for part in parts])
 
     def read(self, start: int, stop: int, hosted: range) -> Samples:
         assert self.hosted.start <= hosted.start and hosted.stop <= self.hosted.stop, (
@@ -138,7 +149,7 @@ class SpooledStream(Stream):
         """Which row is in each seat, and the rows' features, targets and numbers. The last is the gap."""
         if self._open[0] != page:
             gap = [np.empty(0, np.int64), self._blank, np.array([np.nan]), np.array([-1])]
-            pieces = [*map(self._shelf.get, self._tickets.get(page, [])), gap]
+            pieces = [*self._shelf.get(page), gap]
             slots, *columns = map(stack, zip(*pieces, strict=True))
             where = np.full(self._page_slots, len(slots))
             where[slots] = np.arange(len(slots))
