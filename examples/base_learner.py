@@ -2,7 +2,8 @@
 
 It never hears of graphs, gossip or delays. Run it as it is, under mpirun, or from the command line:
 
-    mpidooco run --problem drifting-regression --algorithm reduction --set base=examples/base_learner.py:AdaGrad
+    mpidooco run --problem drifting-regression --algorithm reduction \\
+        --set base=examples/base_learner.py:AdaGrad
 """
 
 import numpy as np

@@ -9,10 +9,11 @@ import numpy as np
 from mpidooco.algorithms.base import Blocked, Mix, Setup
 from mpidooco.algorithms.reduction_plan import DELAY, make_delayed, plan_gossip
 from mpidooco.algorithms.scouting import CLUES, clues, guess_reach
-from mpidooco.arrays import Array, State, kernel
+from mpidooco.arrays import Array, State, lean_kernel
 from mpidooco.learners.base import Game, Surrogate
 from mpidooco.plugins import Count, NonNegative, Positive
 from mpidooco.problems.base import Feedback
+from mpidooco.problems.domains import Simplex
 
 
 class Reduction(Blocked):
@@ -46,12 +47,13 @@ class Reduction(Blocked):
         super().__init__(setup)
         problem, adaptive = setup.problem, constants == "adaptive"
         alpha = problem.strong_convexity if alpha is None else alpha
-        base = base or ("eflh" if alpha and not adaptive and not step else "ogd" if step else "ader")
+        base = base or ("ogd" if step else "eflh" if alpha and not adaptive else "ader")
         plan = plan_gossip(setup.network, problem.rounds, adaptive, gossip_steps)
         self.rows, self.steps, self.block = plan.rows, len(plan.rows), plan.block
         self.last_row = plan.rows[-1:]
         self.adaptive, self.curvature = adaptive, alpha * plan.block
         self.scouts = adaptive and problem.nonnegative
+        self.centres = adaptive and isinstance(self.domain, Simplex)
         facts = self.facts = {"base": base, "constants": constants, "alpha": alpha, **plan.facts()}
 
         @cache
@@ -66,7 +68,7 @@ class Reduction(Blocked):
             facts["G"] = G
 
     def init(self) -> State:
-        """``lanes`` are the messages in the making: the proposal leads the first, and the gradient ends the last."""
+        """``lanes`` are gossiped in turn: the proposal leads the first, and the gradient ends the last."""
         learner = self.delayed.init()
         x = self.delayed.decide(learner).copy()
         proposal, total = self.delayed.decide(learner).copy(), np.zeros_like(x)
@@ -112,6 +114,8 @@ class Reduction(Blocked):
         state.x = self.domain.project(x)
         if state.clues is not None:
             self._scout(state, slope)
+        if self.centres:  # the part that the simplex does not feel would pass for the scale of the rest
+            slope -= slope.sum(axis=1, keepdims=True) / slope.shape[1]
         if block > 1:
             self.delayed.receive(state.learner, block - 1, Surrogate(slope, self.curvature, state.reach))
         _propose(lanes[0], self.delayed.decide(state.learner))
@@ -129,7 +133,7 @@ class Reduction(Blocked):
         state.previous = np.zeros_like(state.lanes[0])
 
 
-@kernel
+@lean_kernel
 def _turn(
     x: Array, first: Array, last: Array, total: Array, gradient: Array, curvature: float, slope: Array
 ) -> None:
@@ -145,7 +149,7 @@ def _turn(
             x[i, j] = first[i, j]
 
 
-@kernel
+@lean_kernel
 def _propose(lane: Array, proposal: Array) -> None:
     for i in range(proposal.shape[0]):
         for j in range(proposal.shape[1]):

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from mpidooco.arrays import Array, State, kernel
+from mpidooco.arrays import Array, State, lean_kernel
 from mpidooco.learners.base import BaseLearner, DelayedLearner, Game, Learning, Surrogate, project_each
 from mpidooco.learners.forecaster import forecast, init_forecaster, set_reach
 
@@ -113,7 +113,7 @@ _PRIOR, _LOSS, _WEIGHT = range(
 )  # the rows of the accounts: the log of the prior, the summed loss, the weight
 
 
-@kernel
+@lean_kernel
 def _descend_and_weigh(
     points: Array, accounts: Array, squares: Array, lengths: Array, rate: float, adaptive: bool,
     played: Array, x: Array, g: Array,
@@ -143,7 +143,7 @@ def _descend_and_weigh(
             accounts[i, _WEIGHT, k] /= total
 
 
-@kernel
+@lean_kernel
 def _blend(points: Array, accounts: Array, x: Array) -> None:
     copies, experts, dimension = points.shape
     for i in range(copies):

@@ -64,11 +64,10 @@ class Surrogate:
         return Surrogate(scale * self.slope, scale * self.curvature, self.reach, scale * self.offset + shift)
 
     def first_reach(self, domain: Domain) -> Array:
-        """How far ``[m]`` a first step should go: as guessed, or else so little that it does no harm."""
+        """How far ``[m]`` a first step should go: as guessed, or else 1, or with no domain next to nothing."""
         guess = np.zeros(len(self.slope)) if self.reach is None else self.reach
-        return np.where(
-            guess > 0, np.minimum(guess, domain.diameter / 2), _TIMID_REACH * min(1, domain.diameter)
-        )
+        fallback = 1.0 if domain.bounded else _TIMID_REACH
+        return np.minimum(np.where(guess > 0, guess, fallback), domain.diameter / 2)
 
 
 class Learning:

@@ -13,16 +13,19 @@ import math
 
 import numpy as np
 
-from mpidooco.arrays import Array, State, kernel
+from mpidooco.arrays import Array, State, lean_kernel
 
-# A smoother closes this share of the gap to each target, and at least 1 / t. The first few also follow a trend.
-_GAINS = (0.5, 0.2, 0.08, 0.8, 0.32, 0.128, 0.05, 0.02, 0.0)
-_TRENDING = 3
-_TREND_GAIN, _TREND_DAMPING = 0.5, 0.1  # in units of the gain squared, and of the gain
-_SHARPNESS = 1.5  # of the weights: what an error of the usual size costs, in nats
-_ERROR_MEMORY, _SWING_MEMORY = 5, 100  # in updates
-_PATIENCE = 100  # no smoother has less than 1 / (t + this) of the leader's weight
-_STEP, _REACH, _ERROR, _SWING = range(4)
+# The constants were chosen on drifting regression and classification; regret is flat around all of them.
+_GAINS = (0.4, 0.17, 0.075, 0.8, 0.35, 0.15, 0.065, 0.03, 0.0)  # the share of the gap closed, or else 1 / t
+_TRENDING = 3  # the first few smoothers also follow a trend
+_TREND_GAIN, _TREND_DAMPING = 0.5, 0.25  # in units of the gain squared, and of the gain
+_SHARPNESS = 2.0  # of the weights: what an error of the usual size costs, in nats
+_ERROR_MEMORY, _SWING_MEMORY = 5, 200  # in updates
+_ODDS, _ODDS_GROWTH = 80, 0.04  # the leader's weight is at most 80 + 0.04 t times any other's
+_AGILITY = 0.8  # the most that log(eta) learns in one update
+_SHORTEST = 0.4  # eta times the steepest gradient so far is at least this share of the first step
+# The gauges of a copy. From _ERRORS on they hold the smoothers' latest errors.
+_STEP, _FIRST_REACH, _REACH, _STEEPEST, _SWING, _USUAL_ERROR, _ERRORS = range(7)
 
 
 def init_forecaster(start: Array) -> State:
@@ -32,31 +35,30 @@ def init_forecaster(start: Array) -> State:
         trends=np.zeros((copies, _TRENDING, dimension)),
         weights=np.ones((copies, len(_GAINS))),
         last=start.copy(),
-        gauges=np.zeros((copies, 4)),
+        gauges=np.zeros((copies, _ERRORS + len(_GAINS))),
     )
 
 
 def set_reach(state: State, reach: Array) -> None:
     """Say how long the first step is. No later one is longer than that, or than the distance travelled."""
-    state.gauges[:, _REACH] = reach
+    state.gauges[:, _FIRST_REACH] = state.gauges[:, _REACH] = reach
 
 
-@kernel
+@lean_kernel
 def forecast(
-    levels: Array, trends: Array, weights: Array, last: Array, gauges: Array, start: Array, x: Array, g: Array,
-    t: int, points: Array,
+    levels: Array, trends: Array, weights: Array, last: Array, gauges: Array,
+    start: Array, x: Array, g: Array, t: int, points: Array,
 ) -> None:  # fmt: skip
     """Learn from the t-th gradient ``g``, taken at ``x``, and write the next forecast to ``points[:, 0]``."""
     copies, smoothers, dimension = levels.shape
-    errors = np.empty(smoothers)
     for i in range(copies):
         step = _tune_step(gauges, last, start, x, g, i)
         for j in range(dimension):
             last[i, j] = x[i, j]
             points[i, 0, j] = x[i, j] - step * g[i, j]
         for k in range(smoothers):
-            errors[k] = _smooth(levels, trends, points, i, k, t)
-        total = _reweigh(weights, gauges, errors, i, t)
+            gauges[i, _ERRORS + k] = _smooth(levels, trends, points, i, k, t)
+        total = _reweigh(weights, gauges, i, t)
         for j in range(dimension):
             points[i, 0, j] = 0.0
         for k in range(smoothers):
@@ -65,9 +67,9 @@ def forecast(
                 points[i, 0, j] += share * levels[i, k, j]
 
 
-@kernel
+@lean_kernel
 def _tune_step(gauges: Array, last: Array, start: Array, x: Array, g: Array, i: int) -> float:
-    """eta <- eta exp(-<g, last move> / swing), where swing^2 is a fading sum of |g|^2 |last move|^2."""
+    """eta <- eta exp(-c <g, move> / swing) within limits, where swing^2 is a fading sum of |g|^2 |move|^2."""
     overshoot = moved = steepness = travelled = 0.0
     for j in range(len(start)):
         move = x[i, j] - last[i, j]
@@ -79,15 +81,17 @@ def _tune_step(gauges: Array, last: Array, start: Array, x: Array, g: Array, i: 
     gauges[i, _SWING] = (1 - 1 / _SWING_MEMORY) * gauges[i, _SWING] + steepness * moved
     step = gauges[i, _STEP]
     if gauges[i, _SWING] > 0:
-        step *= math.exp(-overshoot / math.sqrt(gauges[i, _SWING]))
+        step *= math.exp(-_AGILITY * overshoot / math.sqrt(gauges[i, _SWING]))
     if steepness > 0:
-        longest = gauges[i, _REACH] / math.sqrt(steepness)
-        step = min(step, longest) if step else longest
+        gauges[i, _STEEPEST] = max(gauges[i, _STEEPEST], math.sqrt(steepness))
+        least = _SHORTEST * gauges[i, _FIRST_REACH] / gauges[i, _STEEPEST]
+        most = gauges[i, _REACH] / math.sqrt(steepness)
+        step = min(max(step, least), most) if step else most
     gauges[i, _STEP] = step
     return step
 
 
-@kernel
+@lean_kernel
 def _smooth(levels: Array, trends: Array, points: Array, i: int, k: int, t: int) -> float:
     """Move smoother k toward the target in ``points[i, 0]``, and return its squared error."""
     gain, error = max(_GAINS[k], 1 / t), 0.0
@@ -106,18 +110,18 @@ def _smooth(levels: Array, trends: Array, points: Array, i: int, k: int, t: int)
     return error
 
 
-@kernel
-def _reweigh(weights: Array, gauges: Array, errors: Array, i: int, t: int) -> float:
+@lean_kernel
+def _reweigh(weights: Array, gauges: Array, i: int, t: int) -> float:
     """Exponential weights on the errors, in units of the best recent ones. Returns their sum."""
-    least, top, total = math.inf, 0.0, 0.0
-    for error in errors:
-        least = min(least, error)
-    gauges[i, _ERROR] += (least - gauges[i, _ERROR]) / min(t, _ERROR_MEMORY)
+    errors, least, top, total = gauges[i, _ERRORS:], math.inf, 0.0, 0.0
+    for k in range(len(errors)):
+        least = min(least, errors[k])
+    gauges[i, _USUAL_ERROR] += (least - gauges[i, _USUAL_ERROR]) / min(t, _ERROR_MEMORY)
     for k in range(len(errors)):
         if errors[k] > least:
-            weights[i, k] *= math.exp(_SHARPNESS * (least - errors[k]) / gauges[i, _ERROR])
+            weights[i, k] *= math.exp(_SHARPNESS * (least - errors[k]) / gauges[i, _USUAL_ERROR])
         top = max(top, weights[i, k])
     for k in range(len(errors)):
-        weights[i, k] = max(weights[i, k] / top, 1 / (t + _PATIENCE))
+        weights[i, k] = max(weights[i, k] / top, 1 / (_ODDS + _ODDS_GROWTH * t))
         total += weights[i, k]
     return total

@@ -34,7 +34,7 @@ class Restarts(BaseLearner):
 
     @abstractmethod
     def settle(self, state: State, losses: Array) -> None:
-        """Enter round t in the accounts. ``losses[m, K]`` are the experts', less that of the decision played."""
+        """Enter round t in the accounts, from the experts' ``losses[m, K]`` less the decision's."""
 
     @abstractmethod
     def shares(self, state: State) -> Array:
@@ -51,7 +51,7 @@ class Restarts(BaseLearner):
     def update(self, state: State, loss: Surrogate) -> None:
         x = state.x[:, None]
         apart = state.points - x
-        # An expert within rounding of the decision must draw level with it: CBCE tests the sign of the difference.
+        # An expert within rounding of the decision must tie with it, because CBCE tests the sign.
         apart *= abs(apart).max(axis=2, keepdims=True) > _ROUNDING * abs(x).max(axis=2, keepdims=True)
         losses = np.vecdot(loss.gradient(x + apart / 2), apart)
         self.descent.descend(state.scale, state.x, state.points, self.ages(state)[None], loss)
@@ -107,7 +107,7 @@ class CBCE(Restarts):
             -losses / (2 * state.scale.bound * state.scale.diameter), np.where(bets > 0, -1, 0), 1
         )
         state.accounts[..., 0] += rewards
-        state.accounts[..., 1] = np.minimum(state.accounts[..., 1] + rewards * bets, 1e200)
+        state.accounts[..., 1] += rewards * bets
 
     def shares(self, state: State) -> Array:
         prior = np.array([1 / (birth**2 * birth.bit_length()) for birth in state.births])
@@ -151,7 +151,7 @@ class FLH(Restarts):
 
 
 class EFLH(FLH):
-    """FLH with O(log t) experts: the one born in round odd * 2^k lives for 2^k rounds (Zhang et al., 2018)."""
+    """FLH with O(log t) experts: that of round odd * 2^k lives for 2^k rounds (Zhang et al., 2018)."""
 
     def lifetimes(self, t: int) -> list[float]:
         return [t & -t]

@@ -75,7 +75,7 @@ def chebyshev_steps(network: Network, rounds: int) -> int:
 
 
 def chebyshev_schedule(low: float, high: float, steps: int) -> Array:
-    """The polynomial of this degree that is 1 at 1, and as small as can be on the eigenvalues in [low, high]."""
+    """The polynomial of this degree that is 1 at 1, and as small as can be on [low, high]."""
     square = _spread(low, high) ** 2
     omega = [2.0]
     for _ in range(steps - 1):
@@ -138,7 +138,7 @@ def apply_schedule(rows: Array, multiply: Callable[[Array], Array], z: Array) ->
 
 def _spread(low: float, high: float) -> float:
     """Half the width of [low, high], over the distance from its middle to 1."""
-    return (high - low) / (2 - high - low)
+    return max(high - low, 0.0) / (2 - high - low)
 
 
 def _leja_order(roots: Array) -> Array:
