@@ -11,4 +11,5 @@ PROBLEMS = {
     "vehicle-charging": "mpidooco.problems.markets:VehicleCharging",
     "target-surrounding": "mpidooco.problems.targets:TargetSurrounding",
     "nash-cournot": "mpidooco.problems.markets:NashCournot",
+    "lower-bound": "mpidooco.problems.lower_bound:lower_bound",
 }
