@@ -89,3 +89,12 @@ def test_graph_prints_the_gap_and_the_schedules_and_draws(cli, tmp_path):
     assert "spectral gap 0.0380602" in text  # sin^2(pi / 16)
     assert [line.split()[-1] for line in text.splitlines()[-3:]] == ["209", "29", "8"]
     assert (tmp_path / "ring.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_glob_that_the_shell_expanded_is_all_data(cli, tmp_path):
+    files = [tmp_path / f"{name}.csv" for name in "abc"]
+    for path in files:
+        path.write_text("x,y\n" + "".join(f"{k},{2 * k}\n" for k in range(10)))
+    result = cli("run", "--data", *files, "--target", "y", "--out", tmp_path / "run")
+    assert result.exit_code == 0, result.stderr
+    assert mpidooco.load_run(tmp_path / "run").summary["samples"] == 30

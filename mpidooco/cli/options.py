@@ -1,5 +1,6 @@
 """The flags that describe an experiment. :mod:`mpidooco.settings` checks their values."""
 
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -69,3 +70,13 @@ def flags(*names: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
 def given(values: dict[str, Any]) -> dict[str, Any]:
     """The flags that the user did give."""
     return {name: value for name, value in values.items() if value not in (None, ()) and value is not False}
+
+
+def spread_data(arguments: list[str]) -> list[str]:
+    """Repeat ``--data`` before each further file, for a glob that the shell has already expanded."""
+    spread: list[str] = []
+    for argument in arguments:
+        if spread[-2:-1] == ["--data"] and os.path.isfile(argument) and not argument.endswith(".toml"):
+            spread.append("--data")
+        spread.append(argument)
+    return spread
