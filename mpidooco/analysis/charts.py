@@ -63,33 +63,42 @@ class Chart(NamedTuple):
 
 def charts(groups: Groups) -> Iterator[Chart]:
     """Every chart that these runs have something for. A band spans the repeats of an experiment."""
-    everything = [digest for group in groups.values() for digest in group]
-    measured = [name for name in _BASELINES if any(name in digest.metrics for digest in everything)]
-    for name in measured[:1] if measured[:1] == ["rmse"] else measured:
+    digests = [digest for group in groups.values() for digest in group]
+    metrics = [name for name in _BASELINES if any(name in digest.metrics for digest in digests)]
+    for name in metrics[:1] if metrics[:1] == ["rmse"] else metrics:
+        title, baselines = _BASELINES[name]
         caption = "Each sample is scored before it is learned from."
-        caption += " The grey lines need no learning." if _BASELINES[name][1] else ""
-        yield Chart(name, f"{_BASELINES[name][0]} over time", caption, partial(_learning, groups, name))
-    names = dict.fromkeys(name for digest in everything for name in digest.curves)
-    for name in sorted(names, key=lambda name: (name != "dynamic_regret", name == "disagreement")):
-        if name == "disagreement" and any(map(_adaptive_curve, everything)):
-            caption = "The worst learner's regret on its worst interval. A hollow point is a lower bound."
-            yield Chart(
-                "adaptive_regret", "Adaptive regret by interval length", caption, partial(_adaptive, groups)
-            )
-        if name.replace("network_regret", "network_static_regret").removeprefix(
-            "network_"
-        ) not in names.keys() - {name}:
-            title = name.replace("_", " ").capitalize()
-            yield Chart(name, title, _CAPTIONS.get(name, "The total so far."), partial(_curves, groups, name))
-    for k, digest in enumerate([group[0] for group in groups.values() if group[0].experts][:_PANELS], 1):
+        caption += " The grey lines need no learning." if baselines else ""
+        yield Chart(name, f"{title} over time", caption, partial(_learning, groups, name))
+    names = dict.fromkeys(name for digest in digests for name in digest.curves)
+    regrets = [name for name in ("dynamic_regret", "static_regret") if name in names]
+    for name in regrets:
+        yield _curve_chart(groups, name)
+    if any(map(_adaptive_curve, digests)):
+        caption = "The worst learner's regret on its worst interval. A hollow point is a lower bound."
+        yield Chart(
+            "adaptive_regret", "Adaptive regret by interval length", caption, partial(_adaptive, groups)
+        )
+    for name in names:
+        if name not in regrets and not (regrets and name.startswith("network_")):
+            yield _curve_chart(groups, name)
+    yield from _portraits([group[0] for group in groups.values()])
+
+
+def _curve_chart(groups: Groups, name: str) -> Chart:
+    caption = _CAPTIONS.get(name, "The total so far.")
+    return Chart(name, name.replace("_", " ").capitalize(), caption, partial(_curves, groups, name))
+
+
+def _portraits(digests: Sequence[Digest]) -> Iterator[Chart]:
+    """The charts that show one run each, for the first few."""
+    for k, digest in enumerate([digest for digest in digests if digest.experts][:_PANELS], 1):
         caption = f"{digest.label}: whom the first learner trusts as the world changes."
         yield Chart(f"experts_{k}", "Weights on experts", caption, partial(_experts, digest))
-    graphs = {str(group[0].settings["graph"]): group[0] for group in groups.values() if group[0].links}
-    for k, (name, digest) in enumerate(list(graphs.items())[:_PANELS], 1):
-        learners, gap = digest.summary["learners"], digest.summary["spectral_gap"]
-        caption = (
-            f"{digest.settings['graph'] or 'From the matrix'}: {learners:,} learners, spectral gap {gap:.3g}."
-        )
+    graphs = {(each.settings["graph"], each.summary["learners"]): each for each in digests if each.links}
+    for k, ((name, learners), digest) in enumerate(list(graphs.items())[:_PANELS], 1):
+        gap = digest.summary["spectral_gap"]
+        caption = f"{name or 'The matrix'}: {learners:,} learners, spectral gap {gap:.3g}."
         yield Chart(f"graph_{k}", "The graph", caption, partial(_graph, digest))
 
 
@@ -97,17 +106,18 @@ def render(panels: Sequence[Chart], kinds: Sequence[str], titled: bool) -> dict[
     """The charts side by side over one legend, as a file of each kind: png, pdf or svg."""
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure, legend = Figure(figsize=(5.6 * len(panels), 3.7), layout="constrained"), {}
+        figure = Figure(figsize=(5.6 * len(panels), 3.7), layout="constrained")
+        legend: dict[str, Any] = {}
         for chart, axes in zip(panels, figure.subplots(1, len(panels), squeeze=False)[0], strict=True):
             chart.draw(axes)
             axes.set_title(chart.title if titled else "")
-            legend |= {line.get_gid(): line for line in axes.lines if line.get_gid()}
-            for line in axes.lines:
+            legend |= {str(line.get_gid()): line for line in axes.lines if line.get_gid()}
+            for line in axes.lines:  # matplotlib's own labels would hide a name that starts with "_"
                 line.set_gid(None)
         if legend:
             labels = [textwrap.fill(_printable(label), 70, max_lines=2) for label in legend]
             columns = max(1, len(panels) * 76 // (8 + min(max(map(len, labels)), 68)))
-            figure.legend(legend.values(), labels, loc="outside lower center", ncols=columns)
+            figure.legend(list(legend.values()), labels, loc="outside lower center", ncols=columns)
         files = {kind: io.BytesIO() for kind in kinds}
         for kind, file in files.items():
             figure.savefig(file, format=kind, dpi=150)

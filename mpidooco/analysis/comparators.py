@@ -23,7 +23,7 @@ class Comparator:
 
 
 def choose_comparator(hindsight: Hindsight, given: Any) -> Comparator:
-    """For ``--comparator``: own, minimisers, a file or an array. By default the first of these that there is."""
+    """For ``--comparator``: own (the default where there is one), minimisers, a file or an array."""
     problem, name = hindsight.problem, given if isinstance(given, str) else None
     has_own = problem.comparator(0, 1) is not None
     if name == "own" and not has_own:

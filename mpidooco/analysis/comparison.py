@@ -14,7 +14,7 @@ from mpidooco.analysis import ranking
 from mpidooco.analysis.digest import Digest
 from mpidooco.analysis.evaluation import check_options
 from mpidooco.analysis.page import save, write_page
-from mpidooco.analysis.trials import Trial, plan_trials
+from mpidooco.analysis.trials import MAX_TRIALS, Trial, plan_trials
 from mpidooco.analysis.workers import cores, work_apart, work_here
 from mpidooco.errors import InputError, RunError, unknown
 from mpidooco.network.world import World, launched_world, load_mpi
@@ -43,7 +43,6 @@ def compare(
     /,
     *,
     out: str | os.PathLike[str] | None = None,
-    seeds: int | None = None,
     by: str | None = None,
     shard: tuple[int, int] = (0, 1),
     progress: bool = False,
@@ -52,18 +51,18 @@ def compare(
 ) -> Comparison:
     """Run algorithms x options x graphs x seeds on one problem, and rank them.
 
-    The keywords are those of :func:`run` and :func:`evaluate`. ``algorithm``, ``graph``, ``seed`` and each value
-    in ``set`` may be a list of alternatives, and ``seeds=N`` means 0 to N - 1. An option goes to the algorithms
-    that take it, or to one as ``"dogd.step"``. Runs that ``out`` already holds are skipped. The rest are spread
-    over the launcher's ranks, else over ``ranks`` processes, by default one a core. ``shard=(K, N)`` does only
-    every N-th run, from the K-th.
+    The keywords are those of :func:`run` and :func:`evaluate`. ``algorithm``, ``graph``, ``seed`` and each
+    value in ``set`` may be a list of alternatives, and ``seeds=N`` means 0 to N - 1. An option goes to the
+    algorithms that take it, or to one as ``"dogd.step"``. Runs that ``out`` already holds are skipped. The
+    rest are spread over the launcher's ranks, else over ``ranks`` processes, by default one a core.
+    ``shard=(K, N)`` does only every N-th run, from the K-th.
     """
     world = launched_world() if comm is None else World(comm)
     if by not in (None, *ranking.COLUMNS):
         raise unknown("column", str(by), ranking.COLUMNS)
     if not 0 <= shard[0] <= shard[1] or shard[1] < 1:
         raise InputError(f"bad --shard {shard[0]}/{shard[1]}: use K/N, with K from 0 to N - 1 or from 1 to N")
-    folder, common, trials = world.together(lambda: _plan(experiment, out, seeds, settings, world))
+    folder, common, trials = world.together(lambda: _plan(experiment, out, settings, world))
     ours = trials[shard[0] % shard[1] :: shard[1]]
     due = world.alone(lambda: [trial for trial in ours if not trial.done()])
 
@@ -86,36 +85,37 @@ def compare(
 
 
 def _plan(
-    experiment: Any, out: Any, seeds: int | None, keywords: dict[str, Any], world: World
+    experiment: Any, out: Any, keywords: dict[str, Any], world: World
 ) -> tuple[Path, Settings, list[Trial]]:
     saved = {} if experiment is None else read_settings(Path(experiment))
-    given = saved | {key: value for key, value in keywords.items() if value is not None}
-    out, seeds = (
-        out or given.get("out"),
-        given.get("seeds") if seeds is None and "seed" not in keywords else seeds,
-    )
+    keywords = {key: value for key, value in keywords.items() if value is not None}
+    given, out = saved | keywords, out or saved.get("out")
     if not out:
         raise InputError("give --out DIR, the folder for the runs and the report")
-    if seeds is not None and (
-        not isinstance(seeds, int) or not 0 < seeds <= 10_000 or keywords.get("seed") is not None
-    ):
-        raise InputError("give either --seeds N, with N from 1 to 10,000, or --seed for each seed")
     folder, choices = Path(out).absolute(), _choices(saved.get("set")) | _choices(keywords.get("set"))
     algorithms = _alternatives(given.get("algorithm", "auto"))
-    all_seeds = list(range(seeds)) if seeds else _listed(given.get("seed", 0))
-    all_seeds = list(dict.fromkeys(parse_settings({"seed": seed}).seed for seed in all_seeds))
+    seeds = _seeds(keywords if keywords.keys() & {"seed", "seeds"} else saved)
     options = _measuring({key: given[key] for key in _MEASURING if key in given}, folder, world)
     graphs = _graphs(_listed(given.get("graph")), folder, world)
     for key in (*_MEASURING, "algorithm", "graph", "seed", "seeds", "set", "out"):
         given.pop(key, None)
     common = _common(given, folder, world)
-    if not (algorithms and graphs and all_seeds and all(choices.values())):
+    if not (algorithms and graphs and seeds and all(choices.values())):
         raise InputError("a list of alternatives is empty")
     return (
         folder,
         common,
-        world.from_root(lambda: plan_trials(folder, common, algorithms, choices, graphs, all_seeds, options)),
+        world.from_root(lambda: plan_trials(folder, common, algorithms, choices, graphs, seeds, options)),
     )
+
+
+def _seeds(given: Mapping[str, Any]) -> list[int]:
+    count = given.get("seeds")
+    if count is None:
+        return [parse_settings({"seed": seed}).seed for seed in _alternatives(given.get("seed", 0))]
+    if "seed" in given or not isinstance(count, int) or not 0 < count <= MAX_TRIALS:
+        raise InputError(f"give either --seeds N, with N from 1 to {MAX_TRIALS:,}, or --seed for each seed")
+    return list(range(count))
 
 
 def _common(given: dict[str, Any], folder: Path, world: World) -> Settings:

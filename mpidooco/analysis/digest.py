@@ -9,7 +9,6 @@ import numpy as np
 from mpidooco.analysis.decisions import Unplayable
 from mpidooco.analysis.evaluation import Evaluation, evaluate, plain
 from mpidooco.arrays import Array
-
 from mpidooco.network.mixing import load_network
 from mpidooco.runtime.experiment import NETWORK_FILE
 from mpidooco.runtime.folder import Run
@@ -20,7 +19,7 @@ _DRAWN_LINKS = 5000
 
 
 class Digest(msgspec.Struct):
-    """Digests with the same label are repeats of one experiment. A curve is a list of rounds and one of values."""
+    """Digests with one label are repeats of an experiment. A curve is a list of rounds and one of values."""
 
     label: str
     summary: dict[str, Any] = {}

@@ -92,11 +92,10 @@ def check_options(comparator: Any, switches: int | None, effort: float) -> None:
 
 def _assemble(playback: Playback, figures: dict[str, Any], curves: dict[str, Array]) -> Evaluation:
     run, experiment = playback.run, playback.experiment
-    links = experiment.network.graph().to_directed().number_of_edges()
     figures = dict.fromkeys(_ALWAYS) | {"adaptive_regret": {}} | figures
     figures |= {
         "disagreement": playback.disagreement.mean(),
-        "messages": run.summary.get("messages", run.summary["exchanges"] * links),
+        "messages": run.summary["messages"],
         "bytes_sent": run.summary["bytes_sent"],
         "rounds": playback.rounds,
         "learners": experiment.problem.learners,

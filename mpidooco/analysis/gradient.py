@@ -72,7 +72,7 @@ def descend(oracle: Oracle, domain: Domain, start: Array, steps: int, floor: flo
 
 
 def _fall(domain: Domain, x: Array, g: Array) -> Array:
-    """A bound on <g, x - u> over the domain, by one projection. Without a diameter: for u within 100 (1 + |x|)."""
+    """A bound on <g, x - u> over the domain, by one projection; if unbounded, for u within 100 (1 + |x|)."""
     reach = domain.diameter if domain.bounded else 100 * (1 + _norms(x))
     length = (100 if domain.bounded else 1) * reach / (_norms(g) + 1e-100)
     back = x - domain.project(x - length[:, None] * g)

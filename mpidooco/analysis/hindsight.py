@@ -12,6 +12,7 @@ from mpidooco.analysis.gradient import Minima, descend, magnitude
 from mpidooco.analysis.losses import WORKING_NUMBERS, ProbedSums, RowSums, round_numbers
 from mpidooco.analysis.newton import newton
 from mpidooco.analysis.quadratic import quadratic_work
+from mpidooco.analysis.rows import underdetermined
 from mpidooco.analysis.smoothing import kinked
 from mpidooco.analysis.sums import RunningSums
 from mpidooco.arrays import Array
@@ -78,7 +79,8 @@ class Hindsight:
             sums = ProbedSums(self.experiment, starts, stops)
         first = sums.sloped(np.arange(count), x, np.ones(count)).value
         if curved and isinstance(sums, RowSums):
-            return newton(sums.curved, sums.sloped, self.domain, x, floor), first
+            loose = underdetermined(sums.problem, stops - starts)
+            return newton(sums.curved, sums.sloped, self.domain, x, floor, loose), first
         allowed = self.budget if length == self.rounds else self.budget / 100 / count
         steps = int(np.clip(allowed / self._gradient_work(length), _GRADIENT_STEPS, 20_000))
         return descend(sums.sloped, self.domain, x, steps, floor), first
@@ -96,10 +98,8 @@ class Hindsight:
         """Newton's method is the surer, so it runs wherever the run's rounds can be covered that way."""
         if not isinstance(self.problem, LinearProblem) or self.problem.dimension > MAX_CURVED:
             return False
-        covering = self._newton_work(length) * self.rounds / length
-        return covering <= max(
-            4 * self.budget, _GRADIENT_STEPS * self._gradient_work(length) * self.rounds / length
-        )
+        allowed = max(4 * self.budget * length / self.rounds, _GRADIENT_STEPS * self._gradient_work(length))
+        return self._newton_work(length) <= allowed
 
     def _newton_work(self, length: float) -> float:
         assert isinstance(self.problem, LinearProblem)

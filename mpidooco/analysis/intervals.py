@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mpidooco.analysis.hindsight import Hindsight
+from mpidooco.analysis.hindsight import TOLERANCE, Hindsight
 from mpidooco.arrays import Array
 from mpidooco.errors import InputError
 
@@ -17,10 +17,10 @@ class Found(NamedTuple):
 
 
 class Intervals:
-    """Regrets on intervals, from the learners' losses ``paid[T, n]`` and a ``floor[T]`` under each round's loss.
+    """Regrets on intervals, from the learners' losses ``paid[T, n]`` and a ``floor[T]`` under each round's.
 
-    Losses are measured from the floor. Then none is negative, and an interval's minimum is at least that of any
-    part of it. Without a floor, no start can be ruled out unseen.
+    Losses are measured from the floor. Then none is negative, so an interval's minimum is at least that of
+    any part of it. Without a floor, no start can be ruled out unseen.
     """
 
     def __init__(self, hindsight: Hindsight, paid: Array, floor: Array | None) -> None:
@@ -50,7 +50,7 @@ class Intervals:
 
         while len(starts):
             hopes = excess[starts] - below[starts, None]
-            leads = np.unique(hopes.argmax(axis=0)[np.argsort(-hopes.max(axis=0))[: _share(tries, 6)]])
+            leads = np.unique(hopes.argmax(axis=0)[np.argsort(-hopes.max(axis=0))[: 1 + _share(tries, 6)]])
             solve(starts[leads])
             promise = (hopes - best).max(axis=1)
             promise += 0 if self.proves else 1 - promise.min()
@@ -68,7 +68,7 @@ class Intervals:
             least, gap = self.hindsight.least(*core)
             bound = np.repeat(least - gap - (self.floor[core[1]] - self.floor[core[0]]), counts)
             below[starts], width = np.maximum(below[starts], bound), max(width // 4, 1)
-        return Found(best, exact and bool((ceiling <= best).all()))
+        return Found(best, exact and proven(best, ceiling))
 
     def largest(self, starts: Array, stops: Array, least: Array, gap: Array) -> tuple[Array, Array]:
         """Each learner's largest regret on these intervals, and the most that it could be, given the gaps."""
@@ -76,6 +76,11 @@ class Intervals:
         regrets = (paid[stops] - paid[starts] - least for paid in self.paid.T)
         found, unproven = np.array([(regret.max(), (regret + gap).max()) for regret in regrets]).T
         return found, unproven
+
+
+def proven(found: Array, ceiling: Array) -> bool:
+    """Whether regrets that could be as large as the ``ceiling`` count as exact."""
+    return bool((ceiling - found <= TOLERANCE * np.abs(found)).all())
 
 
 def interval_lengths(asked: list[int] | None, rounds: int) -> list[int]:
@@ -93,4 +98,4 @@ def _most_promising(blocks: Array, promise: Array, count: int) -> Array:
 
 
 def _share(tries: float, parts: int) -> int:
-    return int(np.clip(tries / parts, parts > 3, 2**62))
+    return int(np.clip(tries / parts, 0, 2**62))

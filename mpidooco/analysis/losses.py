@@ -7,8 +7,7 @@ import numpy as np
 
 from mpidooco.analysis.decisions import total
 from mpidooco.analysis.gradient import Slopes
-from mpidooco.analysis.quadratic import favouring_short_steps
-from mpidooco.analysis.rows import Rows, read_intervals, read_rounds, underdetermined
+from mpidooco.analysis.rows import Rows, read_intervals, read_rounds
 from mpidooco.analysis.smoothing import curvature, smoothed
 from mpidooco.arrays import Array
 from mpidooco.problems.linear import LinearProblem
@@ -126,13 +125,8 @@ class RowSums:
             sums[:, 0] + penalty / 2 * np.vecdot(x, x),
             sums[:, 2 : 2 + d] + penalty[:, None] * x,
         )
-        if not curved:
-            return Slopes(value, gradient, sums[:, 1])
         sums[:, 2 + d :: d + 1] += penalty[:, None]
-        loose = underdetermined(self.problem, (self.stops - self.starts)[which])
-        return Slopes(
-            value, gradient, sums[:, 1], favouring_short_steps(sums[:, 2 + d :].reshape(count, d, d), loose)
-        )
+        return Slopes(value, gradient, sums[:, 1], sums[:, 2 + d :].reshape(count, d, d) if curved else None)
 
     def curved(self, which: Array, x: Array, softness: Array) -> Slopes:
         return self.sloped(which, x, softness, curved=True)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from mpidooco.analysis.gradient import AIM, Minima, Oracle, magnitude
-from mpidooco.analysis.quadratic import minimise_quadratic
+from mpidooco.analysis.quadratic import favouring_short_steps, minimise_quadratic, solves_exactly
 from mpidooco.arrays import Array
 from mpidooco.problems.domains import Domain
 
@@ -11,23 +11,28 @@ _STEPS = 300
 _TRIALS = 30
 
 
-def newton(curved: Oracle, sloped: Oracle, domain: Domain, start: Array, floor: float = -np.inf) -> Minima:
+def newton(
+    curved: Oracle, sloped: Oracle, domain: Domain, start: Array, floor: float, loose: Array
+) -> Minima:
     """Each step minimises the quadratic model over the domain. Only ``curved`` gives Hessians.
 
     The gap is the fall that the model's slope promises, plus the slack of a smoothed kink. Whenever the slack
-    is most of that, the smoothing is cut, as an interior-point method cuts its barrier.
+    is most of that, the smoothing is cut, as an interior-point method cuts its barrier. Functions that are
+    ``loose`` have many minimisers, and their early steps head for a near one.
     """
     count = len(start)
     x, best, softness, on = start.copy(), start.copy(), np.ones(count), np.arange(count)
     value, gap = np.full((2, count), np.inf)
-    for k in range(_STEPS):
+    for k in range(_STEPS if solves_exactly(domain) else _STEPS // 5):
         found, g, slack, hessian = curved(on, x[on], softness[on])
         assert hessian is not None
         if k == 0:
             first = found
         better = found <= value[on]
         best[on[better]], value[on[better]] = x[on[better]], found[better]
-        target, missed = minimise_quadratic(domain, hessian, g, x[on])
+        target, missed = minimise_quadratic(
+            domain, favouring_short_steps(hessian, loose[on] & (k < 40)), g, x[on]
+        )
         step = target - x[on]
         fall = np.maximum(-np.vecdot(g, step), 0)
         gap[on] = np.fmin(fall + missed + slack, value[on] - floor)

@@ -30,7 +30,7 @@ def report(
 ) -> Path:
     """Write one self-contained HTML page for one run or several, and return its path.
 
-    ``figures`` names a folder that gets each figure as PNG and PDF. The other keywords are :func:`evaluate`'s.
+    ``figures`` names a folder that gets each figure as PNG and PDF. Other keywords go to :func:`evaluate`.
     """
     world, page = launched_world() if comm is None else World(comm), Path(out)
     given = [runs] if isinstance(runs, Run | str | os.PathLike) else list(runs)

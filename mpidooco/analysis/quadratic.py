@@ -16,9 +16,9 @@ _PROJECTED_STEPS = 1000
 def minimise_quadratic(
     domain: Domain, hessian: Array, g: Array, x: Array, sliding: bool = False
 ) -> tuple[Array, Array]:
-    """The z[W, D] in the domain that minimise <g, z - x> + (z - x)' H (z - x) / 2, and how far off each may be.
+    """The z[W, D] in the domain that minimise <g, z - x> + (z - x)' H (z - x) / 2, and their gaps.
 
-    ``x`` lies in the domain. With ``sliding``, each problem is like the one before, and starts from its answer.
+    ``x`` lies in the domain. With ``sliding``, each problem is like the one before, and starts at its answer.
     """
     hessian, g, x = (np.ascontiguousarray(array) for array in (hessian, g, x))
     z, gap = x.copy(), np.zeros(len(x))
@@ -47,12 +47,17 @@ def minimise_quadratic(
     return z, gap
 
 
+def solves_exactly(domain: Domain) -> bool:
+    """A user's domain, of which only the projection is known, takes gradient steps instead."""
+    return type(domain) in (Domain, Ball, Box, Simplex, L1Ball)
+
+
 def favouring_short_steps(hessian: Array, which: Array) -> Array:
     """These Hessians with a trace of the identity added, so that the nearest of many minimisers is found."""
     if not which.any():
         return hessian
     trace = which * np.trace(hessian, axis1=1, axis2=2)
-    return hessian + 1e-14 * trace[:, None, None] * np.eye(hessian.shape[1])
+    return hessian + 1e-12 * trace[:, None, None] * np.eye(hessian.shape[1])
 
 
 def quadratic_work(domain: Domain, sliding: bool = False) -> float:
@@ -113,7 +118,7 @@ def _norm(v: Array) -> float:
 
 @kernel
 def _on_ball(hessians: Array, g: Array, x: Array, radius: float, z: Array, gap: Array) -> None:
-    """Newton's method on the multiplier of |z| <= radius (More and Sorensen, 1983). The radius may be infinite."""
+    """Newton's method on the multiplier of |z| <= radius <= infinity (More and Sorensen, 1983)."""
     d = x.shape[1]
     lower, v = np.empty((d, d)), np.empty(d)
     multiplier = 0.0
@@ -206,7 +211,7 @@ def _most_held_back(slope: Array, point: Array, free: Array, low: float, level: 
 def _reduce(
     hessian: Array, slope: Array, free: Array, pivot: int, order: Array, reduced: Array, step: Array
 ) -> int:
-    """Newton's equations for the free entries other than the pivot, which ``order`` lists. Returns how many."""
+    """Newton's equations for the free entries but the pivot, which ``order`` lists. Returns how many."""
     size = 0
     for i in range(len(free)):
         if free[i] and i != pivot:
@@ -227,7 +232,7 @@ def _reduce(
 def _advance(
     point: Array, step: Array, order: Array, size: int, pivot: int, low: float, high: float
 ) -> tuple[int, float]:
-    """Take as much of the step as the bounds allow. Returns the entry that blocked it, or -1, and that share."""
+    """Go as far as the bounds allow. Returns the entry that blocked the step, or -1, and the share taken."""
     if pivot >= 0:
         order[size], step[size] = pivot, 0.0
         for a in range(size):

@@ -33,11 +33,11 @@ def grouped(digests: Sequence[Digest]) -> dict[str, list[Digest]]:
 
 
 def default_column(digests: Sequence[Digest]) -> str:
-    """Dynamic regret where it is against the problem's own path or a chosen one, and otherwise the mean loss."""
+    """Dynamic regret for a built-in problem or a file with a comparator; otherwise the mean loss."""
     measured = [digest for digest in digests if digest.summary]
     telling = all(
         digest.figures.get("dynamic_regret")
-        and (digest.settings["problem"] or "own" in digest.figures["comparator"])
+        and (digest.settings["problem"] or "own" in digest.figures.get("comparator", ""))
         for digest in measured
     )
     return "dynamic_regret" if measured and telling else "mean_loss"

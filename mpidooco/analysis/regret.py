@@ -8,7 +8,7 @@ import numpy as np
 from mpidooco.analysis.comparators import Comparator, choose_comparator, switching_comparator
 from mpidooco.analysis.decisions import Playback, check_loss
 from mpidooco.analysis.hindsight import TOLERANCE, Hindsight
-from mpidooco.analysis.intervals import Found, Intervals
+from mpidooco.analysis.intervals import Found, Intervals, proven
 from mpidooco.analysis.losses import score
 from mpidooco.analysis.rows import underdetermined
 from mpidooco.analysis.switches import Table
@@ -20,7 +20,7 @@ _FOR_MINIMISERS = 20
 
 
 class Ledger:
-    """What was paid in each round, in the units of the stream: by the learners, and by those they are held to."""
+    """What the learners and their comparators paid in each round, in the units of the stream."""
 
     def __init__(self, hindsight: Hindsight, comparator: Comparator, minimisers: bool) -> None:
         self.hindsight, self.comparator = hindsight, comparator
@@ -101,7 +101,7 @@ def _adaptive(
     budget = math.inf if hindsight.sums else 4 * hindsight.budget / (1 if asked else len(lengths))
     adaptive = {length: intervals.strongly_adaptive(length, budget) for length in lengths}
     weak, unproven = intervals.largest(table.starts, table.stops, table.least, table.gap)
-    exact = table.complete and bool((unproven <= weak).all())
+    exact = table.complete and proven(weak, unproven)
     return adaptive, Found(np.max([weak, *(found.regret for found in adaptive.values())], axis=0), exact)
 
 
@@ -134,10 +134,11 @@ def _notes(ledger: Ledger) -> list[str]:
         notes.append("Finding every round's minimiser was too much work; --comparator minimisers insists.")
     if ledger.outside > 1e-9 * (1 + np.abs(ledger.best.x).max()):
         notes.append("The comparator leaves the run's domain, where no learner can follow it.")
-    if ledger.comparator.path is None and isinstance(problem, LinearProblem) and problem.nonnegative:
-        if underdetermined(problem, np.array(1)) or ledger.moving.sum() < TOLERANCE * ledger.own.sum():
-            notes.append(
-                "A round's few samples do not settle one minimiser, so the path length and the tracking error "
-                "are those of one choice among many. --switches K gives a steadier comparator."
-            )
+    fitted = 0 <= ledger.moving.sum() < TOLERANCE * ledger.own.sum()
+    few = isinstance(problem, LinearProblem) and problem.nonnegative and underdetermined(problem, np.array(1))
+    if ledger.comparator.path is None and (few or fitted):
+        notes.append(
+            "A round's few samples do not settle one minimiser, so the path length and the tracking error "
+            "are those of one choice among many. --switches K gives a steadier comparator."
+        )
     return notes

@@ -59,8 +59,12 @@ class Rows:
 
 
 def underdetermined(problem: LinearProblem, lengths: Array) -> Array:
-    """Whether intervals of these lengths have fewer rows than features, and so many minimisers."""
-    return (lengths * problem.learners * problem.stream.batch < problem.stream.width) & (not problem.l2)
+    """Whether intervals of these lengths have too few rows to settle a minimiser.
+
+    For classes that is twice the features, up to which rows can usually be separated (Cover, 1965).
+    """
+    needed = problem.stream.width * (2 if problem.loss.target in ("binary", "classes") else 1)
+    return (lengths * problem.learners * problem.stream.batch < needed) & (not problem.l2)
 
 
 def read_rounds(stream: Stream, hosted: range, start: int, stop: int) -> Rows:

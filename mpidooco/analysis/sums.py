@@ -21,7 +21,7 @@ _FEW_PIECES = 4
 class RunningSums:
     """A round adds v v' for each row v = (a, y) of a squared loss, and a for each row of a linear one.
 
-    Sums are only ever added, never subtracted, so a huge value in one round leaves no trace in other intervals.
+    Sums are added and never subtracted, so a huge value in one round leaves no trace in other intervals.
     """
 
     def __init__(self, experiment: Experiment, rounds: int) -> None:
@@ -46,10 +46,12 @@ class RunningSums:
         sums[:, : -1 : d + 2] += penalty[:, None]
         gram = sums.reshape(-1, d + 1, d + 1)
         first, g = _at(gram, x)
-        hessian = favouring_short_steps(gram[:, :d, :d], underdetermined(self.problem, stops - starts))
-        z, gap = minimise_quadratic(domain, hessian, g, x, sliding=True)
-        rounding = RIDGE * np.vecdot(sums[:, : -1 : d + 2], (z - x) ** 2)
+        z, gap = minimise_quadratic(domain, gram[:, :d, :d], g, x, sliding=True)
         value = np.maximum(_at(gram, z)[0], 0)
+        rounding = RIDGE * np.vecdot(sums[:, : -1 : d + 2], (z - x) ** 2)
+        if (loose := underdetermined(self.problem, stops - starts) & (stops - starts == 1)).any():
+            short, _ = minimise_quadratic(domain, favouring_short_steps(gram[:, :d, :d], loose), g, x)
+            z = np.where((_at(gram, short)[0] <= value + 1e-12 * first)[:, None], short, z)
         return Minima(z, value, np.minimum(gap + rounding, value + rounding / 100)), first
 
     def _over(self, starts: Array, stops: Array) -> Array:
@@ -59,10 +61,8 @@ class RunningSums:
         tree = np.zeros((2 * count, self.size))
         for c in range(cuts[0] // self.chunk, (cuts[-1] - 1) // self.chunk + 1):
             begin, end = c * self.chunk, min((c + 1) * self.chunk, self.rounds)
-            first, last = (
-                max(np.searchsorted(cuts, begin, "right") - 1, 0),
-                min(np.searchsorted(cuts, end), count),
-            )
+            first = max(int(np.searchsorted(cuts, begin, "right")) - 1, 0)
+            last = min(int(np.searchsorted(cuts, end)), count)
             if last - first > _FEW_PIECES:
                 _deal(self._terms(c), begin, cuts, tree[count:])
                 continue

@@ -31,7 +31,7 @@ class Table:
         self.least, self.gap = hindsight.least(self.starts, self.stops)
 
     def best_cuts(self, switches: int) -> Array:
-        """The cuts, from 0 to T, of the best path with at most this many switches. On a grid: of a good one."""
+        """The cuts, 0 to T, of the best path with at most this many switches; on a grid, of a good one."""
         cuts, step = self._cheapest(switches), self.hindsight.rounds / (len(self.cuts) - 1)
         while step > 1 and len(cuts) > 2:
             step /= 2
