@@ -33,7 +33,7 @@ class Explorer:
         if self._drawn[0] != block:
             setup, rounds = self.setup, range(block * self._length, (block + 1) * self._length)
             u = draws.normal(setup.seed, "exploration", rounds, setup.hosted, self.domain.dimension)
-            self._drawn = block, u / np.sqrt(np.vecdot(u, u, keepdims=True))
+            self._drawn = block, u / np.linalg.norm(u, axis=-1, keepdims=True)
         return self._drawn[1][place]
 
     def around(self, z: Array, t: int, fraction: float) -> Array:

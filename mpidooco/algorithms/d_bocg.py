@@ -6,7 +6,7 @@ import numpy as np
 
 from mpidooco.algorithms.base import Blocked, Mix, Setup
 from mpidooco.algorithms.steps import Constants, Steps
-from mpidooco.arrays import Array, State, kernel
+from mpidooco.arrays import Array, State, lean_kernel
 from mpidooco.errors import InputError
 from mpidooco.network.mixing import Network
 from mpidooco.plugins import Count, Positive
@@ -102,7 +102,7 @@ class DBOCG(Blocked):
             _search(x, slope, self.domain.minimise_linear(slope))
 
 
-@kernel
+@lean_kernel
 def _search(x: Array, slope: Array, vertex: Array) -> None:
     """Move x to the lowest point of F on the way to the vertex, and F's slope with it."""
     for i in range(len(x)):

@@ -38,14 +38,14 @@ class DBODOSGE(PrimalDual):
         if constants == "paper":
             self.steps = Steps(setup, (r**2 / (4 * max(self.p, 1) * d**2 * F**2), 5 / 6), (1.0, 5 / 6))
         else:
-            self.steps = Steps(setup, reach=r / 2)
+            self.steps = Steps(setup, reach=r / 4)
 
     @classmethod
     def objection(cls, problem: Problem, network: Network) -> str | None:
         return super().objection(problem, network) or (None if problem.domain.inradius else NO_ROOM)
 
     def exploration(self, t: int) -> float:
-        return (t + 1) ** (-1 / 4 if self.steps.adaptive else -1 / 3)
+        return 0.75 * (t + 1) ** (-1 / 4) if self.steps.adaptive else (t + 1) ** (-1 / 3)
 
     def init(self) -> State:
         state = super().init()

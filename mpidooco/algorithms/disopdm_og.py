@@ -90,8 +90,9 @@ class DisOPDMOG(PrimalDual):
             x, estimates = state.x, state.estimates
             mixed = self.steps.mix(state, mix, state.multipliers, estimates)
             multipliers = mixed[:, : g.shape[1]]
-            estimates.put(self.own, x)
-            gradient = feedback.own_gradient(estimates.reshape(len(x), -1, x.shape[1]))
+            everyone = self.domain.project(estimates.reshape(-1, x.shape[1]))  # which tracking can leave
+            everyone.put(self.own, x)
+            gradient = feedback.own_gradient(everyone.reshape(len(x), -1, x.shape[1]))
             state.x = self._descend(state, t, x, gradient, feedback.jacobian, multipliers)
             estimates[:] = mixed[:, g.shape[1] :]
             told = estimates.take(self.own) + self.n * (state.x - x) if self.steps.adaptive else state.x

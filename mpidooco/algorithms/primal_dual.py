@@ -27,10 +27,10 @@ def lagrangian(gradient: Array, jacobian: Array, multipliers: Array) -> Array:
     """gradient + J^T lambda."""
     s = np.empty(gradient.shape)
     for i in range(len(s)):
-        for j in range(s.shape[1]):
+        for j in range(gradient.shape[1]):
             s[i, j] = gradient[i, j]
         for k in range(multipliers.shape[1]):
-            for j in range(s.shape[1]):
+            for j in range(gradient.shape[1]):
                 s[i, j] += multipliers[i, k] * jacobian[i, k, j]
     return s
 

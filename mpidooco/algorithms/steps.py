@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from mpidooco.algorithms.base import Setup
-from mpidooco.arrays import Array, State, kernel
+from mpidooco.arrays import Array, State, lean_kernel
 from mpidooco.problems.base import Feedback
 
 Constants = Literal["adaptive", "paper"]
@@ -16,6 +16,7 @@ Schedule = tuple[float, float]
 
 _REACH, _SLOPES, _NORMALS, _LOSSES = range(4)
 _SAMPLE = 4  # rounds before F / G is trusted
+_EASING = 30  # rounds over which gamma comes in, lest the multipliers wind up while x first travels
 
 
 class Steps:
@@ -92,7 +93,7 @@ class Steps:
         return mixed[:, :-4]
 
 
-@kernel
+@lean_kernel
 def _size(
     units: Array,
     schedules: Array,
@@ -125,4 +126,4 @@ def _size(
             reach = max(reach, most * math.sqrt(own[_SLOPES] / t) if t > _SAMPLE else 0.0)
         unit = reach / math.sqrt(own[_SLOPES] / t) if own[_SLOPES] else 1.0
         alpha[i, 0] = min(primal * unit, most)
-        gamma[i, 0] = dual * t / (unit * own[_NORMALS]) if own[_NORMALS] else 0.0
+        gamma[i, 0] = dual * t * t / ((t + _EASING) * unit * own[_NORMALS]) if own[_NORMALS] else 0.0

@@ -65,7 +65,7 @@ class Network:
         return graph
 
     def save(self, path: Path) -> None:
-        matrix, spectrum = self.matrix, [] if self.eigenvalues is None else self.eigenvalues
+        matrix, spectrum = self.matrix, np.empty(0) if self.eigenvalues is None else self.eigenvalues
         arrays = {"data": matrix.data, "indices": matrix.indices, "indptr": matrix.indptr}
         arrays |= {"directed": self.directed, "balanced": self.balanced}
         if self.changes:

@@ -74,7 +74,7 @@ class ConstrainedRegression(ConstrainedProblem):
         return loss + self.strong_convexity / 2 * np.vecdot(x, x) if self.strong_convexity else loss
 
     def gradient(self, x: Array, now: Now) -> Array:
-        slope = (np.vecdot(now.features, x, keepdims=True) - now.target) * now.features
+        slope = (np.vecdot(now.features, x)[..., None] - now.target) * now.features
         return slope + self.strong_convexity * x if self.strong_convexity else slope
 
     def constraint(self, x: Array, now: Now) -> Array:
