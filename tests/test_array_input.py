@@ -42,6 +42,13 @@ def test_an_npz_can_be_batched_shuffled_and_joined(tmp_path):
     assert (mixed.features == X[mixed.rows]).all() and (mixed.rows[..., 0] % 3 == [0, 1, 2]).all()
 
 
+def test_files_must_have_one_layout(tmp_path):
+    np.savez(tmp_path / "a1", features=FEATURES, targets=TARGETS)
+    np.savez(tmp_path / "a2", features=FEATURES[..., :2], targets=TARGETS)
+    with pytest.raises(InputError, match=r"a2.npz is .*\[T, 3, 2\], but .*a1.npz is .*\[T, 3, 4\]"):
+        read(tmp_path)
+
+
 def spoiled(array, place, value):
     array = array.copy()
     array[place] = value

@@ -6,9 +6,10 @@ import hashlib
 import io
 import os
 import re
+import struct
 import zipfile
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
@@ -18,6 +19,8 @@ from mpidooco.network.world import World
 
 BLOCK_CHARACTERS = 2**22
 MAX_LINE = 2**26
+#: zipfile raises a RuntimeError for an archive that is encrypted, or compressed in a way it lacks.
+_UNREADABLE = (OSError, EOFError, RuntimeError, struct.error, zlib.error, zipfile.BadZipFile)
 
 
 def expand(patterns: Sequence[str], world: World) -> list[Path]:
@@ -56,7 +59,7 @@ def reading_errors(path: Path) -> Iterator[None]:
     """Name the file when it turns out to be unreadable, cut short or damaged."""
     try:
         yield
-    except (OSError, EOFError, zlib.error, zipfile.BadZipFile) as error:
+    except _UNREADABLE as error:
         raise InputError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from None
 
 
@@ -79,7 +82,9 @@ def open_text(path: Path) -> Iterator[IO[str]]:
             yield text
 
 
-def text_blocks(path: Path, skip: int = 0, size: int = BLOCK_CHARACTERS) -> Iterator[tuple[int, str]]:
+def text_blocks(
+    path: Path, skip: int = 0, size: int = BLOCK_CHARACTERS
+) -> Generator[tuple[int, str], None, None]:
     """The lines after ``skip``, in blocks that end outside quotes, each with its first line's number."""
     with open_text(path) as file:
         for _ in range(skip):

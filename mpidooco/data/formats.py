@@ -22,7 +22,7 @@ def open_reader(path: Path, known: Sequence[str] = ()) -> Reader:
         return open_archive(path)
     if start == b"PAR1":
         return ParquetReader(path)
-    with closing(text_blocks(path, size=2**16)) as blocks:  # type: ignore[type-var]
+    with closing(text_blocks(path, size=2**16)) as blocks:
         head = ""
         for _, block in blocks:
             head += block
@@ -40,47 +40,45 @@ def refuse(settings: Settings, names: Sequence[str], what: str) -> None:
 
 def choose_columns(reader: Reader, settings: Settings) -> Reading:
     """What to read of every file, by the names in the first one."""
-    untargeted = settings.loss is not None and make_loss(settings.loss).target == "none"
-    reading = Reading(
-        settings, target=None if untargeted else reader.target, verbatim=untargeted or reader.exact
-    )
-    if untargeted:
-        refuse(settings, ["target"], f"the {settings.loss} loss, which has no target")
-    if settings.loss != "portfolio":
-        refuse(settings, ["prices"], "any loss but portfolio")
-    if settings.time and not settings.site:
-        raise InputError("--time aligns sites with one another, so it needs --site")
+
+    def spelled(*names: str | None) -> list[str]:
+        return [reader.columns[place] for place in reader.find([name for name in names if name])]
+
+    targeted = settings.loss is None or make_loss(settings.loss).target != "none"
+    _check_settings(reader, settings, targeted)
+    reading = Reading(settings, verbatim=reader.exact or not targeted, layout=reader.layout)
+    if targeted:
+        reading.target = reader.target or spelled(settings.target)[0]
+    if settings.site and settings.site != "file":
+        reading.site = spelled(settings.site)[0]
     if settings.time:
-        refuse(settings, ["shuffle"], "rows that --time orders")
-    by_column = settings.site not in (None, "file")
-    if not isinstance(reader, TableReader):
-        unused = [
-            "decimal",
-            "dates",
-            "time",
-            *["site"] * by_column,
-            *["target"] * (settings.target != reader.target),
-        ]
-        unused += [] if reader.columns else ["feature", "drop", "category", "missing"]
-        refuse(settings, unused, f"{reader.path} ({reader.format})")
-    elif not (untargeted or settings.target):
-        names = listed([name for name in reader.columns if name], 40)
-        raise InputError(f"{reader.path}: say which column to predict with --target. The columns are {names}")
-
-    def spelled(names: Sequence[str]) -> list[str]:
-        return [reader.columns[place] for place in reader.find(names)]
-
-    if isinstance(reader, TableReader):
-        special = settings.target, settings.site if by_column else None, settings.time
-        reading.target, reading.site, reading.time = (
-            spelled([name])[0] if name else None for name in special
-        )
-    chosen, dropped = spelled(settings.feature), set(spelled(settings.drop))
+        reading.time = spelled(settings.time)[0]
+    chosen, dropped = spelled(*settings.feature), set(spelled(*settings.drop))
     if reading.target and reading.target in (*chosen, reading.site, reading.time):
         raise InputError(f"the target {reading.target!r} cannot also be a feature, the site or the time")
     others = [name for name in reader.columns if name and name not in (reading.target, reading.site)]
     reading.features = [name for name in dict.fromkeys(chosen or others) if name not in dropped]
     if reader.columns and not reading.features:
         raise InputError(f"{reader.path} has no column left to learn from")
-    reading.kinds = dict.fromkeys([*spelled(settings.category), *filter(None, [reading.site])], "category")
+    reading.kinds = dict.fromkeys(spelled(*settings.category, reading.site), "category")
     return reading
+
+
+def _check_settings(reader: Reader, settings: Settings, targeted: bool) -> None:
+    if not targeted:
+        refuse(settings, ["target"], f"the {settings.loss} loss, which has no target")
+    elif not (settings.target or reader.target):
+        names = listed([name for name in reader.columns if name], 40)
+        raise InputError(f"{reader.path}: say which column to predict with --target. The columns are {names}")
+    if settings.loss != "portfolio":
+        refuse(settings, ["prices"], "any loss but portfolio")
+    if settings.time and not settings.site:
+        raise InputError("--time aligns sites with one another, so it needs --site")
+    if settings.time:
+        refuse(settings, ["shuffle"], "rows that --time orders")
+    if not isinstance(reader, TableReader):
+        what = f"{reader.path}, which is {reader.layout}"
+        refuse(settings, ["decimal", "dates", "time"], what)
+        refuse(settings, [] if reader.columns else ["feature", "drop", "category", "missing"], what)
+        refuse(settings, [] if settings.site == "file" else ["site"], what)
+        refuse(settings, [] if settings.target == reader.target else ["target"], what)

@@ -1,7 +1,7 @@
 """Arrays in an ``.npz``, mapped rather than loaded.
 
 ``features[T, n, d]`` and ``targets[T, n]`` are used as they are. ``X[rows, d]`` and ``y[rows]`` are a
-table; a sparse X is stored as ``data``, ``indices``, ``indptr`` and ``shape``, as scipy saves it.
+table; a sparse X is stored as the ``data``, ``indices``, ``indptr`` and ``shape`` of a CSR matrix.
 """
 
 import math
@@ -12,6 +12,7 @@ import tempfile
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
+from tokenize import TokenError
 from typing import IO, Any
 
 import numpy as np
@@ -48,7 +49,7 @@ class Member:
         try:
             old = npy.read_magic(file) == (1, 0)
             shape, fortran, dtype = (npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(file)
-        except ValueError as error:
+        except (ValueError, SyntaxError, TokenError) as error:
             raise InputError(f"{self.path}: {self.name} is not a numpy array ({error})") from None
         if dtype.kind not in ("biufUS" if self.name == "y" else "biuf"):
             raise InputError(f"{self.path}: {self.name} holds {dtype}, not real numbers")
@@ -125,6 +126,10 @@ class RoundsReader(Reader):
                 f"{path}: the limits are {MAX_LEARNERS:,} learners and {MAX_DIMENSION:,} features"
             )
 
+    @property
+    def layout(self) -> str:
+        return f"an .npz of the shape [T, {', '.join(map(str, self.features.shape[1:]))}]"
+
     def targets_of(self, start: int, stop: int, needed: bool) -> Array:
         if not needed:
             return np.zeros((stop - start, self.learners or 1))
@@ -146,7 +151,7 @@ class RoundsReader(Reader):
 class MatrixReader(Reader):
     """``X[rows, d]``, as a table whose columns are x0, x1..."""
 
-    format, target = "arrays", "y"
+    format, target = "a matrix", "y"
     needs: tuple[str, ...] = ("X",)
     takes: tuple[str, ...] = ("y",)
 
@@ -191,7 +196,7 @@ class MatrixReader(Reader):
 
 
 class SparseReader(MatrixReader):
-    format = "sparse arrays"
+    format = "a sparse matrix"
     needs = ("data", "indices", "indptr", "shape")
 
     def _shape(self) -> tuple[int, ...]:
@@ -215,6 +220,8 @@ class SparseReader(MatrixReader):
             try:
                 matrix = sparse.csr_array(parts, (len(ends) - 1, self.shape[1]))
                 matrix.check_format()
+                if (np.diff(ends) < 0).any():
+                    raise ValueError("indptr decreases")
             except ValueError as error:
                 raise InputError(f"{self.path} is not a CSR matrix: {error}") from None
             matrix.sum_duplicates()

@@ -36,7 +36,6 @@ class Parsed:
         self.by_file = chosen.settings.site == "file"
         self.shelf, self.survey = Shelf(), Survey()
         self._lengths: list[int] = []
-        self._layouts: dict[str, Path] = {}
         readings: list[tuple[Path, Reading]] = []
         later = (open_reader(paths[file], [chosen.target] if chosen.target else []) for file in own[1:])
         for file, reader in zip(own, chain([first] if first else [], later), strict=True):
@@ -51,11 +50,11 @@ class Parsed:
         self._agree(readings)
 
     def _parse(self, file: int, reader: Reader, reading: Reading, ratios: PriceRatios | None) -> None:
+        if reader.layout != reading.layout:
+            raise InputError(f"{reader.path} is {reader.layout}, but {self.paths[0]} is {reading.layout}")
         self._lengths.append(0)
         for rows in filter(len, reader.blocks(reading)):
             self._lengths[-1] = int(rows.numbers[-1]) + 1
-            width = f" with {rows.features.shape[1]} features" if reader.exact else ""
-            self._layouts.setdefault(reader.format + width, reader.path)
             if self.by_file:
                 rows.sites = np.full(len(rows), float(file))
             rows = ratios(rows, reader.path) if ratios else rows
@@ -64,12 +63,8 @@ class Parsed:
 
     def _agree(self, readings: list[tuple[Path, Reading]]) -> None:
         """Merge the ranks' findings, in the same order everywhere."""
-        findings = self.world.share((self.survey, readings, self._lengths, self._layouts))
-        surveys, all_readings, lengths, all_layouts = zip(*findings, strict=True)
-        layouts = dict(chain.from_iterable(each.items() for each in all_layouts))
-        if len(layouts) > 1:
-            found = ", ".join(f"{path} ({layout})" for layout, path in layouts.items())
-            raise InputError(f"the files must have one format, but there are {found}")
+        findings = self.world.share((self.survey, readings, self._lengths))
+        surveys, all_readings, lengths = zip(*findings, strict=True)
         for path, theirs in chain(*all_readings):
             _merge(self.reading, theirs, path)
         self.survey = Survey()

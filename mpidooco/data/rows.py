@@ -60,6 +60,7 @@ class Reading:
     time: str | None = None
     #: Whether the cells reach the loss as they are, so that none may be missing.
     verbatim: bool = False
+    layout: str = ""
     kinds: dict[str, Kind] = field(default_factory=dict)
     date_formats: dict[str, str] = field(default_factory=dict)
     texts: dict[float, str] = field(default_factory=dict)
@@ -82,6 +83,11 @@ class Reader(ABC):
 
     def __init__(self, path: Path) -> None:
         self.path = path
+
+    @property
+    def layout(self) -> str:
+        """What all files of a run must have in common."""
+        return self.format
 
     @abstractmethod
     def blocks(self, reading: Reading) -> Iterator[Rows]:

@@ -52,7 +52,7 @@ class Block:
 class TableReader(Reader):
     """The meaning of a table's cells. A subclass names the columns and cuts the file into blocks."""
 
-    format = "table"
+    format = "a table"
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)
