@@ -110,5 +110,7 @@ class Bank(Algorithm):
             "mixing": 1 - network.sigma2**2,
             "constrained": self.constrained,
         }
+        if network.changing:  # both would carry a learner on while its links are down
+            table |= {"momentum": 0.0, "dual": 0.1 * recipe.dual}
         fields = [(name, float, np.shape(value)) for name, value in table.items()]
         return np.array([tuple(table.values())], fields)

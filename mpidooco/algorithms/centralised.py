@@ -1,27 +1,38 @@
 """One learner that sees everything: what the network would like to match."""
 
-from types import SimpleNamespace
-from typing import cast
+import numpy as np
 
-from mpidooco.algorithms.base import Mix
-from mpidooco.algorithms.dogd import DOGD
-from mpidooco.algorithms.local import ALONE
+from mpidooco.algorithms.base import Algorithm, Mix, Setup
+from mpidooco.algorithms.dogd import Decay, chosen
+from mpidooco.algorithms.steps import Steps
 from mpidooco.arrays import State
+from mpidooco.plugins import Positive
 from mpidooco.problems.base import Feedback
 
 
-class Centralised(DOGD):
-    """Online gradient descent on the mean of all losses, with the steps of :class:`DOGD`::
+class Centralised(Algorithm):
+    """Online gradient descent on the mean of all losses::
 
         x(t+1) = project(x(t) - eta(t) mean_i g_i(t))
 
     Every learner holds a copy of x. They talk over the complete graph, whatever graph was asked for.
+    ``step`` is a constant eta, or c in c / sqrt(t) with ``decay=sqrt``. By default, see :class:`Steps`.
     """
 
     setting = "a baseline: every learner hears every gradient"
-    message = "d, to all"
+    guarantee = "static regret O(sqrt T), with decay=sqrt"
+    message = "d (d + 1 with the default step), to all"
     own_graph = "complete"
 
+    def __init__(self, setup: Setup, *, step: Positive | None = None, decay: Decay = "none") -> None:
+        super().__init__(setup)
+        self.steps = Steps(setup, chosen(step, decay))
+
+    def init(self) -> State:
+        return State(x=self.setup.start(), units=self.steps.init())
+
     def step(self, state: State, feedback: Feedback, mix: Mix) -> None:
-        pooled = SimpleNamespace(t=feedback.t, gradient=mix(feedback.gradient))
-        super().step(state, cast(Feedback, pooled), ALONE)
+        d = self.domain.dimension
+        mean = mix(np.concatenate((feedback.gradient, self.steps.losses(state, feedback)), 1))
+        eta = self.steps(state, feedback.t, mean[:, :d], losses=mean[:, d:])
+        state.x = self.domain.project(state.x - eta * mean[:, :d])

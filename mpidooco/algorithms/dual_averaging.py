@@ -3,7 +3,7 @@
 import numpy as np
 
 from mpidooco.algorithms.base import Algorithm, Mix, Setup
-from mpidooco.algorithms.dogd import FIRST_REACH, measure
+from mpidooco.algorithms.steps import Steps
 from mpidooco.arrays import State
 from mpidooco.plugins import Positive
 from mpidooco.problems.base import Feedback
@@ -12,36 +12,28 @@ from mpidooco.problems.base import Feedback
 class DualAveraging(Algorithm):
     """Learners gossip z, the sum of their gradients, and play the point that it leads to from the start::
 
-        z_i(t+1) = sum_j P_ij z_j(t) + g_i(t)
-        x_i(t+1) = project(x(1) - step z_i(t+1) / sqrt(t))
+        z_i(t+1) = sum_j P_ij z_j(t) + c(t) g_i(t)
+        x_i(t+1) = project(x(1) - z_i(t+1) / sqrt t)
 
-    The default takes its scale from the gossiped distance r and squared gradients s of :class:`DOGD`. Each
-    gradient enters z times the r of its round, and x = project(x(1) - 2 z / sqrt(s)). Scaling all of z by
-    the latest r would feed every overshoot back into the step.
+    ``step`` is a constant c. By default c / sqrt(t) is the step of :class:`Steps`. It weighs each gradient as
+    it arrives: scaling all of z by the latest step would feed every overshoot back into it.
     """
 
     setting = "convex losses that do not drift"
     guarantee = "static regret O(sqrt T), with a step"
-    message = "d + 2"
+    message = "d (d + 4 with the default step)"
     handles_balanced_network = True
 
     def __init__(self, setup: Setup, *, step: Positive | None = None) -> None:
         super().__init__(setup)
-        self.eta = step
+        self.steps = Steps(setup, None if step is None else (step, 0.5))
 
     def init(self) -> State:
         x = self.setup.start()
-        message = np.hstack([x, np.tile([FIRST_REACH, 0.0], (len(x), 1))])
-        return State(x=x, z=np.zeros_like(x), message=message)  # the message is (z, r, s)
+        return State(x=x, z=np.zeros_like(x), units=self.steps.init())
 
     def step(self, state: State, feedback: Feedback, mix: Mix) -> None:
-        message, g, start, d = state.message, feedback.gradient, self.domain.start, self.domain.dimension
-        measure(message, state.x, g, start)
-        message[:, :d] = state.z
-        if self.eta is None:
-            weight, eta = message[:, d, None].copy(), 2 / np.sqrt(message[:, d + 1, None] + 1e-300)
-        else:
-            weight, eta = 1.0, self.eta / feedback.t**0.5
-        message[:] = mix(message)
-        state.z = message[:, :d] + weight * g
-        state.x = self.domain.project(start - eta * state.z)
+        g, root = feedback.gradient, feedback.t**0.5
+        eta = self.steps(state, feedback.t, g, losses=self.steps.losses(state, feedback))
+        state.z = self.steps.mix(state, mix, state.z) + root * eta * g
+        state.x = self.domain.project(self.domain.start - state.z / root)

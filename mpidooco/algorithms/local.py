@@ -7,15 +7,11 @@ from mpidooco.algorithms.dogd import DOGD
 from mpidooco.arrays import State
 from mpidooco.problems.base import Feedback
 
-#: P = I, which takes no exchange.
-ALONE = cast(Mix, lambda values: values)
+_ALONE = cast(Mix, lambda values: values)
 
 
 class Local(DOGD):
-    """Online gradient descent on each learner's own losses, with the steps of :class:`DOGD`::
-
-    x_i(t+1) = project(x_i(t) - eta(t) g_i(t))
-    """
+    """:class:`DOGD` with P = I: online gradient descent on each learner's own losses."""
 
     setting = "a baseline: no communication"
     guarantee = "none on the global loss"
@@ -24,4 +20,4 @@ class Local(DOGD):
     handles_directed_network = True
 
     def step(self, state: State, feedback: Feedback, mix: Mix) -> None:
-        super().step(state, feedback, ALONE)
+        super().step(state, feedback, _ALONE)

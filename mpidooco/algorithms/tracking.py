@@ -1,13 +1,11 @@
 """Online gradient tracking."""
 
-from typing import Literal
-
 import numpy as np
 
 from mpidooco.algorithms.base import Algorithm, Mix, Setup
-from mpidooco.algorithms.dogd import FIRST_REACH, measure
+from mpidooco.algorithms.dogd import Decay, chosen
+from mpidooco.algorithms.steps import Steps
 from mpidooco.arrays import State
-from mpidooco.errors import InputError
 from mpidooco.plugins import Positive
 from mpidooco.problems.base import Feedback
 
@@ -19,35 +17,24 @@ class Tracking(Algorithm):
         x_i(t+1) = project(sum_j P_ij (x_j(t) - eta(t) y_j(t)))
 
     The mean of y is always the mean of g, so learners whose data differ still agree on the right point.
-    ``step`` and ``decay`` are those of :class:`DOGD`, and so is the default step, with y for g.
+    ``step`` is a constant eta, or c in c / sqrt(t) with ``decay=sqrt``. By default, see :class:`Steps`.
     """
 
     setting = "smooth losses, on learners whose data differ"
-    message = "2 d + 2"
+    message = "2 d (2 d + 4 with the default step)"
     handles_balanced_network = True
 
-    def __init__(
-        self, setup: Setup, *, step: Positive | None = None, decay: Literal["none", "sqrt"] = "none"
-    ) -> None:
+    def __init__(self, setup: Setup, *, step: Positive | None = None, decay: Decay = "none") -> None:
         super().__init__(setup)
-        if step is None and decay != "none":
-            raise InputError("--set decay goes with --set step")
-        self.eta, self.power = step, 0.5 if decay == "sqrt" else 0.0
+        self.steps = Steps(setup, chosen(step, decay))
 
     def init(self) -> State:
         x = self.setup.start()
-        message = np.hstack([x, np.tile([FIRST_REACH, 0.0], (len(x), 1)), np.zeros_like(x)])
-        return State(x=x, message=message, gradient=np.zeros_like(x))  # the message is (x - eta y, r, s, y)
+        return State(x=x, correction=np.zeros_like(x), units=self.steps.init())  # P y - g, of the last round
 
     def step(self, state: State, feedback: Feedback, mix: Mix) -> None:
-        message, d = state.message, self.domain.dimension
-        y = message[:, d + 2 :]
-        y += feedback.gradient - state.gradient
-        state.gradient[:] = feedback.gradient
-        measure(message, state.x, y, self.domain.start)
-        if self.eta is None:
-            message[:, :d] -= message[:, d, None] / np.sqrt(message[:, d + 1, None] + 1e-300) * y
-        else:
-            message[:, :d] -= self.eta / feedback.t**self.power * y
-        message[:] = mix(message)
-        state.x = self.domain.project(message[:, :d].copy())
+        g, d = feedback.gradient, self.domain.dimension
+        y = g + state.correction
+        eta = self.steps(state, feedback.t, y, losses=self.steps.losses(state, feedback))
+        mixed = self.steps.mix(state, mix, state.x - eta * y, y)
+        state.x, state.correction = self.domain.project(mixed[:, :d].copy()), mixed[:, d:] - g

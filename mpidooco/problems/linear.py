@@ -131,6 +131,12 @@ class LinearFeedback(Feedback):
         if self.l2:
             self.gradient += (rounds * self.l2) * x
 
+    def suffered(self, x: Array) -> Array:
+        if self.batch > 1 or self.l2:
+            return self.values(x[:, None])
+        end = (self.t - self.start) * self._learners
+        return self._values[end - self._learners : end]
+
     def probe(self, points: Array, gradients: int | None = None) -> tuple[Array, Array]:
         count = points.shape[1]
         if (count, gradients) not in self._probes:
