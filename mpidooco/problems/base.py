@@ -60,6 +60,10 @@ class Feedback(ABC):
         """The first half of :meth:`probe`."""
         return self.probe(points, 0)[0]
 
+    def suffered(self, x: Array) -> Array:
+        """The losses ``[m, 1]`` of round ``t`` at ``x``, which must be the decisions just revealed."""
+        return self.values(x[:, None])
+
     def filled(self) -> int:
         """How many of the rounds come before the source's end. Asked only where the horizon is unknown."""
         return self.rounds

@@ -71,6 +71,9 @@ class LiveFeedback(Feedback):
             values[0, k], found[0, k] = self._at(point)
         return values, found[:, :gradients]
 
+    def suffered(self, x: Array) -> Array:
+        return self.losses
+
     def _at(self, x: Array) -> tuple[float, Array]:
         value, gradient = self.function(x.copy())
         if np.shape(gradient) != x.shape:
