@@ -77,7 +77,7 @@ class DelimitedReader(TableReader):
         try:
             for start, before, cells in _records(text, self.separator, strict=True):  # noqa: B007
                 if len(cells) > width + 1 or _used(cells) > width or (_used(cells) and len(cells) < needed):
-                    return f"line {line + start}: {len(cells)} cells, but the table has {width} columns"
+                    return f"line {line + start}: {len(cells)} cell(s), but the table has {width} columns"
         except csv.Error:
             return f"line {line + before}: a quote is not closed where its cell ends"
         return None

@@ -5,7 +5,6 @@ import gzip
 import hashlib
 import io
 import os
-import re
 import struct
 import zipfile
 import zlib
@@ -16,6 +15,7 @@ from typing import IO
 
 from mpidooco.errors import InputError
 from mpidooco.network.world import World
+from mpidooco.ordering import natural_order
 
 BLOCK_CHARACTERS = 2**22
 MAX_LINE = 2**26
@@ -46,12 +46,6 @@ def _matches(pattern: str) -> list[str]:
             )
         return [os.path.abspath(pattern)]
     return [os.path.abspath(match) for match in glob.glob(pattern, recursive=True) if os.path.isfile(match)]
-
-
-def natural_order(text: str) -> tuple[list[str | int], str]:
-    """A sort key that puts batch2 before batch10."""
-    pieces = re.split(r"([0-9]{1,30})", text)
-    return [int(piece) if place % 2 else piece for place, piece in enumerate(pieces)], text
 
 
 @contextmanager

@@ -1,11 +1,13 @@
 """Choosing the encoding from what the set-up pass saw, and saying what was chosen."""
 
+from collections import defaultdict
+
 import numpy as np
 
 from mpidooco.data.cells import label
 from mpidooco.data.dates import FIELDS
 from mpidooco.data.encoding import AsIs, Encoding, Levels, Numbered, Tabular
-from mpidooco.data.rows import Reader, Reading, listed
+from mpidooco.data.rows import Kind, Reader, Reading, listed
 from mpidooco.data.survey import Survey
 from mpidooco.data.targets import in_order
 from mpidooco.errors import InputError
@@ -43,77 +45,83 @@ def _numbered(survey: Survey, reading: Reading, counts_from_one: bool) -> tuple[
     return encoding, [f"{width:,} features, {how}"]
 
 
-def _tabular(survey: Survey, reading: Reading, unnamed: int) -> tuple[Encoding, list[str]]:
-    names, plain = reading.features, reading.verbatim
-    varies, binary, cyclic = survey.varies, survey.binary, survey.cyclic
-    encoding = Tabular([], [], [], [], [], [], [], not plain, [])
-    deviation, groups = survey.deviation, dict[str, list[str]]()
-    for place, name in enumerate(names):
+class _TablePlan:
+    """Builds a table's encoding a column at a time, and groups the columns by what was done with them."""
+
+    def __init__(self, survey: Survey, reading: Reading) -> None:
+        self.survey, self.reading = survey, reading
+        self.encoding = Tabular([], [], [], [], [], [], [], not reading.verbatim, [])
+        self.used: defaultdict[str, list[str]] = defaultdict(list)
+        self.dropped: defaultdict[str, list[str]] = defaultdict(list)
+        self.varies, self.binary, self.cyclic = survey.varies, survey.binary, survey.cyclic
+        self.deviation = survey.deviation
+        for place, name in enumerate(reading.features):
+            self._add(place, name, reading.kinds.get(name, "number"))
+
+    def _add(self, place: int, name: str, kind: Kind) -> None:
+        encoding, survey = self.encoding, self.survey
         count, mean, _ = survey.moments[:, place].tolist()
-        kind, gaps, at = reading.kinds.get(name, "number"), count < survey.samples, len(encoding.columns)
-        if reason := _useless(name, reading, count > 0, varies[place] or gaps):
-            groups.setdefault(f"dropped as {reason}", []).append(name)
-            continue
+        gaps, at = survey.samples - int(count), len(encoding.columns)
+        if reason := self._useless(name, kind, count > 0, self.varies[place] or gaps > 0):
+            self.dropped[reason].append(name)
+            return
         encoding.columns.append(name)
         encoding.mean.append(0.0 if kind == "category" else mean)
-        if kind != "category" and (varies[place] or plain):
-            as_is = plain or binary[place]
+        if kind == "category":
+            self._one_hot(at, in_order(survey.levels[place, ""], self.reading.texts), "one-hot")
+            return
+        as_is = self.reading.verbatim or self.binary[place]
+        if self.varies[place] or self.reading.verbatim:
             encoding.numbers.append(at)
             encoding.centre.append(0.0 if as_is else mean)
-            encoding.scale.append(1.0 if as_is else float(deviation[place]))
-            if kind == "number":
-                groups.setdefault("used as they are" if as_is else "standardised", []).append(name)
-        if kind != "category" and gaps:
-            encoding.gaps.append(at)
-            groups.setdefault("gaps filled with the mean, and flagged", []).append(
-                f"{name} ({survey.samples - int(count):,})"
-            )
+            encoding.scale.append(1.0 if as_is else float(self.deviation[place]))
         if kind == "date":
-            encoding.dates.append(at)
-            fields = _calendar(survey, place, at)
-            encoding.levels += fields
-            parts = ", ".join(["trend", *(levels.field for levels in fields)])
-            groups.setdefault("dates", []).append(f"{name} ({parts})")
-        elif kind == "category" or (cyclic[place] and not plain):
-            if kind == "category":
-                codes = in_order(survey.levels[place, ""], reading.texts)
-            else:
-                codes = np.arange(-survey.extremes[1, place], survey.extremes[0, place] + 1).tolist()
-            encoding.levels.append(Levels(at, "", codes, [label(code, reading.texts) for code in codes]))
-            how = "one-hot" if kind == "category" else "also one-hot, because they cycle"
-            groups.setdefault(how, []).append(f"{name} ({len(codes):,})")
+            self._calendar(place, at)
+        elif at in encoding.numbers[-1:]:
+            self.used["used as they are" if as_is else "standardised"].append(name)
+        if kind == "number" and self.cyclic[place] and not as_is:
+            codes = np.arange(-survey.extremes[1, place], survey.extremes[0, place] + 1).tolist()
+            self._one_hot(at, codes, "also one-hot, because they cycle")
+        if gaps:
+            encoding.gaps.append(at)
+            self.used["gaps filled with the mean, and flagged"].append(f"{name} ({gaps:,})")
+
+    def _useless(self, name: str, kind: Kind, filled: bool, varies: bool) -> str | None:
+        if kind == "identifier":
+            return "identifiers (--category keeps one)"
+        if not filled:
+            return "empty"
+        if self.reading.verbatim:
+            return None if kind == "number" else "not numbers"
+        if name == self.reading.time and kind == "number" and not self.reading.settings.feature:
+            return "the clock"
+        return None if varies else "constant"
+
+    def _one_hot(self, at: int, codes: list[float], how: str) -> None:
+        self.encoding.levels.append(
+            Levels(at, "", codes, [label(code, self.reading.texts) for code in codes])
+        )
+        self.used[how].append(f"{self.encoding.columns[at]} ({len(codes):,})")
+
+    def _calendar(self, place: int, at: int) -> None:
+        self.encoding.dates.append(at)
+        parts = ["trend"]
+        for field, labels in FIELDS.items():
+            codes = sorted(self.survey.levels[place, field])
+            if len(codes) > 1:
+                self.encoding.levels.append(Levels(at, field, codes, [labels[int(code)] for code in codes]))
+                parts.append(field)
+        self.used["dates"].append(f"{self.encoding.columns[at]} ({', '.join(parts)})")
+
+
+def _tabular(survey: Survey, reading: Reading, unnamed: int) -> tuple[Encoding, list[str]]:
+    table = _TablePlan(survey, reading)
+    encoding = table.encoding
+    lines = [f"{how}: {listed(names)}" for how, names in table.used.items()]
+    lines += [f"dropped as {why}: {listed(names)}" for why, names in table.dropped.items()]
     if unnamed:
-        groups["dropped as unnamed or nested"] = [f"{unnamed} column{'s' * (unnamed > 1)}"]
-    lines = [
-        f"{how}: {listed(members)}"
-        for how, members in sorted(groups.items(), key=lambda x: "dropped" in x[0])
-    ]
+        lines.append(f"dropped as unnamed or nested: {unnamed} column(s)")
     if not encoding.columns:
-        raise InputError("no column is left to learn from" + "".join(f"; {line}" for line in lines))
-    intercept = ", with the intercept" if encoding.intercept else ""
-    return encoding, [
-        f"{len(encoding.columns):,} columns give {encoding.width:,} features{intercept}",
-        *lines,
-    ]
-
-
-def _useless(name: str, reading: Reading, filled: bool, varies: bool) -> str | None:
-    kind = reading.kinds.get(name, "number")
-    if kind == "identifier":
-        return "identifiers (--category keeps one)"
-    if not filled:
-        return "empty"
-    if reading.verbatim:
-        return None if kind == "number" else "not numbers"
-    if name == reading.time and kind == "number" and not reading.settings.feature:
-        return "the clock"
-    return None if varies else "constant"
-
-
-def _calendar(survey: Survey, place: int, at: int) -> list[Levels]:
-    found = {unit: sorted(survey.levels[place, unit]) for unit in FIELDS}
-    return [
-        Levels(at, unit, codes, [FIELDS[unit][int(code)] for code in codes])
-        for unit, codes in found.items()
-        if len(codes) > 1
-    ]
+        raise InputError("; ".join(["no column is left to learn from", *lines]))
+    size = f"{len(encoding.columns):,} column(s) give {encoding.width:,} features"
+    return encoding, [size + (", with the intercept" if encoding.intercept else ""), *lines]

@@ -5,10 +5,10 @@ import numpy as np
 
 from mpidooco.arrays import Array
 from mpidooco.data.cells import label
-from mpidooco.data.files import natural_order
-from mpidooco.data.rows import MAX_CLASSES, fold, listed
+from mpidooco.data.rows import MAX_CLASSES, listed
 from mpidooco.errors import InputError
 from mpidooco.network.world import World
+from mpidooco.ordering import natural_order
 from mpidooco.problems.losses import Loss, make_loss
 from mpidooco.problems.samples import Stream
 
@@ -64,7 +64,7 @@ def positions(values: Array, known: list[float]) -> Array:
 
 def in_order(codes: set[float], texts: dict[float, str]) -> list[float]:
     """Numbers by size, then texts by the alphabet."""
-    words = sorted(codes & texts.keys(), key=lambda value: (natural_order(fold(texts[value])), texts[value]))
+    words = sorted(codes & texts.keys(), key=lambda value: natural_order(texts[value]))
     return [*sorted(codes - texts.keys()), *words]
 
 

@@ -9,6 +9,7 @@ from xml.etree.ElementTree import ParseError
 import networkx as nx
 
 from mpidooco.errors import InputError
+from mpidooco.ordering import natural_order
 from mpidooco.settings import MAX_LEARNERS
 
 MAX_BYTES = 2**28
@@ -75,7 +76,7 @@ def _edge_list(text: str) -> nx.Graph:
     edges = [
         [name if (value := _number(name)) is None else value for name in fields[:2]] for _, fields in rows
     ]
-    graph = nx.empty_graph(sorted({node for edge in edges for node in edge}, key=_order))
+    graph = nx.empty_graph(sorted({node for edge in edges for node in edge}, key=natural_order))
     graph.add_edges_from(edges)
     return graph
 
@@ -107,8 +108,3 @@ def _number(name: str) -> int | None:
     if re.fullmatch(r"-?[0-9]+(\.0+|(\.[0-9]+)?[eE]\+?0?[0-9])", name) and float(name).is_integer():
         return int(float(name))
     return None
-
-
-def _order(node: int | str) -> tuple[list[int | str], str]:
-    pieces = re.split(r"([0-9]{1,30})", str(node).casefold())
-    return [int(piece) if place % 2 else piece for place, piece in enumerate(pieces)], str(node)
