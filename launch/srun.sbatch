@@ -25,7 +25,9 @@ fi
 
 # The signal comes to this script, which hands it on.
 trap 'signalled=1; kill -USR1 "$launcher"' USR1
-srun --kill-on-bad-exit=1 mpidooco "${job[@]}" &
+
+# When one rank ends, the others get 30 s to end too, or to say who died.
+srun --kill-on-bad-exit=0 --wait=30 mpidooco "${job[@]}" &
 launcher=$!
 wait "$launcher"
 status=$?

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import time
@@ -99,4 +100,4 @@ def finish(*command, **options):
 
 
 def errors(output):
-    return [line for line in output.splitlines() if line.startswith("Error")]
+    return re.findall(r"\bError: .*", output)

@@ -222,6 +222,13 @@ def test_changed_settings_and_later_formats_are_refused(stopped, name, change, m
         mpidooco.resume(stopped)
 
 
+def test_a_checkpoint_of_another_version_of_the_algorithm_is_refused(stopped, monkeypatch):
+    init = DOGD.init
+    monkeypatch.setattr(DOGD, "init", lambda self: State(**vars(init(self)), momentum=0))
+    with pytest.raises(InputError, match="no 'momentum'"):
+        mpidooco.resume(stopped)
+
+
 def test_two_jobs_cannot_write_one_folder(stopped, monkeypatch):
     monkeypatch.setattr(claim, "_LOCK_SECONDS", 0)
     with ExitStack() as held, pytest.raises(InputError, match="another job"):

@@ -6,7 +6,6 @@ import pty
 import re
 import signal
 from contextlib import suppress
-from pathlib import Path
 
 import pytest
 from jobs import FAULTY, MPIDOOCO, TESTS, Job, assert_same, checkpoint_round, errors, finish, flags, until
@@ -113,22 +112,3 @@ def test_hopeless_numbers_of_ranks_are_refused_before_any_starts(cli, tmp_path):
     for numbers, cause in ({"ranks": 5, "learners": 4}, "every rank needs"), ({"ranks": 10**7}, "memory"):
         result = cli("run", *flags(problem="drifting-regression", out=tmp_path, **numbers))
         assert result.exit_code == 2 and cause in result.stderr
-
-
-@pytest.mark.skipif(not list(Path(find_mpiexec()).parent.glob("ompi_info")), reason="needs Open MPI")
-def test_open_mpis_own_monitor_sees_one_message_an_exchange_to_neighbours_only(python, tmp_path):
-    monitor = {"": "ob1,monitoring", "_monitoring_enable": "2", "_monitoring_enable_output": "3"}
-    monitor["_monitoring_filename"] = str(tmp_path / "rank")
-    result = python(
-        "-m", "watched", ranks=4, env={f"OMPI_MCA_pml{key}": value for key, value in monitor.items()}
-    )
-    assert result.returncode == 0, result.stderr
-    exchanges = int(result.stdout.split()[0])
-    log = "".join(path.read_text() for path in tmp_path.glob("rank*"))
-    # E marks the program's own messages, and I those that make up collectives.
-    sent = {
-        (int(a), int(b)): int(n)
-        for a, b, n in re.findall(r"^E\t(\d+)\t(\d+)\t\d+ bytes\t(\d+) msgs", log, re.M)
-    }
-    assert sent == {(rank, (rank + side) % 4): exchanges for rank in range(4) for side in (-1, 1)}
-    assert max(map(int, re.findall(r"^I\t.* bytes\t(\d+) msgs", log, re.M))) < exchanges / 10

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from mpidooco.errors import EXIT_BAD_INPUT, EXIT_FAILED, InputError, RunError
+from mpidooco.network.launcher import see_launcher_out
 from mpidooco.network.world import Lost, Stalled, World, cause_of, is_shared, shared
 from mpidooco.runtime import tether
 from mpidooco.runtime.folder import UNPLAYED, read_json, write_json
@@ -21,7 +22,7 @@ FAILURE_FILE = "failure.json"
 KILLED = "its process was killed or crashed"
 _WAITING_FOLDER = ".waiting"
 _ROLL_CALL_SECONDS = 1.0
-_ABORT_SECONDS = 10
+_ABORT_SECONDS = 5
 
 
 def exit_status(error: BaseException) -> int:
@@ -104,6 +105,8 @@ class Witness:
         if isinstance(error, Lost):
             message = f"{self.place(error.rank)}: {KILLED}"
         elif isinstance(error, Stalled):
+            if self.world.rank == 0 and len(set(self.world.hosts)) > 1:
+                see_launcher_out(3 * _ABORT_SECONDS)
             message = self._stall(error)
         else:
             message = f"{self.place(self.world.rank)}: {cause_of(error)}"
@@ -133,14 +136,16 @@ class Witness:
             notes.mkdir(exist_ok=True)
             write_json(notes / f"{self.world.rank}.json", waiting[self.world.rank])
             time.sleep(_ROLL_CALL_SECONDS)
-            if not (self.folder / FAILURE_FILE).exists():
-                waiting |= {int(path.stem): read_json(notes, path.name) for path in notes.glob("*.json")}
+            waiting |= {int(path.stem): read_json(notes, path.name) for path in notes.glob("*.json")}
         return waiting
 
     def _abort(self, failure: BaseException) -> NoReturn:
-        if not record_failure(self.folder, failure):
-            time.sleep(_ABORT_SECONDS)  # another rank was first, and its abort is on the way
-        elif not tether.report(failure):
+        speaks = record_failure(self.folder, failure)
+        if not speaks:
+            # Another rank was first, and its abort is on the way. If none comes, its host is cut off.
+            time.sleep(_ABORT_SECONDS * (2 if self.world.rank else 1))
+            speaks = self.world.rank == 0
+        if speaks and not tether.report(failure):
             print(f"Error: {failure}", file=sys.stderr, flush=True)
         sys.stdout.flush()
         if not tether.attached():

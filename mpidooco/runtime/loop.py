@@ -10,6 +10,7 @@ import numpy as np
 
 from mpidooco.algorithms.base import Blocked
 from mpidooco.arrays import Array, State
+from mpidooco.errors import InputError
 from mpidooco.network.exchange import Exchange
 from mpidooco.problems.base import Feedback
 from mpidooco.problems.linear import LinearFeedback
@@ -54,6 +55,11 @@ class Loop:
 
     def restore(self, saved: State) -> None:
         engine, tally, own = self.engine, self.tally, saved.learners
+        if missing := vars(engine.state).keys() - vars(own.algorithm).keys():
+            raise InputError(
+                f"the checkpoint has no {min(missing)!r}, so another version of the algorithm saved it: "
+                "resume with that version"
+            )
         engine.t, engine.state, engine.mix.count, engine.joints = (
             saved.t,
             own.algorithm,

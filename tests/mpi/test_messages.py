@@ -3,14 +3,21 @@
 import ctypes
 
 import pytest
-import watched
 
+import mpidooco
 from mpidooco.network import native
 from mpidooco.network.exchange import Exchange
 from mpidooco.runtime.engine import Engine
 
 pytestmark = pytest.mark.mpi
 STARTALL = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_int, ctypes.c_void_p)
+ROUNDS = 3000
+ALGORITHMS = {
+    "dogd": {"algorithm": "dogd"},
+    "bank": {"algorithm": "bank"},
+    "adaptive reduction": {"algorithm": "reduction"},
+    "printed reduction": {"algorithm": "reduction", "set": {"constants": "paper"}},
+}
 
 
 class Spy:
@@ -45,7 +52,7 @@ class Spy:
         return channel
 
 
-@pytest.mark.parametrize("name", watched.ALGORITHMS)
+@pytest.mark.parametrize("name", ALGORITHMS)
 def test_only_neighbours_hear_and_at_most_once_a_round(name, monkeypatch):
     from mpi4py.MPI import COMM_WORLD as comm
 
@@ -58,7 +65,7 @@ def test_only_neighbours_hear_and_at_most_once_a_round(name, monkeypatch):
 
     monkeypatch.setattr(Exchange, "_open", lambda self, width: spy.tap(open_channel(self, width)))
     monkeypatch.setattr(Engine, "play", logged_play)
-    summary = watched.run(name, spy).summary
+    summary = mpidooco.run(problem="drifting-regression", rounds=ROUNDS, comm=spy, **ALGORITHMS[name]).summary
 
     calls = [call for call, _ in spy.log]
     loop = spy.log[calls.index("Iallreduce") : len(calls) - calls[::-1].index("played")]
@@ -73,5 +80,5 @@ def test_only_neighbours_hear_and_at_most_once_a_round(name, monkeypatch):
         else:
             assert (call, detail) == ("Startall", one_each) and allowed > 0
             allowed -= 1
-    assert 0 < calls.count("Startall") == summary["exchanges"] <= watched.ROUNDS
-    assert calls.count("Iallreduce") < watched.ROUNDS / 100
+    assert 0 < calls.count("Startall") == summary["exchanges"] <= ROUNDS
+    assert calls.count("Iallreduce") < ROUNDS / 100
