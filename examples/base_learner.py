@@ -15,7 +15,7 @@ class AdaGrad(mpidooco.BaseLearner):
     """Projected gradient descent with the step D / sqrt(2 sum |g|^2). Each row is one learner's copy."""
 
     def init(self):
-        return mpidooco.State(x=self.game.start(), squares=np.full(self.game.copies, 1e-30))
+        return mpidooco.State(x=self.task.start(), squares=np.full(self.task.copies, 1e-30))
 
     def update(self, state, loss):
         g = loss.gradient(state.x)

@@ -10,7 +10,7 @@ from mpidooco.algorithms.base import Blocked, Mix, Setup
 from mpidooco.algorithms.reduction_plan import DELAY, make_delayed, plan_gossip
 from mpidooco.algorithms.scouting import CLUES, clues, guess_reach
 from mpidooco.arrays import Array, State, lean_kernel
-from mpidooco.learners.base import Game, Surrogate
+from mpidooco.learners.base import Surrogate, Task
 from mpidooco.plugins import Count, NonNegative, Positive
 from mpidooco.problems.base import Feedback
 from mpidooco.problems.domains import Simplex
@@ -59,11 +59,11 @@ class Reduction(Blocked):
         @cache
         def surrogate_bound() -> float:
             bound = facts["G"] = G or setup.gradient_bound() or 1.0
-            return plan.block * (2 * bound + (3 * alpha * game.diameter() if alpha else 0))
+            return plan.block * (2 * bound + (3 * alpha * task.diameter() if alpha else 0))
 
         blocks = math.ceil(plan.horizon / plan.block)
-        game = Game(self.domain, len(setup.hosted), blocks, surrogate_bound, self.curvature, adaptive)
-        self.delayed = make_delayed(base, game, step)
+        task = Task(self.domain, len(setup.hosted), blocks, surrogate_bound, self.curvature, adaptive)
+        self.delayed = make_delayed(base, task, step)
         if G:
             facts["G"] = G
 

@@ -10,7 +10,7 @@ from mpidooco.arrays import Array
 from mpidooco.errors import InputError
 from mpidooco.learners import BASES
 from mpidooco.learners.ader import DelayedAder
-from mpidooco.learners.base import BaseLearner, DelayedLearner, Game
+from mpidooco.learners.base import BaseLearner, DelayedLearner, Task
 from mpidooco.learners.ogd import OGD
 from mpidooco.learners.pool import Pool
 from mpidooco.network import schedules
@@ -84,21 +84,21 @@ def require_movement(rounds: int, delay: int, block: int, advice: str) -> None:
         )
 
 
-def make_delayed(name: str, game: Game, step: float | None) -> DelayedLearner:
-    """The delayed learner for ``--set base``, in a game whose rounds are the reduction's blocks."""
+def make_delayed(name: str, task: Task, step: float | None) -> DelayedLearner:
+    """The delayed learner for ``--set base``, for a task whose rounds are the reduction's blocks."""
     kind = resolve("base", name, BASES)
     if step and kind is not OGD:
         raise InputError(f"--set step is for base=ogd; {name} sets its own steps")
     if kind is DelayedAder:
-        return DelayedAder(game, DELAY * game.horizon)
+        return DelayedAder(task, DELAY * task.horizon)
     if not (isinstance(kind, type) and issubclass(kind, BaseLearner)):
         raise InputError(f"the base {name!r} must be a subclass of mpidooco.BaseLearner")
-    game = replace(game, horizon=math.ceil(game.horizon / DELAY))
-    if game.adaptive or not kind.needs_unit_losses:
-        return Pool(OGD(game, step) if step else kind(game))
-    diameter = game.diameter()
-    gamma1 = 1 / (2 * diameter * game.gradient_bound())
-    game = replace(
-        game, gradient_bound=lambda: 1 / (2 * diameter), strong_convexity=gamma1 * game.strong_convexity
+    task = replace(task, horizon=math.ceil(task.horizon / DELAY))
+    if task.adaptive or not kind.needs_unit_losses:
+        return Pool(OGD(task, step) if step else kind(task))
+    diameter = task.diameter()
+    gamma1 = 1 / (2 * diameter * task.gradient_bound())
+    task = replace(
+        task, gradient_bound=lambda: 1 / (2 * diameter), strong_convexity=gamma1 * task.strong_convexity
     )
-    return Pool(kind(game), gamma1, 1 / 2)
+    return Pool(kind(task), gamma1, 1 / 2)

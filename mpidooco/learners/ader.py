@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from mpidooco.arrays import Array, State, lean_kernel
-from mpidooco.learners.base import BaseLearner, DelayedLearner, Game, Learning, Surrogate, project_each
+from mpidooco.learners.base import BaseLearner, DelayedLearner, Learning, Surrogate, Task, project_each
 from mpidooco.learners.forecaster import forecast, init_forecaster, set_reach
 
 _ADAPTIVE_RATE = 4.0
@@ -24,25 +24,25 @@ class Ensemble(Learning):
     weight, so the others cost nothing until they have proved it wrong, however large the domain.
     """
 
-    def __init__(self, game: Game, grid: Array, rate: float, rounds: int) -> None:
+    def __init__(self, task: Task, grid: Array, rate: float, rounds: int) -> None:
         """The printed constants, which the adaptive form ignores."""
-        super().__init__(game)
-        if game.adaptive:
-            count = math.ceil(math.log(2 * game.horizon + 1, 16) + 0.5) if game.domain.bounded else 0
-            self.lengths = np.append(0.0, 4.0 ** np.arange(count) * game.domain.diameter / math.sqrt(2))
-            self.rate, self.worst_case = _ADAPTIVE_RATE / game.domain.diameter, 0.0
+        super().__init__(task)
+        if task.adaptive:
+            count = math.ceil(math.log(2 * task.horizon + 1, 16) + 0.5) if task.domain.bounded else 0
+            self.lengths = np.append(0.0, 4.0 ** np.arange(count) * task.domain.diameter / math.sqrt(2))
+            self.rate, self.worst_case = _ADAPTIVE_RATE / task.domain.diameter, 0.0
         else:
-            self.lengths, self.rate = grid * game.diameter(), rate / game.diameter()
-            self.worst_case = rounds * game.gradient_bound() ** 2
+            self.lengths, self.rate = grid * task.diameter(), rate / task.diameter()
+            self.worst_case = rounds * task.gradient_bound() ** 2
 
     def init(self) -> State:
-        x, ranks = self.game.start(), np.arange(1.0, len(self.lengths) + 1)
+        x, ranks = self.task.start(), np.arange(1.0, len(self.lengths) + 1)
         accounts = np.zeros((len(x), 3, len(ranks)))
         accounts[:, _PRIOR] = -np.log(ranks * (ranks + 1))
         accounts[:, _WEIGHT] = 1 / (ranks * (ranks + 1)) * (1 + 1 / len(ranks))
         points = np.repeat(x[:, None], len(ranks), axis=1)
         state = State(x=x, t=0, points=points, accounts=accounts, squares=np.full(len(x), self.worst_case))
-        state.forecaster = init_forecaster(x) if self.game.adaptive else None
+        state.forecaster = init_forecaster(x) if self.task.adaptive else None
         return state
 
     def learn(self, state: State, loss: Surrogate, x: Array, played: Array) -> None:
@@ -76,9 +76,9 @@ class Ensemble(Learning):
 class Ader(Ensemble, BaseLearner):
     """Zhang, Lu and Zhou (2018), with surrogate losses."""
 
-    def __init__(self, game: Game) -> None:
-        count = math.ceil(math.log2(1 + 4 * game.horizon / 7) / 2) + 1
-        super().__init__(game, 2.0 ** np.arange(count) * math.sqrt(7 / 2), math.sqrt(2), game.horizon)
+    def __init__(self, task: Task) -> None:
+        count = math.ceil(math.log2(1 + 4 * task.horizon / 7) / 2) + 1
+        super().__init__(task, 2.0 ** np.arange(count) * math.sqrt(7 / 2), math.sqrt(2), task.horizon)
 
     def update(self, state: State, loss: Surrogate) -> None:
         self.learn(state, loss, state.x, state.points)
@@ -87,9 +87,9 @@ class Ader(Ensemble, BaseLearner):
 class DelayedAder(Ensemble, DelayedLearner):
     """Mild-OGD of Wan, Yao, Song and Zhang (2024): one Ader that learns each loss when it arrives."""
 
-    def __init__(self, game: Game, total_delay: int) -> None:
-        count = math.ceil(math.log2(game.horizon + 1) / 2) + 1
-        super().__init__(game, 2.0 ** np.arange(count), 1.0, total_delay)
+    def __init__(self, task: Task, total_delay: int) -> None:
+        count = math.ceil(math.log2(task.horizon + 1) / 2) + 1
+        super().__init__(task, 2.0 ** np.arange(count), 1.0, total_delay)
 
     def init(self) -> State:
         state = super().init()

@@ -18,7 +18,7 @@ _TIMID_REACH = 1e-3
 
 
 @dataclass(frozen=True)
-class Game:
+class Task:
     """What a base learner is told before it starts. All of it describes the losses that *it* will see."""
 
     domain: Domain
@@ -64,7 +64,7 @@ class Surrogate:
         return Surrogate(scale * self.slope, scale * self.curvature, self.reach, scale * self.offset + shift)
 
     def first_reach(self, domain: Domain) -> Array:
-        """How far ``[m]`` a first step should go: as guessed, or else 1, or with no domain next to nothing."""
+        """The length ``[m]`` of a first step: as guessed, or else 1, or with no domain next to nothing."""
         guess = np.zeros(len(self.slope)) if self.reach is None else self.reach
         fallback = 1.0 if domain.bounded else _TIMID_REACH
         return np.minimum(np.where(guess > 0, guess, fallback), domain.diameter / 2)
@@ -73,11 +73,11 @@ class Surrogate:
 class Learning:
     """What base learners and delayed learners share. They do not change: the :class:`State` does."""
 
-    def __init__(self, game: Game) -> None:
-        self.game, self.domain = game, game.domain
+    def __init__(self, task: Task) -> None:
+        self.task, self.domain = task, task.domain
 
     def init(self) -> State:
-        return State(x=self.game.start(), t=0)
+        return State(x=self.task.start(), t=0)
 
     def weights(self, state: State) -> Array | None:
         """The weights ``[m, K]`` on its experts, if it has any, for the report."""

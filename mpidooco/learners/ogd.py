@@ -1,14 +1,10 @@
 """Online gradient descent, alone and as the experts of other learners."""
 
-import math
-
 import numpy as np
 
 from mpidooco.arrays import Array, State
-from mpidooco.learners.base import BaseLearner, Game, Surrogate, project_each
+from mpidooco.learners.base import BaseLearner, Surrogate, Task, project_each
 
-#: A domain this many times wider than the first guess at the distance to go says nothing about step sizes.
-_ROOMY = 30
 _TINY = 1e-150
 
 
@@ -16,40 +12,39 @@ class Descent:
     """Projected gradient steps for experts of different ages.
 
     The step at age a is D / (G sqrt a) (Zinkevich, 2003), or 1 / (lambda a) for lambda-strongly convex
-    losses (Hazan, Agarwal and Kale, 2007). In the adaptive form G is the largest gradient so far, the
-    second step is 1 / (lambda a + G / D), and D is the distance travelled if the domain gives no scale.
+    losses (Hazan, Agarwal and Kale, 2007). In the adaptive form G is the largest gradient so far, D the
+    distance travelled or the first reach, and the second step 1 / (lambda a + G / D).
     """
 
-    def __init__(self, game: Game, strong_convexity: float, bounds_needed: bool = True) -> None:
-        self.game, self.strong_convexity = game, strong_convexity
-        printed = bounds_needed and not game.adaptive
-        self.bounds = (game.diameter(), game.gradient_bound()) if printed else (math.inf, _TINY)
+    def __init__(self, task: Task, strong_convexity: float, bounds_needed: bool = True) -> None:
+        self.task, self.strong_convexity = task, strong_convexity
+        printed = bounds_needed and not task.adaptive
+        self.bounds = (task.diameter(), task.gradient_bound()) if printed else (0.0, _TINY)
 
     def init(self) -> State:
         """G and D, each ``[m, 1]``."""
-        diameter, bound = (np.full((self.game.copies, 1), value) for value in self.bounds)
-        return State(diameter=diameter, bound=bound, measured=False)
+        diameter, bound = (np.full((self.task.copies, 1), value) for value in self.bounds)
+        return State(diameter=diameter, bound=bound)
 
     def descend(self, scale: State, x: Array, points: Array, ages: Array, loss: Surrogate) -> None:
         """Move each of ``points[m, K, d]`` along its own gradient, in a round in which ``x`` was played."""
         gradients = loss.gradient(points)
-        if self.game.adaptive:
+        if self.task.adaptive:
             self._measure(scale, x, gradients, loss)
-        steepness = scale.bound / scale.diameter
-        if self.strong_convexity:
-            inverse_steps = self.strong_convexity * ages + self.game.adaptive * steepness
+        if not self.strong_convexity:
+            inverse_steps = scale.bound / scale.diameter * np.sqrt(ages)
+        elif self.task.adaptive:
+            inverse_steps = self.strong_convexity * ages + scale.bound / scale.diameter
         else:
-            inverse_steps = steepness * np.sqrt(ages)
+            inverse_steps = self.strong_convexity * ages
         points -= gradients / inverse_steps[..., None]
-        project_each(self.game.domain, points)
+        project_each(self.task.domain, points)
 
     def _measure(self, scale: State, x: Array, gradients: Array, loss: Surrogate) -> None:
-        domain = self.game.domain
-        if not scale.measured:
-            reach = loss.first_reach(domain)
-            roomy = domain.diameter > (_ROOMY * reach if loss.reach is not None else np.finfo(float).max)
-            scale.diameter, scale.measured = np.where(roomy, reach, domain.diameter)[:, None], True
-        scale.diameter = np.maximum(scale.diameter, np.linalg.norm(x - domain.start, axis=1, keepdims=True))
+        travelled = np.linalg.norm(x - self.task.domain.start, axis=1, keepdims=True)
+        if not scale.diameter.all():
+            scale.diameter = loss.first_reach(self.task.domain)[:, None]
+        scale.diameter = np.maximum(scale.diameter, travelled)
         scale.bound = np.maximum(
             scale.bound, np.sqrt(np.vecdot(gradients, gradients).max(axis=1, keepdims=True))
         )
@@ -58,13 +53,13 @@ class Descent:
 class OGD(BaseLearner):
     """x <- project(x - eta g), with a constant ``step`` or else that of :class:`Descent`."""
 
-    def __init__(self, game: Game, step: float | None = None) -> None:
-        super().__init__(game)
+    def __init__(self, task: Task, step: float | None = None) -> None:
+        super().__init__(task)
         self.step = step
-        self.descent = Descent(game, game.strong_convexity, bounds_needed=not (step or game.strong_convexity))
+        self.descent = Descent(task, task.strong_convexity, bounds_needed=not (step or task.strong_convexity))
 
     def init(self) -> State:
-        return State(x=self.game.start(), t=0, scale=self.descent.init())
+        return State(x=self.task.start(), t=0, scale=self.descent.init())
 
     def update(self, state: State, loss: Surrogate) -> None:
         state.t += 1

@@ -14,7 +14,7 @@ class Pool(DelayedLearner):
     """
 
     def __init__(self, base: BaseLearner, gamma1: float = 1.0, gamma2: float = 0.0) -> None:
-        super().__init__(base.game)
+        super().__init__(base.task)
         self.base = base
         self.gammas = None if (gamma1, gamma2) == (1, 0) else (gamma1, gamma2)
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from mpidooco.arrays import Array, State
 from mpidooco.errors import InputError
-from mpidooco.learners.base import BaseLearner, Game, Surrogate
+from mpidooco.learners.base import BaseLearner, Surrogate, Task
 from mpidooco.learners.ogd import Descent
 
 _ROUNDING = 1e-12
@@ -20,9 +20,9 @@ class Restarts(BaseLearner):
     A subclass keeps its own numbers about each expert in ``accounts[m, K, :]``.
     """
 
-    def __init__(self, game: Game, strong_convexity: float) -> None:
-        super().__init__(game)
-        self.descent = Descent(game, strong_convexity)
+    def __init__(self, task: Task, strong_convexity: float) -> None:
+        super().__init__(task)
+        self.descent = Descent(task, strong_convexity)
 
     @abstractmethod
     def lifetimes(self, t: int) -> list[float]:
@@ -41,7 +41,7 @@ class Restarts(BaseLearner):
         """The experts' weights ``[m, K]`` in round t, up to a factor."""
 
     def init(self) -> State:
-        x = self.game.start()
+        x = self.task.start()
         accounts = np.empty((len(x), 0, len(self.opening_account(1))))
         state = State(x=x, t=0, points=x[:, None][:, :0], accounts=accounts, births=[], ends=[])
         state.scale = self.descent.init()
@@ -74,7 +74,7 @@ class Restarts(BaseLearner):
         alive, lifetimes = [k for k, end in enumerate(state.ends) if end > t], self.lifetimes(t)
         state.births = [state.births[k] for k in alive] + [t] * len(lifetimes)
         state.ends = [state.ends[k] for k in alive] + [t + lifetime for lifetime in lifetimes]
-        cradle = state.x[:, None] if self.game.adaptive else self.domain.start
+        cradle = state.x[:, None] if self.task.adaptive else self.domain.start
         state.points = _renewed(state.points, alive, len(lifetimes), cradle)
         state.accounts = _renewed(state.accounts, alive, len(lifetimes), self.opening_account(t))
         state.x = (self._weights(state)[:, None] @ state.points)[:, 0]
@@ -91,8 +91,8 @@ class CBCE(Restarts):
 
     needs_unit_losses = True
 
-    def __init__(self, game: Game) -> None:
-        super().__init__(game, strong_convexity=0.0)
+    def __init__(self, task: Task) -> None:
+        super().__init__(task, strong_convexity=0.0)
 
     def lifetimes(self, t: int) -> list[float]:
         return [2**k for k in range((t & -t).bit_length())]
@@ -102,10 +102,9 @@ class CBCE(Restarts):
 
     def settle(self, state: State, losses: Array) -> None:
         bets = self._bets(state)
-        # The limits bind only where D is the distance travelled, which an expert can outrun.
-        rewards = np.clip(
-            -losses / (2 * state.scale.bound * state.scale.diameter), np.where(bets > 0, -1, 0), 1
-        )
+        diameter = self.domain.diameter if self.domain.bounded else state.scale.diameter
+        rewards = -losses / (2 * state.scale.bound * diameter)
+        rewards = rewards.clip(np.where(bets > 0, -1, 0), 1)  # -1 and 1 can bind only without a domain
         state.accounts[..., 0] += rewards
         state.accounts[..., 1] += rewards * bets
 
@@ -125,10 +124,10 @@ class FLH(Restarts):
     share 1 / t. Without strong convexity, which only the adaptive form allows, a = 1 / (G D sqrt t).
     """
 
-    def __init__(self, game: Game) -> None:
-        if not (game.strong_convexity or game.adaptive):
+    def __init__(self, task: Task) -> None:
+        if not (task.strong_convexity or task.adaptive):
             raise InputError("as printed, eflh and flh need strongly convex losses: pass --l2 or --set alpha")
-        super().__init__(game, game.strong_convexity)
+        super().__init__(task, task.strong_convexity)
 
     def lifetimes(self, t: int) -> list[float]:
         return [2**62]
@@ -138,8 +137,8 @@ class FLH(Restarts):
 
     def settle(self, state: State, losses: Array) -> None:
         bound, t = state.scale.bound, state.t
-        if self.game.strong_convexity:
-            rate = self.game.strong_convexity / bound**2
+        if self.task.strong_convexity:
+            rate = self.task.strong_convexity / bound**2
         else:
             rate = 1 / (bound * state.scale.diameter * math.sqrt(t))
         logs = state.accounts[..., 0]

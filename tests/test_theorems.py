@@ -1,0 +1,321 @@
+"""The paper's lemmas and theorems, on what the package really does.
+
+The final bounds are loose enough to hold for almost anything, so the steps that lead to them are
+asserted too, and faults are planted to show that those steps notice.
+"""
+
+import math
+from functools import cache
+from itertools import pairwise
+
+import numpy as np
+import pytest
+from arena import network, play
+
+import mpidooco
+from mpidooco.algorithms.reduction import Reduction
+from mpidooco.analysis.bounds import Constants, adaptive_ader_factor
+from mpidooco.learners import ader
+from mpidooco.learners.base import Surrogate, Task
+from mpidooco.learners.ogd import OGD
+from mpidooco.learners.pool import Pool
+from mpidooco.learners.restarts import CBCE
+from mpidooco.network import schedules
+from mpidooco.problems.domains import Ball
+from mpidooco.problems.lower_bound import theorem_8
+
+N, T, D = 12, 12_000, 2.0  # on the unit ball
+
+
+class Watched(Reduction):
+    """Keeps the proposals and the surrogate slopes: the paper's x-hat(z) and g(z)."""
+
+    def init(self):
+        self.proposals, self.slopes = [], []
+        decide, receive = self.delayed.decide, self.delayed.receive
+        self.delayed.decide = lambda state: self.kept(self.proposals, decide(state))
+        self.delayed.receive = lambda state, z, loss: receive(state, z, self.heard(loss))
+        return super().init()
+
+    def kept(self, where, value):
+        where.append(value.copy())
+        return value
+
+    def heard(self, loss):
+        self.kept(self.slopes, loss.slope)
+        return loss
+
+
+class LateGradient(Watched):
+    def heard(self, loss):
+        loss.slope, self.stale = getattr(self, "stale", 0 * loss.slope), loss.slope
+        return super().heard(loss)
+
+
+class NoMomentum(Watched):
+    def init(self):
+        self.rows[:] = 1, 0, 0
+        return super().init()
+
+
+class LeakyGossip(Watched):
+    def init(self):
+        self.rows[len(self.rows) // 2, 0] *= 0.95
+        return super().init()
+
+
+def hostile_slopes(flip):
+    """Half of the ring pulls against the rest, which gossip is slowest to undo; the sum keeps reversing."""
+    sides = np.where(np.arange(N) < N // 2, 1.0, -1.0)[:, None]
+    signs = (-1.0) ** (np.arange(T) // flip)[:, None, None]
+    return sides * [0.8, 0.0] + signs * [0.0, 0.6]
+
+
+class Trace:
+    """A run on the losses <slope, x> + (alpha / 2) |x|^2, over the blocks whose gradient was gossiped."""
+
+    def __init__(self, constants, base, alpha=0.0, flip=1500, kind=Watched, **options):
+        slopes = hostile_slopes(flip)
+        run = play(slopes, None, "ball:1", alpha, kind=kind, constants=constants, base=base, **options)
+        algorithm = run.algorithm
+        self.B, self.Z, self.alpha, self.G = algorithm.block, len(algorithm.slopes), alpha, 1 + alpha
+        self.known = Constants(N, T, self.B / 2, self.G, D, alpha)
+        self.g, self.proposals = np.array(algorithm.slopes), np.array(algorithm.proposals[: self.Z])
+        self.x, self.totals = run.x[: self.Z * self.B], slopes[: self.Z * self.B].sum(axis=1)
+        self.slack = 8 * N * self.G * D + 2 * N * alpha * D**2
+
+    def loss(self, x):
+        """The global loss of each round at x[rounds, ..., 2]."""
+        return np.einsum("td,t...d->t...", self.totals, x) + N * self.alpha / 2 * np.vecdot(x, x)
+
+    def surrogate(self, x):
+        """The sum over learners of l(z, j) at x[Z, N, 2]."""
+        return (np.vecdot(self.g, x) + self.alpha * self.B / 2 * np.vecdot(x, x)).sum(axis=1)
+
+    def regrets(self, u):
+        """Against u[rounds, 2]: each learner's in each round, and the surrogates' in each block."""
+        surrogates = self.surrogate(self.proposals) - self.surrogate(u[:: self.B, None])
+        return self.loss(self.x) - self.loss(u)[:, None], surrogates
+
+    def best(self, start, stop):
+        total = self.totals[start:stop].sum(axis=0)
+        return -total / max(np.linalg.norm(total), N * self.alpha * (stop - start), 1e-9)
+
+    def lemma_1(self):
+        mean_gradient = self.totals.reshape(self.Z, self.B, 1, 2).sum(axis=1) / N
+        apart = self.x[:: self.B] - self.proposals.mean(axis=1, keepdims=True)
+        return (
+            np.linalg.norm(self.g - mean_gradient, axis=2).max() <= 2 * self.B * (self.G + self.alpha * D) / T
+            and np.linalg.norm(apart, axis=2).max() <= 2 * D / T
+        )
+
+    def tight_step(self):
+        """Appendix A, and (19): on whole blocks the regret is the surrogates', give or take a constant."""
+        path = np.repeat([self.best(t, t + self.B) for t in range(0, len(self.x), self.B)], self.B, axis=0)
+        real, surrogates = self.regrets(path)
+        gaps = real.reshape(self.Z, self.B, N).sum(axis=1) - surrogates[:, None]
+        return abs(gaps).sum(axis=0).max() <= self.slack
+
+    def intervals(self):
+        for start, stop in np.sort(np.random.default_rng(0).choice(len(self.x), (25, 2), replace=False)):
+            real, surrogates = self.regrets(np.tile(self.best(start, stop), (len(self.x), 1)))
+            inner = surrogates[start // self.B + 1 : (stop - 1) // self.B].sum()
+            yield stop - start, real[start:stop].sum(axis=0).max(), inner
+
+
+trace = cache(Trace)
+RUNS = [
+    ("paper", "cbce"),
+    ("paper", "eflh", 0.5),
+    ("paper", "ader"),
+    ("adaptive", "ader"),
+    ("adaptive", "ogd", 0.5),
+]
+
+
+@pytest.mark.parametrize(("graph", "learners"), [("ring", 32), ("path", 12), ("star", 9), ("complete", 5)])
+def test_lemma_2_holds_for_the_worst_vector_at_every_step(graph, learners):
+    net = network(graph, learners)
+    values, rows = net.eigenvalues[:-1], schedules.momentum_schedule(net, 150)
+    for steps in range(1, 151, 7):
+        left = schedules.apply_schedule(rows[:steps], values.__mul__, np.ones_like(values))
+        assert abs(left).max() <= math.sqrt(14) * (1 - (1 - 0.5**0.5) * math.sqrt(net.gap)) ** steps
+
+
+def test_lemma_2_fails_without_momentum():
+    net = network("ring", 64)
+    assert net.sigma2**300 > math.sqrt(14) * (1 - (1 - 0.5**0.5) * math.sqrt(net.gap)) ** 300
+
+
+@pytest.mark.parametrize("run", RUNS)
+def test_lemma_1_and_the_tight_step_of_theorems_1_and_2(run):
+    assert trace(*run).lemma_1() and trace(*run).tight_step()
+
+
+@pytest.mark.parametrize(
+    ("constants", "fault"),
+    [("paper", LateGradient), ("paper", LeakyGossip)]
+    + [("adaptive", fault) for fault in (LateGradient, LeakyGossip, NoMomentum)],
+)
+def test_a_broken_delay_or_gossip_step_fails_them(constants, fault):
+    broken = Trace(constants, "ogd", flip=400, kind=fault, step=0.01)
+    assert not broken.lemma_1()
+    assert not broken.tight_step()
+
+
+@pytest.mark.parametrize("run", RUNS)
+def test_theorem_1(run):
+    seen = trace(*run)
+    constant = 4 * N * seen.G * D * (2 + seen.B / 2) + 2 * N * seen.alpha * D**2
+    assert all(regret <= inner + constant for _, regret, inner in seen.intervals())
+
+
+@pytest.mark.parametrize("run", RUNS)
+def test_theorem_2(run):
+    seen = trace(*run)
+    u = np.array([seen.best(t, t + 1) for t in range(len(seen.x))])
+    real, surrogates = seen.regrets(u)
+    holding = N * seen.G * min(D * T, seen.B * path_length(u))
+    assert real.sum(axis=0).max() <= surrogates.sum() + holding + seen.slack
+
+
+def test_theorems_5_and_6():
+    convex, strong = trace("paper", "cbce"), trace("paper", "eflh", 0.5)
+    assert all(regret <= convex.known.theorem_5(tau) for tau, regret, _ in convex.intervals())
+    assert all(regret <= strong.known.theorem_6(tau) for tau, regret, _ in strong.intervals())
+
+
+@pytest.mark.parametrize(("constants", "bound"), [("paper", "theorem_7"), ("adaptive", "adaptive_ader")])
+def test_theorem_7_and_its_adaptive_form(constants, bound):
+    seen = trace(constants, "ader")
+    u = -np.sign(seen.totals) * [0, 1]
+    assert seen.regrets(u)[0].sum(axis=0).max() <= getattr(seen.known, bound)(path_length(u))
+
+
+def test_the_bounds_by_hand():
+    known = Constants(n=2, T=1023, L=1.5, G=3.0, D=0.5, alpha=2.0)
+    assert known.theorem_5(5) == pytest.approx(3 * (32 * 6 * (4 + 70**0.5) + 14))
+    assert known.theorem_6(5) == pytest.approx(3 * 18**2 * 3 / 4 * 701 + 42 + 2)
+    assert known.theorem_7(7.0) == pytest.approx(
+        3 * (3 * 7**0.5 + 10) * (1023 * 1.5 * 27) ** 0.5 + 6 * (1.5 * 1023 * 7) ** 0.5 + 24
+    )
+
+
+def path_length(u):
+    return np.linalg.norm(np.diff(u, axis=0), axis=1).sum()
+
+
+def task(rounds, adaptive=False):
+    return Task(Ball(1, 1.0), 1, rounds, lambda: 1.0, adaptive=adaptive)
+
+
+class WrongInstance(Pool):
+    def receive(self, state, round, loss):
+        self.base.update(state.instances[0], loss)
+        state.awaited[state.awaited.index(round)] = 0
+
+
+def duel(pool, delays, u, sizes=None):
+    """On [-1, 1], each slope points from u to the decision. Returns each round's regret and decider."""
+    state, arrivals, regrets, deciders = pool.init(), {}, [], []
+    for z, delay in enumerate(delays, 1):
+        apart = pool.decide(state)[0, 0] - u[z - 1, 0]
+        slope = math.copysign(1 if sizes is None else sizes[z - 1], apart)
+        regrets.append(slope * apart)
+        deciders.append(state.awaited.index(z))
+        arrivals.setdefault(z + delay - 1, []).append((z, Surrogate(np.array([[slope]]))))
+        for k, loss in arrivals.pop(z, ()):
+            pool.receive(state, k, loss)
+    return np.array(regrets), np.array(deciders)
+
+
+def jumping(rounds, every):
+    return 0.7 * (-1.0) ** (np.arange(rounds)[:, None] // every)
+
+
+DELAYS = [np.full(900, 3), np.full(900, 25), np.random.default_rng(0).integers(1, 12, 900)]
+
+
+@pytest.mark.parametrize("delays", DELAYS)
+def test_theorem_3(delays):
+    regrets, deciders = duel(Pool(CBCE(task(900))), delays, jumping(900, 300))
+    assert deciders.max() < delays.max()  # (25)
+    for start, stop in [(0, 300), (300, 310), (300, 600), (700, 900)]:
+        counts = np.bincount(deciders[start:stop])
+        each = 4 * 32 * np.sqrt(counts) * (1 + math.sqrt(7 * math.log2(901)) / 4)  # gamma1 = 1/4
+        theorem = 4 * 32 * math.sqrt((stop - start) * delays.max()) * (1 + math.sqrt(7 * math.log2(901)) / 4)
+        assert (np.bincount(deciders[start:stop], regrets[start:stop]) <= each).all()
+        assert regrets[start:stop].sum() <= each.sum() <= theorem * (1 + 1e-12)  # (24)
+
+
+@pytest.mark.parametrize("delays", DELAYS)
+@pytest.mark.parametrize("kind", [Pool, WrongInstance])
+def test_theorems_3_and_4_with_the_tight_bound_of_gradient_descent(delays, kind):
+    """Each instance keeps the undelayed bound on its own rounds, unless losses go to the wrong one."""
+    u, eta = jumping(900, 450), 0.3
+    regrets, deciders = duel(kind(OGD(task(900), eta)), delays, u)
+    counts, instances = np.bincount(deciders), range(deciders.max() + 1)
+    paths = np.array([path_length(u[deciders == i]) for i in instances])
+    each = (D**2 + 2 * D * paths) / (2 * eta) + eta * counts / 2
+    assert paths.sum() <= delays.max() * path_length(u) + 1e-9  # (27)
+    assert (np.bincount(deciders, regrets) <= each).all() == (kind is Pool)  # (26)
+    before_the_jump = np.bincount(deciders[:450], regrets[:450])
+    static = D**2 / (2 * eta) + eta * np.bincount(deciders[:450]) / 2
+    assert (before_the_jump <= static).all() or kind is WrongInstance  # (24)
+
+
+@pytest.mark.parametrize("sabotaged", [False, True])
+@pytest.mark.parametrize("sizes", [np.ones(6000), np.logspace(-6, 0, 6000) ** 0.1 * 1e-9])
+def test_the_adaptive_ader_keeps_its_bound_whatever_the_forecaster_does(sabotaged, sizes, monkeypatch):
+    if sabotaged:
+        monkeypatch.setattr(ader, "forecast", lambda *arguments: arguments[-1][:, 0].fill(-1))
+    u = jumping(6000, 4000)
+    regrets, _ = duel(Pool(ader.Ader(task(6000, adaptive=True))), np.ones(6000, int), u, sizes)
+    bound = adaptive_ader_factor(D, path_length(u)) * np.linalg.norm(sizes)
+    assert regrets.sum() <= bound < sizes @ abs(-1 - u[:, 0]) / 1.5
+
+
+def adversary(algorithm="reduction", rounds=1200, **options):
+    return mpidooco.run(problem="lower-bound", algorithm=algorithm, learners=12, rounds=rounds, set=options)
+
+
+@pytest.mark.parametrize("algorithm", ["reduction", "dogd"])
+def test_no_algorithm_beats_theorem_8(algorithm):
+    """400 independent coordinates stand in for the expectation, which is known exactly."""
+    found = mpidooco.evaluate(adversary(algorithm, dimension=400, path_length=4), intervals=())
+    spells = 300 // 3
+    expected = 4 * (12 - 5) * 3 / 2 * spells * math.comb(spells, spells // 2) / 2**spells
+    assert found["path_length"] <= 4
+    assert found["dynamic_regret"][0] == pytest.approx(expected, rel=0.1)
+    assert found["dynamic_regret"][0] > theorem_8(12, 1200, 4, 1, 1)
+
+
+@pytest.mark.parametrize(("base", "theorem"), [("cbce", "Theorem 5"), ("ader", "Theorem 7")])
+def test_evaluate_puts_the_bound_beside_the_regret(base, theorem):
+    found = mpidooco.evaluate(
+        adversary(base=base, constants="paper", rounds=3000, trend=1), intervals=[100, 900]
+    )
+    bounds = found["bounds"]
+    assert bounds["theorem"] == theorem and not bounds["unmet"] and bounds["G"] == pytest.approx(1)
+    assert 0 < max(found["static_regret"]) < bounds["static_regret"]
+    assert base == "ader" or all(a < b for a, b in pairwise(bounds["adaptive_regret"].values()))
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"algorithm": "dogd"}, "about the reduction"),
+        ({"domain": "none"}, "Assumption 2"),
+        ({"set": {"base": "ogd"}}, "base=ogd"),
+        ({"set": {"constants": "paper", "gossip_steps": 3}}, "Lemma 1"),
+        ({"set": {"constants": "paper", "G": 0.1}}, "Assumption 1"),
+        ({"set": {"constants": "paper", "alpha": 0.5}}, "Assumption 3"),
+        ({"l2": 0.1}, "alpha = 0"),
+    ],
+)
+def test_or_else_says_which_assumption_fails(settings, cause):
+    run = mpidooco.run(
+        **{"problem": "drifting-regression", "algorithm": "reduction", "learners": 2} | settings, rounds=300
+    )
+    bounds = mpidooco.evaluate(run, intervals=())["bounds"]
+    assert "static_regret" not in bounds and cause in " ".join(bounds["unmet"])
