@@ -62,7 +62,7 @@ def measure(world: World) -> None:
         total = between + checkpoint / Settings().checkpoint_every
         if world.rank == 0:
             print(
-                f"{algorithm}, d = {d}: {1e6 * median(pair[1] for pair in pairs) / rounds:.2f} us a bare round, "
+                f"{algorithm}, d = {d}: {1e6 * median(pair[1] for pair in pairs) / rounds:.2f} us a round, "
                 f"{1e3 * checkpoint:.1f} ms a checkpoint, overhead {total:.1%} (target: under 5%)",
                 flush=True,
             )

@@ -47,9 +47,7 @@ def fit(name: str, launcher: list, environment: dict) -> tuple[float, float]:
         f"{name}, measured: "
         + ", ".join(f"{n} B {1e6 * t:.1f} us" for n, t in zip(sizes, seconds, strict=True))
     )
-    print(
-        f"  fit: latency {1e6 * latency:.2f} us, bandwidth {1e-9 / per_byte:.2f} GB/s, worst misfit {misfit:.0%}"
-    )
+    print(f"  fit: latency {1e6 * latency:.2f} us, bandwidth {1e-9 / per_byte:.2f} GB/s, misfit {misfit:.0%}")
     return latency, per_byte
 
 

@@ -1,4 +1,4 @@
-"""tests/format-1 is a run of two ranks that stopped after 16 of 40 rounds. Every release must open and finish it.
+"""tests/format-1 stopped on two ranks after 16 of 40 rounds. Every release must open and finish it.
 
 Never make it again: add another folder for another format.
 """

@@ -12,6 +12,7 @@ from typing import Any
 import click
 
 from mpidooco import __version__
+from mpidooco.cli.options import spread_data
 from mpidooco.errors import EXIT_BAD_INPUT, EXIT_FAILED, InputError, RunError
 from mpidooco.network.launcher import launched_rank
 from mpidooco.threads import ONE_THREAD
@@ -42,6 +43,9 @@ class _Commands(click.Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         return import_module(f"{__name__}.{cmd_name}").command if cmd_name in COMMANDS else None
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        return super().parse_args(ctx, spread_data(args))
 
     def invoke(self, ctx: click.Context) -> Any:
         """Every rank gets the same error, and one reports it."""

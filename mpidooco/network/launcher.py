@@ -14,6 +14,13 @@ def launched_size() -> int:
     return next((int(os.environ[name]) for name in _SIZE_VARIABLES if name in os.environ), 1)
 
 
+def launched() -> bool:
+    """Whether this process may be one of several. Some launchers give a rank but no size."""
+    if any(name in os.environ for name in _SIZE_VARIABLES):
+        return launched_size() > 1
+    return "PMIX_RANK" in os.environ
+
+
 def launched_rank() -> int:
     return next((int(os.environ[name]) for name in _RANK_VARIABLES if name in os.environ), 0)
 

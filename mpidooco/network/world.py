@@ -16,10 +16,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mpidooco.errors import InputError, RunError
-from mpidooco.network.launcher import launched_size, mismatched
+from mpidooco.network.launcher import launched, launched_size, mismatched
 
 Result = TypeVar("Result")
 
+_SPIN_SECONDS = 1e-4  # yielding sooner could cost a whole time slice on a busy machine
 _EAGER_SECONDS = 0.01  # after this, a waiting rank leaves the core to one that still parses or compiles
 _QUIET_SECONDS = 300
 _NEIGHBOUR_SECONDS = 0.1  # a dead rank's neighbours know its round best, so they get to notice first
@@ -148,7 +149,8 @@ class World:
             now = time.monotonic()
             waited, before = waited + min(now - before, 1.0), now  # a longer gap: the job was suspended
             if waited < _EAGER_SECONDS:
-                os.sched_yield()
+                if waited > _SPIN_SECONDS:
+                    os.sched_yield()
                 continue
             gone = [rank for rank, pid in self._local.items() if not _exists(pid)]
             # When several are gone the launcher is clearing up, and there is no telling who was first.
@@ -222,9 +224,9 @@ def load_mpi(start: bool = True) -> Any:
 
 def launched_world() -> World:
     """The launcher's ranks, or this process alone."""
-    expected = launched_size()
-    if expected == 1 and "PMIX_RANK" not in os.environ:
+    if not launched():
         return World()
+    expected = launched_size()
     vendor, release = load_mpi(start=False).get_vendor()
     if mismatched(vendor, release[0]) or expected not in (1, load_mpi().COMM_WORLD.Get_size()):
         raise InputError(

@@ -15,7 +15,7 @@ from mpidooco import __version__
 from mpidooco.errors import InputError
 from mpidooco.network.world import World, launched_world
 from mpidooco.plugins import importable
-from mpidooco.runtime import signals
+from mpidooco.runtime import signals, tether
 from mpidooco.runtime.agreement import fingerprint, require_agreement
 from mpidooco.runtime.claim import claim, lock, read_origin, record_start, release, unchanged_settings
 from mpidooco.runtime.faults import forget_failure, set_up_timeout
@@ -120,6 +120,11 @@ def _leave(mark: Path) -> None:
 
 
 def _world(comm: Any) -> World:
+    if tether.attached():
+        raise InputError(
+            "new ranks import your script to find its classes, and it started a run again: "
+            'put that under `if __name__ == "__main__":`'
+        )
     world = launched_world() if comm is None else World(comm)
     world.timeout = set_up_timeout(Settings().stall_timeout)
     world.introduce()

@@ -149,5 +149,6 @@ class Witness:
             print(f"Error: {failure}", file=sys.stderr, flush=True)
         sys.stdout.flush()
         if not tether.attached():
+            time.sleep(0.1)  # for the launcher to pass the message on
             self.world.comm.Abort(exit_status(failure))
         os._exit(exit_status(failure))

@@ -20,11 +20,8 @@ from mpidooco.threads import ONE_THREAD
 
 #: Either makes mpi4py pass over an MPI wheel.
 LIBRARY_VARIABLES = ("MPI4PY_LIBMPI", "MPI4PY_MPIABI")
-_ALLOCATION_PREFIXES = (
-    "SLURM_",
-    "PBS_",
-    "LSB_",
-)  # on seeing these, mpiexec would spread over the job's nodes
+# On seeing these, mpiexec would spread over a job's nodes, or the new ranks would join an outer launcher.
+_OUTER_PREFIXES = ("SLURM_", "PBS_", "LSB_", "PMI_", "PMIX_", "OMPI_COMM_WORLD_")
 _RANK_BYTES = 100 * 2**20  # the least that a rank takes
 _LOG_LINES = 15
 
@@ -62,7 +59,7 @@ def local_environment(ranks: int) -> dict[str, str]:
         "OMPI_MCA_mpi_yield_when_idle": str(int(crowded)),
         "MPIR_CVAR_ENABLE_HEAVY_YIELD": str(int(crowded)),
     }
-    own = {name: value for name, value in os.environ.items() if not name.startswith(_ALLOCATION_PREFIXES)}
+    own = {name: value for name, value in os.environ.items() if not name.startswith(_OUTER_PREFIXES)}
     return ONE_THREAD | defaults | own
 
 

@@ -1,4 +1,4 @@
-"""Network namespaces that stand in for hosts. Their switch has one too, so this machine's network is untouched."""
+"""Network namespaces that stand in for hosts. Their switch has its own, so ours is untouched."""
 
 import os
 import subprocess
