@@ -1,0 +1,202 @@
+"""Untuned algorithms against baselines tuned in hindsight: `python benchmarks/regret.py [SECTION...]`.
+
+The sections are suite, unseen, streams and ablation; docs/bank.md explains them. Each takes minutes.
+`streams` needs the folder of public data sets, and is skipped without it.
+"""
+
+import math
+import os
+from collections.abc import Callable, Iterable
+from functools import cache
+from pathlib import Path
+from statistics import geometric_mean
+
+import click
+import numpy as np
+from real_data import JOBS
+
+import mpidooco
+from mpidooco.algorithms.bank import Bank, Recipe
+from mpidooco.algorithms.dogd import DOGD
+
+# A scenario is: the loss, the graph, the number of learners, then any --set options and rounds=T.
+SUITE = """
+squared ring 16 drift=still
+squared grid 36 switches=4
+squared ring 16 switches=100
+squared regular:4 32 drift=rotate
+squared grid 36 drift=mixed
+squared ring 16 drift=walk
+squared ring 16 switches=4 view=3
+squared ring 16 drift=rotate bias=1
+squared grid 36 switches=4 bias=1
+squared ring 16 drift=mixed correlation=0.9
+logistic regular:4 32 drift=still
+logistic ring 16 switches=4
+logistic grid 36 switches=100
+logistic ring 16 drift=rotate
+logistic regular:4 32 drift=mixed view=3
+logistic ring 16 switches=4 correlation=0.9
+""".strip().splitlines()
+SCALED = ["squared regular:4 32 switches=4 spread=100", "logistic ring 16 drift=rotate spread=100"]
+UNSEEN = """
+squared torus 25 drift=still dimension=20
+squared path 6 switches=4 dimension=2
+squared star 12 switches=10 noise=0.1
+squared hypercube 16 drift=rotate dimension=30 noise=1
+squared ring 64 switches=2 rounds=10000
+squared complete 2 drift=mixed dimension=5 noise=2
+squared random:0.3 12 switches=4 dimension=200 density=0.05 rounds=10000
+squared path 10 drift=mixed bias=0.5 dimension=25
+squared torus 9 drift=walk dimension=50 correlation=0.7
+huber hypercube 8 switches=8 density=0.3
+absolute ring 12 drift=mixed noise=0.25
+logistic torus 16 switches=6 dimension=30
+logistic star 8 drift=rotate dimension=4
+logistic complete 6 drift=mixed dimension=60 density=0.2
+""".strip().splitlines()
+ABLATIONS = {
+    "the pull toward the decision": {"pull": 0, "rescue": 0},
+    "the extrapolations": {"extrapolation": 0},
+    "gossip momentum": {"momentum": 0},
+    "the duals": {"dual": 0},
+    "the correlations": {"correlated": 0},
+    "longer caps for the fast experts": {"sharing": 0},
+    "the floor under the curvature": {"shrinkage": 1e-9},
+    "the exemption from that floor": {"proof": math.inf},
+}
+
+Measure = Callable[..., float]
+
+
+class StepFirst(DOGD):
+    """D-OGD that steps before it mixes, which is usually the better order."""
+
+    def step(self, state, feedback, mix):
+        scale, power = self.schedule
+        state.x = self.domain.project(mix(state.x - scale / feedback.t**power * feedback.gradient).copy())
+
+
+#: The algorithms whose best step stands for each baseline.
+BASELINES = {"dogd": ("dogd", StepFirst)} | {
+    name: (name,) for name in ("tracking", "dual-averaging", "local", "centralised")
+}
+
+
+def regret(scenario: str, seed: int) -> Measure:
+    """From an algorithm and its options to the learners' mean dynamic regret on the global loss."""
+    loss, graph, learners, *words = scenario.split()
+    own = dict(word.split("=") for word in words)
+    problem = "drifting-classification" if loss == "logistic" else "drifting-regression"
+    settings = {"problem": problem, "loss": loss, "graph": graph, "learners": int(learners), "seed": seed}
+    settings |= {"rounds": int(own.pop("rounds", 20_000)), "record": "decisions"}
+
+    def measure(algorithm, **options) -> float:
+        run = mpidooco.run(algorithm=algorithm, set=own | options, **settings)
+        return float(np.mean(mpidooco.evaluate(run, intervals=())["dynamic_regret"]))
+
+    return measure
+
+
+def error(name: str, folder: Path) -> Measure:
+    """From an algorithm and its options to a real stream's RMSE, or log loss, over all its rows."""
+    files, settings, _ = JOBS[name]
+
+    def measure(algorithm, **options) -> float:
+        summary = mpidooco.run(data=folder / files, algorithm=algorithm, set=options, **settings).summary
+        return summary.get("rmse", summary["mean_loss"])
+
+    return measure
+
+
+def tuned(measure: Measure, baseline: str) -> float:
+    """The best of constant and c / sqrt(t) steps, for powers of two."""
+    schedules = [({}, -2)] if baseline == "dual-averaging" else [({}, -6), ({"decay": "sqrt"}, -1)]
+    return min(
+        descend(measure, algorithm, options, first)
+        for algorithm in BASELINES[baseline]
+        for options, first in schedules
+    )
+
+
+def descend(measure: Measure, algorithm, options: dict, power: int) -> float:
+    """Halve or double the step, from 2^power, for as long as that helps."""
+
+    @cache
+    def at(power: int) -> float:
+        try:
+            return measure(algorithm, step=2.0**power, **options)
+        except mpidooco.RunError:  # it diverged
+            return math.inf
+
+    while power > -20 and at(power - 1) <= at(power):
+        power -= 1
+    while power < 10 and at(power + 1) < at(power):
+        power += 1
+    return at(power)
+
+
+def row(*cells: object) -> None:
+    print("|", " | ".join(f"{c:.3g}" if isinstance(c, float) else str(c) for c in cells), "|", flush=True)
+
+
+def header(*cells: str) -> None:
+    print()
+    row(*cells)
+    print("|---" * len(cells) + "|")
+
+
+def ratios(scenarios: Iterable[str], seed: int, others: list[str]) -> None:
+    header("Scenario", "Tuned D-OGD", "`auto`", "`reduction`", *(f"Tuned `{name}`" for name in others))
+    table = []
+    for scenario in scenarios:
+        measure = regret(scenario, seed)
+        unit = tuned(measure, "dogd")
+        found = [measure("auto"), measure("reduction"), *(tuned(measure, name) for name in others)]
+        table.append([value / unit for value in found])
+        row(scenario, f"{unit:,.0f}", *table[-1])
+    row("**Geometric mean**", "", *map(geometric_mean, zip(*table, strict=True)))
+
+
+def streams(folder: Path | None) -> None:
+    header("Stream", "Tuned D-OGD", "`auto`")
+    for name in ("elec", "air", "bike", "beijing"):
+        if folder is None or not any(folder.glob(JOBS[name][0])):
+            row(name, "skipped: not in --data", "")
+        else:
+            measure = error(name, folder)
+            row(name, f"{tuned(measure, 'dogd'):.4g}", f"{measure('auto'):.4g}")
+
+
+def ablation(seed: int, folder: Path | None) -> None:
+    """The figure without each ingredient, over the figure with it."""
+    measures = {name: regret(name, seed) for name in [*SUITE, *UNSEEN, "squared ring 8 spread=1e6"]}
+    if folder is not None:
+        measures["elec"] = error("elec", folder)
+    whole = {name: measure("bank") for name, measure in measures.items()}
+    header("Without", "Geometric mean", "Worst", "Where")
+    for ingredient, change in ABLATIONS.items():
+        reduced = type("Reduced", (Bank,), {"recipe": Recipe(**change)})
+        cost = {name: measure(reduced) / whole[name] for name, measure in measures.items()}
+        worst = max(cost, key=cost.__getitem__)
+        row(ingredient, geometric_mean(cost[name] for name in SUITE + UNSEEN), cost[worst], worst)
+
+
+@click.command(help=__doc__)
+@click.argument("sections", nargs=-1, type=click.Choice(["suite", "unseen", "streams", "ablation"]))
+@click.option("--data", type=Path, default=os.environ.get("MPIDOOCO_DATA"), help="The folder of data sets.")
+@click.option("--seed", default=7)
+def main(sections: tuple[str, ...], data: Path | None, seed: int) -> None:
+    if not sections or "suite" in sections:
+        ratios(SUITE, seed, list(BASELINES)[1:])
+        ratios(SCALED, seed, [])
+    if not sections or "unseen" in sections:
+        ratios(UNSEEN, seed, [])
+    if not sections or "streams" in sections:
+        streams(data)
+    if not sections or "ablation" in sections:
+        ablation(seed, data)
+
+
+if __name__ == "__main__":
+    main()

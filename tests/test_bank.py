@@ -1,0 +1,244 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy.optimize import minimize
+from scipy.special import softmax
+
+import mpidooco
+from mpidooco.problems.domains import make_domain
+
+
+def ring(n):
+    return np.eye(n) / 2 + (np.roll(np.eye(n), 1, 0) + np.roll(np.eye(n), -1, 0)) / 4
+
+
+def play(features, targets, **settings):
+    settings = {"loss": "squared", "record": "decisions"} | settings
+    run = mpidooco.run(data=(features, targets), **settings)
+    assert run.summary["algorithm"] == "bank"
+    return run
+
+
+class Naive:
+    """One learner of docs/bank.md, for the squared loss in a ball."""
+
+    def __init__(self, P, d, radius):
+        n = len(P)
+        self.d, self.radius, self.sigma2, self.due = d, radius, np.linalg.eigvalsh(P)[-2], 1
+        self.z, self.dual, self.velocity = np.zeros((3, 8, d))
+        self.h, self.mean, self.licence = np.zeros((3, d))
+        self.C, self.S, self.lam, self.reach = np.zeros((d, d)), np.zeros(15), 0.0, 0.0
+        a = n / (P**2).sum()
+        bold, usual = (2 * s * d / (s + d - 1) for s in (min(2 * a, n), a))
+        self.caps, self.trust = [bold, *np.geomspace(usual, 2.3, 7)], 0.7 * n**0.25 * a**0.5
+
+    def project(self, x):
+        return x * self.radius / max(self.radius, np.linalg.norm(x))
+
+    def candidates(self):
+        return np.vstack([self.z, self.z[:-1] + self.reach * (self.z[:-1] - self.z[1:])])
+
+    def decision(self):
+        return self.project(softmax(self.S) @ self.candidates())
+
+    def metric(self, t, first):
+        size = np.sqrt(self.h / 5) if self.h.any() else first
+        share = 0.3 + min(self.d / t, 30)
+        floor = share * max(np.sort(size)[self.d // 2], size.max() / 100)
+        evidence, small = self.mean**2 / (max(1 / t, 0.002) * size), size < floor
+        for j in np.flatnonzero(small & (evidence > 10 + 4 * evidence[~small].max(initial=0))):
+            self.licence[j] = max(self.licence[j], 1 / (share * size[j]))
+        floor = 1 / (1 / floor + self.licence)
+        root = np.diag(np.sqrt((1 + share) / (size + floor)))
+        if self.d > 32:
+            return root @ root
+        spread = np.sqrt(np.diag(self.C) + floor)
+        R = self.C / np.outer(spread, spread) / (1.1 + self.d / (4 * t))
+        np.fill_diagonal(R, 1)
+        return root @ np.linalg.inv(R) @ root
+
+    def learn(self, t, a, y):
+        x, points = self.decision(), np.array([self.project(point) for point in self.candidates()])
+        loss, losses, g = (a @ x - y) ** 2 / 2, (points @ a - y) ** 2 / 2, (a @ x - y) * a
+        if t == self.due:
+            self.M, self.due = self.metric(t, 0.4 * g**2 / loss), t + min(1 + t // 4, 256)
+        beta, self.rates = max(1 / t, 0.002), np.geomspace(0.7, 0.5 / (t + self.d / 5), 8)
+        self.lam += beta * (loss - self.lam)
+        u = g / np.sqrt(loss + self.lam)
+        self.h, self.mean = self.h + beta * (u**4 - self.h), self.mean + beta * (u - self.mean)
+        self.C = self.C + beta * (np.outer(u, u) - self.C)
+        floors = np.linspace(-10, -6, 8)
+        for k, (rate, cap) in enumerate(zip(self.rates, self.caps, strict=True)):
+            z, gk = self.z[k], (points[k] @ a - y) * a
+            if np.linalg.norm(z) > self.radius:
+                w = z - points[k]
+                z = z - self.M @ w * (w @ w) / (w @ self.M @ w)
+            step = (rate**-2 + (gk @ self.M @ gk / (cap * losses[k])) ** 2) ** -0.5
+            z = z + rate * self.dual[k] - step * self.M @ gk
+            short = floors[k] - max(self.S[[k, 7 + k] if k else [k]])
+            pull = np.clip((1 if k > self.S.argmax() % 8 else 0.006) * short, 0, 1) if k < 7 else 0
+            self.z[k] = z + pull * (x - z)
+        self.S = np.maximum(self.S, [*floors, *floors[:-1]]) + self.trust * (loss - losses) / (2 * self.lam)
+
+    def hear(self, z, S, **averages):
+        speed = np.sqrt(np.minimum(1, 1 - self.sigma2**2 + 0.2 * self.rates))[:, None]
+        theta = 0.75 * (1 - speed) / (1 + speed)
+        self.dual += z - self.z
+        self.velocity = theta * self.velocity + (1 + theta) * (z - self.z)
+        self.z, self.S = self.z + self.velocity, S - S.max()
+        self.reach = 1 / (max(self.rates[0] / self.rates[1], 2) - 1)
+        vars(self).update(averages)
+
+
+@pytest.mark.parametrize(("d", "radius", "unit"), [(4, 100, 1), (4, 1.5, 1), (3, 1e4, 1e-3), (33, 100, 1)])
+def test_it_is_the_documented_method(d, radius, unit):
+    rng, P, T = np.random.default_rng(d), ring(5), 250
+    features = rng.normal(size=(T, 5, d))
+    weights = np.repeat(rng.normal(size=(2, 1, d)), T // 2, axis=0)
+    targets = np.vecdot(features, weights) + 0.3 * rng.normal(size=(T, 5))
+    features[..., 0] *= unit
+    learners, expected = [Naive(P, d, radius) for _ in P], []
+    for t in range(T):
+        expected.append([learner.decision() for learner in learners])
+        for learner, a, y in zip(learners, features[t], targets[t], strict=True):
+            learner.learn(t + 1, a, y)
+        names = ("z", "S", "h", "mean", "licence", "C", "lam")
+        heard = {name: np.tensordot(P, [vars(learner)[name] for learner in learners], 1) for name in names}
+        for i, learner in enumerate(learners):
+            learner.hear(**{name: values[i] for name, values in heard.items()})
+    assert unit == 1 or learners[0].licence[0] > 0
+    run = play(features, targets, mixing=P, domain=f"ball:{radius}")
+    assert_allclose(run.decisions, expected, rtol=1e-6, atol=1e-6)
+
+
+T, N, D = 3000, 8, 10
+RNG = np.random.default_rng(0)
+ROWS, NOISE, WEIGHTS = RNG.normal(size=(T, N, D)), 0.5 * RNG.normal(size=(T, N)), RNG.normal(size=D) * 0.6
+TARGETS, FLOOR = ROWS @ WEIGHTS + NOISE, np.mean(NOISE**2) / 2
+
+
+def changed(array, where, value):
+    array = array.copy()
+    array[where] = value
+    return array
+
+
+def asleep(value, count):
+    rows = changed(ROWS, np.s_[: T // 2, :, :count], value)
+    return rows, rows @ WEIGHTS + NOISE
+
+
+def silent(where):
+    return changed(ROWS, where, 0), changed(TARGETS, where, 0)
+
+
+HARD = {
+    "units a million times apart": (ROWS * np.logspace(-3, 3, D), TARGETS),
+    "one huge unit": (ROWS * changed(np.ones(D), 0, 1e6), TARGETS),
+    "half in huge units": (ROWS * np.tile([1, 1e6], D // 2), TARGETS),
+    **{
+        f"{count} wake from {value}": asleep(value, count) for value in (0, 1e-6, 1e-3, 1) for count in (1, 7)
+    },
+    "a spike in a feature": (changed(ROWS, (T // 2, 0, 0), 50), TARGETS),
+    "a spike in the first row": (changed(ROWS, (0, 0, 0), 50), TARGETS),
+    "all losses zero at first": (ROWS, changed(TARGETS, np.s_[: T // 2], 0)),
+    "one learner has all the samples": silent(np.s_[:, 1:]),
+    "a long pause": silent(np.s_[200:2500]),
+    "copies of two features": (np.repeat(ROWS[..., :2], 20, axis=2), ROWS[..., 0] + NOISE),
+}
+
+
+def late_loss(run, features, targets):
+    errors = (np.vecdot(run.decisions, features) - targets)[-300:]
+    return np.mean(errors[targets[-300:] != 0] ** 2) / 2
+
+
+@pytest.mark.parametrize("domain", ["none", "ball:1e9"])
+@pytest.mark.parametrize("case", HARD)
+def test_it_learns_and_never_diverges(case, domain):
+    run = play(*HARD[case], domain=domain)
+    assert run.summary["mean_loss"] < 2 * FLOOR
+    assert late_loss(run, *HARD[case]) < 1.2 * FLOOR
+
+
+def test_a_target_near_300_and_a_spike_in_a_target_are_soon_forgotten():
+    rows = changed(ROWS, np.s_[..., 0], 1)
+    for targets in (300 + 0.5 * rows @ WEIGHTS + NOISE, changed(rows @ WEIGHTS + NOISE, (T // 2, 0), 100)):
+        run = play(rows, targets)
+        assert run.summary["mean_loss"] < 1.2 * FLOOR + 4 * np.max(targets**2) / 2 / T
+        assert late_loss(run, rows, targets) < 1.1 * FLOOR
+
+
+@pytest.mark.parametrize(("feature", "target"), [(1e-12, 1e-12), (1e-9, 1e12), (1e9, 1e-12)])
+def test_common_units_change_nothing(feature, target):
+    plain, scaled = play(ROWS[:200], TARGETS[:200]), play(feature * ROWS[:200], target * TARGETS[:200])
+    assert_allclose(scaled.decisions * feature / target, plain.decisions, atol=1e-6)
+
+
+def test_losses_that_reach_zero():
+    assert not play(ROWS, 0 * TARGETS).decisions.any()
+    assert_allclose(play(ROWS, ROWS @ WEIGHTS).decisions[-1], np.tile(WEIGHTS, (N, 1)), atol=1e-4)
+    for loss in ("logistic", "hinge"):
+        assert play(ROWS, np.sign(ROWS @ WEIGHTS), loss=loss).summary["accuracy"] > 0.97
+
+
+class Slab(mpidooco.Domain):
+    """|sum x| <= 0.1, known only by its Euclidean projection."""
+
+    def project(self, x):
+        total = x.sum(axis=1, keepdims=True)
+        return x - (total - total.clip(-0.1, 0.1)) / x.shape[1]
+
+
+@pytest.mark.parametrize("domain", ["ball:0.7", "box:-0.1,0.3", "l1:1", "simplex", Slab])
+def test_it_finds_the_constrained_minimum_though_its_metric_is_not_euclidean(domain):
+    rows = (ROWS + 0.7 * np.roll(ROWS, 1, axis=2)) * np.geomspace(0.3, 3, D)
+    targets = rows @ (WEIGHTS + 0.3) + NOISE
+    flat, project = rows.reshape(-1, D), (Slab(D) if domain is Slab else make_domain(domain, D)).project
+    hessian, pull, best = flat.T @ flat / len(flat), flat.T @ targets.ravel() / len(flat), np.zeros((1, D))
+    for _ in range(3000):
+        best = project(best - (best @ hessian - pull) / np.trace(hessian))
+
+    def loss(x):
+        return np.mean((flat @ x - targets.ravel()) ** 2)
+
+    assert loss(best[0]) > 1.05 * 2 * FLOOR  # so the domain binds
+    assert max(map(loss, play(rows, targets, domain=domain).decisions[-1])) < 1.02 * loss(best[0])
+
+
+def test_a_penalised_numpy_loss_in_batches():
+    class LogCosh(mpidooco.Loss):
+        nonnegative = True
+
+        def value(self, p, y):
+            return np.logaddexp(p - y, y - p) - np.log(2)
+
+        def slope(self, p, y):
+            return np.tanh(p - y)
+
+    def objective(x):
+        return 4 * LogCosh().value(ROWS @ x, TARGETS).mean() + x @ x / 2
+
+    run = play(ROWS, TARGETS, loss=LogCosh, l2=1.0, batch=4)
+    assert objective(run.decisions[-1, 0]) < 1.01 * minimize(objective, np.zeros(D)).fun
+
+
+def regret(algorithm, problem, **options):
+    settings = {"problem": "drifting-regression", "learners": 12, "rounds": 4000, "record": "decisions"}
+    run = mpidooco.run(algorithm=algorithm, set=problem | options, **settings)
+    return np.mean(mpidooco.evaluate(run, intervals=())["dynamic_regret"])
+
+
+@pytest.mark.parametrize(
+    ("problem", "share"),
+    [({"drift": "still"}, 1), ({"drift": "mixed"}, 0.5), ({"switches": 1, "bias": 1}, 0.5)],
+)
+def test_it_beats_dogd_tuned_in_hindsight(problem, share):
+    steps = [{"step": 2.0**-k} for k in range(3, 8)] + [{"step": 2.0**-k, "decay": "sqrt"} for k in range(4)]
+    assert regret("bank", problem) < share * min(regret("dogd", problem, **step) for step in steps)
+
+
+def test_it_stays_steady_when_most_links_fail():
+    settings = {"problem": "drifting-regression", "learners": 64, "rounds": 1500, "domain": "none"}
+    run = mpidooco.run(link_failure=0.7, set={"bias": 1}, **settings)
+    assert run.summary["algorithm"] == "bank" and run.summary["mean_loss"] < 0.8  # playing 0 costs 2.6
