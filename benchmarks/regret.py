@@ -18,6 +18,9 @@ from real_data import JOBS
 import mpidooco
 from mpidooco.algorithms.bank import Bank, Recipe
 from mpidooco.algorithms.dogd import DOGD
+from mpidooco.analysis.decisions import rebuild
+from mpidooco.analysis.losses import score
+from mpidooco.network.world import World
 
 # A scenario is: the loss, the graph, the number of learners, then any --set options and rounds=T.
 SUITE = """
@@ -93,7 +96,10 @@ def regret(scenario: str, seed: int) -> Measure:
 
     def measure(algorithm, **options) -> float:
         run = mpidooco.run(algorithm=algorithm, set=own | options, **settings)
-        return float(np.mean(mpidooco.evaluate(run, intervals=())["dynamic_regret"]))
+        experiment = rebuild(run, World())  # `evaluate` gives the same figure, and many more, at more cost
+        comparator = experiment.problem.comparator(0, settings["rounds"])
+        losses = score(experiment, 0, np.hstack([run.decisions, comparator[:, None]]))[0].sum(axis=0)
+        return float(losses[:-1].mean() - losses[-1])
 
     return measure
 
