@@ -1,4 +1,5 @@
 import json
+import signal
 from itertools import combinations, pairwise
 
 import numpy as np
@@ -7,6 +8,7 @@ from hindsight_oracle import Case
 from numpy.testing import assert_allclose
 
 import mpidooco
+from mpidooco.algorithms.dogd import DOGD
 from mpidooco.analysis import switches
 from mpidooco.analysis.evaluation import evaluate
 from mpidooco.problems.domains import Ball
@@ -125,6 +127,22 @@ def test_a_replay_equals_the_record_and_is_checked(tmp_path):
             evaluate(run, intervals=())
 
 
+class StopsItself(DOGD):
+    def step(self, state, feedback, mix):
+        super().step(state, feedback, mix)
+        if feedback.t == 50 and signal.getsignal(signal.SIGUSR1) != signal.SIG_DFL:
+            signal.raise_signal(signal.SIGUSR1)
+
+
+def test_a_stopped_run_is_measured_as_far_as_it_got(tmp_path):
+    rng = np.random.default_rng(0)
+    data = rng.normal(size=(3000, 2, 2)), rng.normal(size=(3000, 2))
+    stopped = mpidooco.run(data=data, algorithm=StopsItself, out=tmp_path / "run")
+    assert stopped.summary["status"] == "stopped"
+    short = mpidooco.run(data=data, algorithm="dogd", rounds=stopped.summary["rounds"])
+    assert_same(evaluate(stopped, effort=0.01), evaluate(short, effort=0.01))
+
+
 def test_regret_is_in_the_targets_units(tmp_path):
     table = np.random.default_rng(0).normal(size=(80, 3))
     regrets = []
@@ -142,6 +160,14 @@ def test_a_portfolio_is_told_in_wealth(cli):
     run = mpidooco.run(data={"features": ratios}, loss="portfolio")
     assert evaluate(run)["best_constant_wealth"] == pytest.approx((9 / 8) ** 5)
     assert "1.802" in cli("evaluate", run.folder).stdout
+
+
+def test_bounds_stand_beside_the_regret_unless_the_comparator_leaves_the_domain(cli):
+    run = drifting(algorithm="reduction", set={"constants": "paper", "base": "ader"}, rounds=600)
+    found = evaluate(run, intervals=())
+    assert max(found["dynamic_regret"]) < found["bounds"]["dynamic_regret"]
+    assert evaluate(run, intervals=(), comparator=np.full(10, 9.0))["bounds"]["dynamic_regret"] is None
+    assert "Theorem 7" in cli("evaluate", run.folder, "--effort", 0.01).stdout
 
 
 class Distances(mpidooco.Problem):
@@ -183,7 +209,7 @@ def test_a_users_own_problem():
     [
         (["--interval", 0], "the run has 20 rounds"),
         (["--interval", 21], "the run has 20 rounds"),
-        (["--switches", -1], "negative"),
+        (["--switches", -1], "use 0 to 1,000"),
         (["--effort", "nan"], "--effort"),
         (["--switches", 1, "--comparator", "own"], "not both"),
         (["--comparator", "best"], "own, minimisers or a .npy file"),

@@ -80,8 +80,7 @@ def compare(
             work_apart(due, say, workers)
         else:
             work_here(due, say, world.comm)
-        stopped = any(world.share(bool(signals.received)))
-    return world.alone(lambda: _conclude(folder, trials, by, stopped))
+    return world.alone(lambda: _conclude(folder, trials, ours, by))
 
 
 def _plan(
@@ -201,14 +200,17 @@ def _listed(value: Any) -> list[Any]:
 
 
 def _portable(trial: Trial) -> bool:
+    """Whether a worker can load the trial's classes. To import the running script would start it again."""
+    script = os.path.abspath(getattr(sys.modules["__main__"], "__file__", "")) + ":"
     names = *(trial.settings[key] for key in PLUGINS), *trial.settings["set"].values()
-    return all(importable(name) for name in names if isinstance(name, str))
+    return all(importable(name) and not name.startswith(script) for name in names if isinstance(name, str))
 
 
-def _conclude(folder: Path, trials: Sequence[Trial], by: str | None, stopped: bool) -> Comparison:
+def _conclude(folder: Path, trials: Sequence[Trial], ours: Sequence[Trial], by: str | None) -> Comparison:
     digests: list[Digest] = [digest for trial in trials if (digest := trial.load())]
     by = by or ranking.default_column(digests)
     if len(digests) < len(trials):
+        stopped = not all(trial.load() for trial in ours)
         return Comparison(folder, by, [], len(trials) - len(digests), stopped)
     if not any(digest.summary for digest in digests):
         started = any(Path(trial.folder).exists() for trial in trials)

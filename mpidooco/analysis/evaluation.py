@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from mpidooco.analysis.bounds import theorem_bounds
 from mpidooco.analysis.decisions import Playback, rebuild
 from mpidooco.analysis.intervals import interval_lengths
 from mpidooco.analysis.regret import measure_regret
+from mpidooco.analysis.switches import MAX_SWITCHES
 from mpidooco.arrays import Array
 from mpidooco.errors import InputError
 from mpidooco.network.world import World, launched_world
@@ -84,34 +84,24 @@ def evaluate(
 def check_options(comparator: Any, switches: int | None, effort: float) -> None:
     if comparator is not None and switches is not None:
         raise InputError("give either --comparator or --switches, not both")
-    if (switches or 0) < 0:
-        raise InputError(f"bad --switches {switches}: it cannot be negative")
+    if not 0 <= (switches or 0) <= MAX_SWITCHES:
+        raise InputError(f"bad --switches {switches}: use 0 to {MAX_SWITCHES:,}")
     if not 0 < effort <= 1e9:
         raise InputError(f"bad --effort {effort}: use a positive factor, up to 1e9")
 
 
 def _assemble(playback: Playback, figures: dict[str, Any], curves: dict[str, Array]) -> Evaluation:
-    run, experiment = playback.run, playback.experiment
-    figures = dict.fromkeys(_ALWAYS) | {"adaptive_regret": {}} | figures
-    figures |= {
-        "disagreement": playback.disagreement.mean(),
-        "messages": run.summary["messages"],
-        "bytes_sent": run.summary["bytes_sent"],
-        "rounds": playback.rounds,
-        "learners": experiment.problem.learners,
-        "replayed": playback.replayed,
-        "notes": figures.get("notes", []),
-    }
-    inexact = figures.get("lower_bounds", [])
-    figures["lower_bounds"] = [name for name in inexact if figures.get(name.partition(".")[0]) is not None]
-    if experiment.problem.kind == "consensus":
-        lengths = list(figures["adaptive_regret"])
-        figures["bounds"] = theorem_bounds(run, experiment, lengths, float(figures["path_length"]))
-    evaluation = Evaluation(plain(figures))
-    evaluation.curves, evaluation.experts = (
-        curves | {"disagreement": playback.disagreement},
-        playback.experts(),
-    )
+    run, problem = playback.run, playback.experiment.problem
+    figures = dict.fromkeys(_ALWAYS) | {"adaptive_regret": {}, "lower_bounds": [], "notes": []} | figures
+    if getattr(problem, "shared", True):  # players with a decision each are not meant to agree
+        figures["disagreement"], curves["disagreement"] = playback.disagreement.mean(), playback.disagreement
+    figures |= {name: run.summary[name] for name in ("messages", "bytes_sent", "rounds", "learners")}
+    evaluation = Evaluation(plain(figures | {"replayed": playback.replayed}))
+    inexact = figures["lower_bounds"]
+    evaluation["lower_bounds"] = [
+        name for name in inexact if evaluation.get(name.partition(".")[0]) is not None
+    ]
+    evaluation.curves, evaluation.experts = curves, playback.experts()
     return evaluation
 
 

@@ -63,12 +63,15 @@ def write_page(
         for name, panels in {"overview": drawn[:2], **{chart.name: [chart] for chart in drawn}}.items():
             for kind, content in render(panels, ["png", "pdf"], titled=True).items():
                 save(Path(figures) / f"{name}.{kind}", content)
+    subjects = {_subject(digest.settings) for digest in digests if digest.summary}
+    who = digests[0].settings["algorithm"] if len(digests) == 1 else f"{len(digests)} runs"
     template = files(__package__).joinpath("page.html").read_text(encoding="utf-8")
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     text = environment.from_string(template).render(
-        title=_title(digests),
+        title=f"{who} on {min(subjects)}" if len(subjects) == 1 else who,
         version=__version__,
         rows=rows,
+        alike=len(subjects) == 1,
         by=by.replace("_", " "),
         table=ranking.shown(rows, [by, *_TABLE]) if len(digests) > 1 else None,
         cards=_cards(digests[0]) if len(digests) == 1 else [],
@@ -88,12 +91,6 @@ def save(path: Path, content: bytes) -> None:
             file.write(content)
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}") from None
-
-
-def _title(digests: Sequence[Digest]) -> str:
-    subjects = {_subject(digest.settings) for digest in digests if digest.summary}
-    who = digests[0].settings["algorithm"] if len(digests) == 1 else f"{len(digests)} runs"
-    return f"{who} on {subjects.pop()}" if len(subjects) == 1 else who
 
 
 def _subject(settings: dict[str, Any]) -> str:

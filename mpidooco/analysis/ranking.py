@@ -34,7 +34,7 @@ def grouped(digests: Sequence[Digest]) -> dict[str, list[Digest]]:
 
 def default_column(digests: Sequence[Digest]) -> str:
     """Dynamic regret for a built-in problem or a file with a comparator; otherwise the mean loss."""
-    measured = [digest for digest in digests if digest.summary]
+    measured = [digest for digest in digests if digest.summary.get("mean_loss") is not None]
     telling = all(
         digest.figures.get("dynamic_regret")
         and (digest.settings["problem"] or "own" in digest.figures.get("comparator", ""))

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from mpidooco.analysis.bounds import theorem_bounds
 from mpidooco.analysis.comparators import Comparator, choose_comparator, switching_comparator
 from mpidooco.analysis.decisions import Playback, check_loss
 from mpidooco.analysis.hindsight import TOLERANCE, Hindsight
@@ -30,7 +31,8 @@ class Ledger:
         self.own, self.fixed, self.moving = np.zeros((3, rounds))
         self.least = np.zeros((2, rounds)) if minimisers else None  # each round's minimum, and its gap
         self.distance = np.zeros(n)
-        self.path_length = self.penalty = self.outside = 0.0
+        self.path_length = self.penalty = 0.0
+        self.outside = False  # whether the comparator leaves the domain
         self._last: Array | None = None
 
     def add(self, start: int, x: Array) -> None:
@@ -40,7 +42,7 @@ class Ledger:
             u, self.least[0, when], self.least[1, when] = self.hindsight.solve(t, t + 1)
         if self.comparator.path is not None:
             u = np.array(self.comparator.path(start, start + rounds), dtype=float)
-            self.outside = max(self.outside, np.abs(problem.domain.project(u.copy()) - u).max())
+            self.outside |= not np.allclose(problem.domain.project(u.copy()), u, rtol=1e-6, atol=1e-9)
         points = np.concatenate([x, np.broadcast_to(self.best.x, (rounds, 1, d)), u[:, None]], axis=1)
         losses, self.own[when] = score(self.hindsight.experiment, start, points)
         self.paid[when], self.fixed[when], self.moving[when] = losses[:, :n], losses[:, n], losses[:, n + 1]
@@ -60,7 +62,7 @@ def measure_regret(
     minimisers |= comparator.path is None and given is not None
     if not minimisers and comparator.path is None and switches is None:
         switches = 0
-    table = Table(hindsight, 2 * (switches or 1)) if lengths or switches is not None else None
+    table = Table(hindsight, switches or 0) if lengths or switches is not None else None
     if table and switches is not None:
         comparator = switching_comparator(table, switches)
     ledger = Ledger(hindsight, comparator, minimisers)
@@ -86,6 +88,8 @@ def measure_regret(
         named = {f"adaptive_regret.{length}": found for length, found in adaptive.items()}
         named["weakly_adaptive_regret"] = weak
         figures["lower_bounds"] += [name for name, found in named.items() if not found.exact]
+    path_length = None if ledger.outside else float(ledger.path_length)
+    figures["bounds"] = theorem_bounds(playback.run, playback.experiment, lengths, path_length)
     return figures, curves
 
 
@@ -121,7 +125,9 @@ def _beside_regret(ledger: Ledger, unit: float) -> dict[str, Any]:
 
 
 def _inexact(ledger: Ledger) -> list[str]:
-    names = ["static_regret", "network_regret", "best_constant_wealth"] if ledger.best.gap.any() else []
+    static = np.append(ledger.paid.sum(axis=0), ledger.own.sum()) - ledger.fixed.sum()
+    exact = proven(static, static + ledger.best.gap)
+    names = [] if exact else ["static_regret", "network_regret", "best_constant_wealth"]
     rough = ledger.least is not None and ledger.least[1].sum() > TOLERANCE * abs(ledger.own.sum())
     if not ledger.comparator.exact or (rough and ledger.comparator.path is None):
         names += ["dynamic_regret", "network_dynamic_regret"]
@@ -132,7 +138,7 @@ def _notes(ledger: Ledger) -> list[str]:
     problem, notes = ledger.hindsight.problem, []
     if ledger.least is None:
         notes.append("Finding every round's minimiser was too much work; --comparator minimisers insists.")
-    if ledger.outside > 1e-9 * (1 + np.abs(ledger.best.x).max()):
+    if ledger.outside:
         notes.append("The comparator leaves the run's domain, where no learner can follow it.")
     fitted = 0 <= ledger.moving.sum() < TOLERANCE * ledger.own.sum()
     few = isinstance(problem, LinearProblem) and problem.nonnegative and underdetermined(problem, np.array(1))

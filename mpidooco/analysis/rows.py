@@ -82,9 +82,8 @@ def read_intervals(stream: Stream, hosted: range, starts: Array, stops: Array) -
     if stops.max() - starts.min() <= lengths.sum():
         parts, firsts = [stream.read(int(starts.min()), int(stops.max()), hosted)], starts - starts.min()
     else:
-        parts = [
-            stream.read(start, stop, hosted) for start, stop in np.column_stack([starts, stops]).tolist()
-        ]
+        spans = np.column_stack([starts, stops])[lengths > 0].tolist()
+        parts = [stream.read(start, stop, hosted) for start, stop in spans]
         firsts = np.cumsum(lengths) - lengths
     places = np.arange(lengths.max() * each)
     inside = places < lengths[:, None] * each

@@ -6,23 +6,27 @@ import numpy as np
 
 from mpidooco.analysis.hindsight import Hindsight
 from mpidooco.arrays import Array
+from mpidooco.errors import InputError
 
 #: Up to this many rounds every interval is tried, if that takes at most three budgets. Above, a grid.
 ALL_INTERVALS = 1000
+MAX_SWITCHES = 1000
 _GRID = 256
 
 
 class Table:
     """The minimum between every two cuts of an even grid, which is as fine as the budget allows."""
 
-    def __init__(self, hindsight: Hindsight, least_pieces: int) -> None:
+    def __init__(self, hindsight: Hindsight, switches: int) -> None:
         self.hindsight, rounds = hindsight, hindsight.rounds
-        pieces, scale = (
-            math.sqrt(2 * hindsight.budget / hindsight.work(rounds / 3)),
-            math.sqrt(hindsight.effort),
-        )
-        self.complete = rounds <= max(min(math.sqrt(3) * pieces, ALL_INTERVALS * scale), least_pieces)
-        pieces = rounds if self.complete else max(int(min(pieces, _GRID * scale)), least_pieces)
+        affordable = math.sqrt(2 * hindsight.budget / hindsight.work(rounds / 3))
+        needed, scale = min(2 * max(switches, 1), rounds), min(math.sqrt(hindsight.effort), 4)
+        if needed > max(8 * affordable, 2):
+            raise InputError(
+                f"--switches {switches} is too much work for this run: lower it, or raise --effort"
+            )
+        self.complete = rounds <= max(min(math.sqrt(3) * affordable, ALL_INTERVALS * scale), needed)
+        pieces = rounds if self.complete else max(int(min(affordable, _GRID * scale)), needed)
         self.cuts = np.unique(np.linspace(0, rounds, pieces + 1).round().astype(int))
         firsts, lasts = np.triu_indices(len(self.cuts), 1)
         order = np.argsort(lasts - firsts, kind="stable")  # like lengths are solved together

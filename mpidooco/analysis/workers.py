@@ -70,15 +70,15 @@ def _ask(worker: subprocess.Popen[bytes], trial: Trial) -> dict[str, str]:
 
 
 def _serve() -> None:
-    replies = os.fdopen(os.dup(1), "w")
+    replies = os.fdopen(os.dup(1), "wb", buffering=0)
     os.dup2(2, 1)  # what a user's class prints is no reply
-    with signals.catching_until_exit():
+    with signals.catching_until_exit(), suppress(BrokenPipeError):  # the comparison may have been killed
         for line in sys.stdin.buffer:
             try:
                 reply = {"line": msgspec.json.decode(line, type=Trial).attempt()}
             except InputError as error:
                 reply = {"error": str(error)}
-            print(json.dumps(reply), file=replies, flush=True)
+            replies.write(json.dumps(reply).encode() + b"\n")
 
 
 if __name__ == "__main__":
