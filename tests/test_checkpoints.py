@@ -175,6 +175,20 @@ def test_a_job_that_ends_in_set_up_resumes_from_the_start(tmp_path, monkeypatch,
     assert_same(tmp_path, whole)
 
 
+def test_a_signal_in_set_up_stops_before_round_1(tmp_path, monkeypatch, whole):
+    with monkeypatch.context() as patch:
+        patch.setenv("FAULT", "usr1 0 1")  # the rehearsal gets there first
+        run = mpidooco.run(out=tmp_path, **SMALL)
+    assert (run.summary["status"], run.summary["checkpoint"], run.summary["mean_loss"]) == (
+        "stopped",
+        0,
+        None,
+    )
+    assert len(run.metrics["round"]) == len(run.decisions) == 0
+    mpidooco.resume(tmp_path)
+    assert_same(tmp_path, whole)
+
+
 def test_a_full_disk_leaves_the_last_checkpoint(stopped, monkeypatch, whole):
     def run_out(file, **arrays):
         file.write(b"PK")

@@ -58,7 +58,9 @@ def check_format(folder: Path, content: Any) -> dict[str, Any]:
 
 
 def load_settings(folder: Path) -> Settings:
-    return parse_settings(read_json(folder, "settings.json"))
+    if not isinstance(saved := read_json(folder, "settings.json"), dict):
+        raise InputError(f"{folder / 'settings.json'} does not hold the settings of a run")
+    return parse_settings(saved)
 
 
 def write_table(path: Path, columns: Mapping[str, NDArray[Any]]) -> None:
