@@ -26,6 +26,7 @@ SMALL = FAULTY | {"rounds": 200}
 @pytest.fixture(autouse=True)
 def short_chunks(monkeypatch):
     monkeypatch.setattr(engine, "_CHUNK_ROUNDS", 37)
+    monkeypatch.setattr(loop, "_SLOW_SECONDS", 1000)  # or a busy machine would move the stops
 
 
 @pytest.fixture

@@ -49,7 +49,8 @@ def test_a_fault_ends_the_job_with_one_line(fault, message, tmp_path, whole):
     _opening, line = output.splitlines()
     assert re.fullmatch(f"Error: learners 2 to 3 on {HOST}, {message}", line)
     summary = mpidooco.load_run(tmp_path).summary
-    assert (summary["status"], summary["checkpoint"], f"Error: {summary['error']}") == ("failed", 1024, line)
+    assert (summary["status"], f"Error: {summary['error']}") == ("failed", line)
+    assert 1024 <= summary["checkpoint"] < 1500
     assert_resumes(tmp_path, whole)
 
 

@@ -64,6 +64,7 @@ def test_only_neighbours_hear_and_at_most_once_a_round(name, monkeypatch):
         spy.log.append(("played", rounds))
 
     monkeypatch.setattr(Exchange, "_open", lambda self, width: spy.tap(open_channel(self, width)))
+    monkeypatch.setattr("mpidooco.runtime.loop._SLOW_SECONDS", 1000)  # a busy machine must not add votes
     monkeypatch.setattr(Engine, "play", logged_play)
     summary = mpidooco.run(problem="drifting-regression", rounds=ROUNDS, comm=spy, **ALGORITHMS[name]).summary
 

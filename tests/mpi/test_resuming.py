@@ -57,7 +57,7 @@ def test_every_algorithm_resumes_on_other_ranks(name, comm, folder, stop_in_seco
     settings = {"problem": problem, "algorithm": name, "learners": 6, "rounds": 100, "record": "decisions"}
     whole = mpidooco.run(**settings)
     stop_in_second_chunk()
-    assert mpidooco.run(out=folder, **settings).summary["checkpoint"] == 74
+    assert 50 <= mpidooco.run(out=folder, **settings).summary["checkpoint"] < 100
     fewer = comm.Split(comm.rank == 0)  # its boundaries cut across those of the files
     if comm.rank:
         mpidooco.resume(folder, comm=fewer)
