@@ -9,12 +9,14 @@ import numpy as np
 from mpidooco.algorithms.base import Setup
 from mpidooco.arrays import Array, State, lean_kernel
 from mpidooco.problems.base import Feedback
+from mpidooco.problems.domains import Simplex
 
 Constants = Literal["adaptive", "paper"]
 #: (c, a) for c / t^a.
 Schedule = tuple[float, float]
 
-_REACH, _SLOPES, _NORMALS, _LOSSES = range(4)
+# The units: r, and the sums of G^2, of J^2, and of the losses or, where there are constraints, of |grad f|^2.
+_REACH, _SLOPES, _NORMALS, _COSTS = range(4)
 _SAMPLE = 4  # rounds before F / G is trusted
 _EASING = 30  # rounds over which gamma comes in, lest the multipliers wind up while x first travels
 
@@ -26,10 +28,12 @@ class Steps:
 
         alpha = r / (caution G sqrt t)        gamma = G / (r J^2 sqrt t)
 
-    G and J are the root mean squares, so far, of the descent direction and of the constraints' gradients. r is
-    the farthest that the learner has been from its start (Ivgi, Hinder and Carmon, 2023), or a fixed ``reach``.
-    Losses that are never negative, with mean F, say more: r is at least F / G, and alpha at most Polyak's F / G^2.
-    Four numbers, ``state.units``, hold all this. They travel with each message, so that neighbours agree.
+    G and J are the root mean squares, so far, of the descent direction and of the constraints' gradients. r
+    is the farthest that the learner has been from its start (Ivgi, Hinder and Carmon, 2023), or a fixed
+    ``reach``. In gamma, G is the size of grad f alone: the multipliers must neither feed their own step nor
+    starve it. Losses that are never negative, with mean F, say more: r is at least F / G, and alpha at most
+    Polyak's F / G^2. Four numbers, ``state.units``, hold all this. They travel with each message, so that
+    neighbours agree.
     """
 
     def __init__(
@@ -47,9 +51,11 @@ class Steps:
         first = 1e-6 if self.polyak else 0.01 if problem.kind == "consensus" else math.inf
         self.reach = reach or min(first, domain.diameter / 20)
         self.start = domain.start if reach is None else domain.start[:0]
-        self.schedules = np.array([*(primal or (1 / caution, 0.5)), *dual], float)
-        self.alpha, self.gamma = np.zeros((m, 1)), np.zeros((m, 1))
-        self.no_jacobian, self.no_losses = np.zeros((m, 0, domain.dimension)), np.zeros((m, 0))
+        c, a = primal or (1 / caution, 0.5)
+        self.primal, self.dual = (float(c), float(a)), (float(dual[0]), float(dual[1]))
+        self.diameter, self.simplex = domain.diameter, isinstance(domain, Simplex)
+        self.alpha, self._gamma = np.zeros((m, 1)), np.zeros((m, 1))
+        self.no_losses = np.zeros((m, 0))
 
     def init(self) -> Array:
         """The first ``state.units``."""
@@ -57,32 +63,26 @@ class Steps:
 
     def losses(self, state: State, feedback: Feedback) -> Array:
         """The losses ``[m, 1]`` just suffered, if they are of use."""
-        return feedback.values(state.x[:, None]) if self.polyak else self.no_losses
+        return feedback.suffered(state.x) if self.polyak else self.no_losses
 
     def __call__(
         self,
         state: State,
         t: int,
         direction: Array,
-        jacobian: Array | None = None,
         losses: Array | None = None,
     ) -> Array:
-        """Take in round t, and return alpha. Its ``gamma`` is then round t's too."""
-        jacobian = self.no_jacobian if jacobian is None else jacobian
+        """Take in round t, and return alpha."""
         losses = losses if self.polyak and losses is not None else self.no_losses
-        _size(
-            state.units,
-            self.schedules,
-            t,
-            state.x,
-            self.start,
-            direction,
-            jacobian,
-            losses,
-            self.alpha,
-            self.gamma,
+        _primal(
+            state.units, *self.primal, t, state.x, self.start, direction, self.simplex, losses, self.alpha
         )
         return self.alpha
+
+    def gamma(self, state: State, t: int, gradient: Array, jacobian: Array, g: Array) -> Array:
+        """Take in round t's gradient of f, and g with its Jacobian, and return gamma."""
+        _dual(state.units, *self.dual, t, gradient, jacobian, g, self.diameter, self._gamma)
+        return self._gamma
 
     def mix(self, state: State, mix: Callable[[Array], Array], *parts: Array) -> Array:
         """P @ the parts side by side, in one message with the units."""
@@ -94,36 +94,68 @@ class Steps:
 
 
 @lean_kernel
-def _size(
+def _primal(
     units: Array,
-    schedules: Array,
+    c: float,
+    a: float,
     t: int,
     x: Array,
     start: Array,
     direction: Array,
-    jacobian: Array,
+    simplex: bool,
     losses: Array,
     alpha: Array,
-    gamma: Array,
 ) -> None:
-    primal, dual = schedules[0] / t ** schedules[1], schedules[2] / t ** schedules[3]
+    scheduled = c / (math.sqrt(t) if a == 0.5 else t**a)
     for i in range(len(units)):
-        alpha[i, 0], gamma[i, 0] = primal, dual
+        alpha[i, 0] = scheduled
         if not units.shape[1]:
             continue
-        own, distance = units[i], 0.0
+        own, distance, square, level = units[i], 0.0, 0.0, 0.0
         for j in range(len(start)):
             distance += (x[i, j] - start[j]) ** 2
-        own[_REACH] = max(own[_REACH], math.sqrt(distance))
         for j in range(direction.shape[1]):
-            own[_SLOPES] += direction[i, j] ** 2
-            for k in range(jacobian.shape[1]):
-                own[_NORMALS] += jacobian[i, k, j] ** 2 / jacobian.shape[1]
-        reach, most = own[_REACH], math.inf
+            square += direction[i, j] ** 2
+            level += direction[i, j]
+        if simplex:  # where the part along (1, ..., 1) moves nothing
+            square = max(square - level**2 / direction.shape[1], 1e-12 * square)
+        own[_REACH] = reach = max(own[_REACH], math.sqrt(distance))
+        own[_SLOPES] += square
+        G, most = math.sqrt(own[_SLOPES] / t), math.inf
         if losses.shape[1]:
-            own[_LOSSES] += losses[i, 0]
-            most = own[_LOSSES] / own[_SLOPES] if own[_SLOPES] else 0.0
-            reach = max(reach, most * math.sqrt(own[_SLOPES] / t) if t > _SAMPLE else 0.0)
-        unit = reach / math.sqrt(own[_SLOPES] / t) if own[_SLOPES] else 1.0
-        alpha[i, 0] = min(primal * unit, most)
-        gamma[i, 0] = dual * t * t / ((t + _EASING) * unit * own[_NORMALS]) if own[_NORMALS] else 0.0
+            own[_COSTS] += losses[i, 0]
+            if own[_COSTS] > 0:  # else only gradients are known
+                most = own[_COSTS] / own[_SLOPES] if G else 0.0
+                reach = max(reach, most * G if t > _SAMPLE else 0.0)
+        alpha[i, 0] = min(scheduled * (reach / G if G else 1.0), most)
+
+
+@lean_kernel
+def _dual(
+    units: Array,
+    c: float,
+    a: float,
+    t: int,
+    gradient: Array,
+    jacobian: Array,
+    g: Array,
+    diameter: float,
+    gamma: Array,
+) -> None:
+    """A learner with a violation but no gradient counts the slope that would cure it within the domain."""
+    scheduled, (m, p, d) = c / t**a, jacobian.shape
+    for i in range(m):
+        gamma[i, 0] = scheduled
+        if not units.shape[1]:
+            continue
+        own, square, normals = units[i], 0.0, 0.0
+        for j in range(d):
+            square += gradient[i, j] ** 2
+        for k in range(p):
+            normals += (max(g[i, k], 0.0) / diameter) ** 2
+            for j in range(d):
+                normals += jacobian[i, k, j] ** 2
+        own[_COSTS] += square
+        own[_NORMALS] += normals / max(p, 1)
+        G = math.sqrt(own[_COSTS] / t) or 1.0
+        gamma[i, 0] *= t / (t + _EASING) * G * t / (own[_REACH] * own[_NORMALS]) if own[_NORMALS] else 0.0
