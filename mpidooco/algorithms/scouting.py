@@ -13,7 +13,7 @@ from mpidooco.errors import InputError
 from mpidooco.problems.base import Feedback
 
 CLUES = 2
-_CAUTION = 0.7
+_CAUTION = 0.8
 
 
 def clues(feedback: Feedback, x: Array) -> Array:

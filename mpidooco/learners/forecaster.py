@@ -16,13 +16,12 @@ import numpy as np
 from mpidooco.arrays import Array, State, lean_kernel
 
 # The constants were chosen on drifting regression and classification; regret is flat around all of them.
-_GAINS = (0.4, 0.17, 0.075, 0.8, 0.35, 0.15, 0.065, 0.03, 0.0)  # the share of the gap closed, or else 1 / t
+_GAINS = (0.55, 0.24, 0.1, 1.0, 0.43, 0.19, 0.08, 0.035, 0.0)  # the share of the gap closed, or else 1 / t
 _TRENDING = 3  # the first few smoothers also follow a trend
-_TREND_GAIN, _TREND_DAMPING = 0.5, 0.25  # in units of the gain squared, and of the gain
-_SHARPNESS = 2.0  # of the weights: what an error of the usual size costs, in nats
-_ERROR_MEMORY, _SWING_MEMORY = 5, 200  # in updates
+_TREND_GAIN, _TREND_DAMPING = 0.9, 0.35  # in units of the gain squared, and of the gain
+_SHARPNESS = 1.8  # of the weights: what an error of the usual size costs, in nats
+_ERROR_MEMORY, _SWING_MEMORY = 7, 200  # in updates
 _ODDS, _ODDS_GROWTH = 80, 0.04  # the leader's weight is at most 80 + 0.04 t times any other's
-_AGILITY = 0.8  # the most that log(eta) learns in one update
 _SHORTEST = 0.4  # eta times the steepest gradient so far is at least this share of the first step
 # The gauges of a copy. From _ERRORS on they hold the smoothers' latest errors.
 _STEP, _FIRST_REACH, _REACH, _STEEPEST, _SWING, _USUAL_ERROR, _ERRORS = range(7)
@@ -69,7 +68,7 @@ def forecast(
 
 @lean_kernel
 def _tune_step(gauges: Array, last: Array, start: Array, x: Array, g: Array, i: int) -> float:
-    """eta <- eta exp(-c <g, move> / swing) within limits, where swing^2 is a fading sum of |g|^2 |move|^2."""
+    """eta <- eta exp(-<g, move> / swing) within limits, where swing^2 is a fading sum of |g|^2 |move|^2."""
     overshoot = moved = steepness = travelled = 0.0
     for j in range(len(start)):
         move = x[i, j] - last[i, j]
@@ -81,7 +80,7 @@ def _tune_step(gauges: Array, last: Array, start: Array, x: Array, g: Array, i: 
     gauges[i, _SWING] = (1 - 1 / _SWING_MEMORY) * gauges[i, _SWING] + steepness * moved
     step = gauges[i, _STEP]
     if gauges[i, _SWING] > 0:
-        step *= math.exp(-_AGILITY * overshoot / math.sqrt(gauges[i, _SWING]))
+        step *= math.exp(-overshoot / math.sqrt(gauges[i, _SWING]))
     if steepness > 0:
         gauges[i, _STEEPEST] = max(gauges[i, _STEEPEST], math.sqrt(steepness))
         least = _SHORTEST * gauges[i, _FIRST_REACH] / gauges[i, _STEEPEST]

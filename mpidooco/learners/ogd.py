@@ -12,8 +12,8 @@ class Descent:
     """Projected gradient steps for experts of different ages.
 
     The step at age a is D / (G sqrt a) (Zinkevich, 2003), or 1 / (lambda a) for lambda-strongly convex
-    losses (Hazan, Agarwal and Kale, 2007). In the adaptive form G is the largest gradient so far, D the
-    distance travelled or the first reach, and the second step 1 / (lambda a + G / D).
+    losses (Hazan, Agarwal and Kale, 2007). In the adaptive form G is the largest gradient so far, D is
+    the first reach or half the distance travelled, and the second step is 1 / (lambda a + G / D).
     """
 
     def __init__(self, task: Task, strong_convexity: float, bounds_needed: bool = True) -> None:
@@ -44,7 +44,7 @@ class Descent:
         travelled = np.linalg.norm(x - self.task.domain.start, axis=1, keepdims=True)
         if not scale.diameter.all():
             scale.diameter = loss.first_reach(self.task.domain)[:, None]
-        scale.diameter = np.maximum(scale.diameter, travelled)
+        scale.diameter = np.maximum(scale.diameter, travelled / 2)  # all of it would feed its own growth
         scale.bound = np.maximum(
             scale.bound, np.sqrt(np.vecdot(gradients, gradients).max(axis=1, keepdims=True))
         )

@@ -121,6 +121,7 @@ def _draw(axes: Axes, sweep: Sweep) -> None:
         axes.loglog(sweep.values, regrets, label=name, **style)
     axes.set(title=f"{sweep.title.capitalize()}: Table 1 says {sweep.claim}", xlabel=sweep.variable)
     axes.set_ylabel("regret of learner 0, over n")
+    axes.minorticks_off()
     axes.grid(color="#eceef2")
 
 
