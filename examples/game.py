@@ -9,6 +9,12 @@ import numpy as np
 
 import mpidooco
 
+SLOWNESS = np.array([1.0, 2.0])
+
+
+def worth(now):
+    return 3 + now.i % 3 + 0.5 * np.sin(now.t / 800)
+
 
 class Routing(mpidooco.Game):
     def __init__(self, request):
@@ -16,9 +22,11 @@ class Routing(mpidooco.Game):
 
     def cost(self, x, everyone, now):
         """Delay, which grows with a link's load, less the worth of what gets through."""
-        delay = everyone.mean(axis=-2) * [1.0, 2.0]
-        worth = 3 + now.i % 3 + 0.5 * np.sin(now.t / 800)
-        return (x * (delay + x / 2 - worth)).sum(axis=-1)
+        return (x * (everyone.mean(axis=-2) * SLOWNESS + x / 2 - worth(now))).sum(axis=-1)
+
+    def gradient(self, x, everyone, now):
+        """Optional, but quicker than the differences taken without it."""
+        return (everyone.mean(axis=-2) + x / self.learners) * SLOWNESS + x - worth(now)
 
     def constraint(self, x, now):
         """The first link carries 1.5 for each sender."""
@@ -29,7 +37,6 @@ if __name__ == "__main__":
     run = mpidooco.run(problem=Routing, learners=6)
     found, rounds = mpidooco.evaluate(run), run.summary["rounds"]
     print(f"the links end with the loads {run.model.sum(axis=0).round(2)}; the first has the capacity 9")
-    print(
-        f"each sender's regret a round, against the equilibrium: {np.divide(found['dynamic_regret'], rounds).round(3)}"
-    )
+    regrets = np.divide(found["dynamic_regret"], rounds)
+    print(f"each sender's regret a round, against the equilibrium: {regrets.round(3)}")
     print(f"the mean excess on the first link is {found['net_violation'] / rounds:.3f}")

@@ -1,6 +1,7 @@
 """Sixteen sensors on a grid follow a target, each seeing one coordinate of its position or velocity.
 
-It compares the reduction, `bank` and `domd`, of which only the last is told the dynamics, and draws track.png.
+It compares the reduction, `bank` and `domd`, of which only the last is told the dynamics, and draws
+track.png.
 """
 
 import numpy as np

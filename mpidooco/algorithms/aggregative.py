@@ -17,8 +17,8 @@ class AggregativeTracking(Algorithm):
         nu_i(t+1) = sum_j P_ij nu_j(t) + x_i(t+1) - x_i(t)
         y_i(t+1)  = sum_j P_ij y_j(t) + grad_2 f_i(t+1) - grad_2 f_i(t)
 
-    with the gradients of f_i(t) taken at x_i(t) and nu_i(t). ``constants=paper`` takes alpha = 1 / sqrt t, and
-    ``step`` is a constant alpha.
+    with the gradients of f_i(t) taken at x_i(t) and nu_i(t). ``constants=paper`` takes alpha = 1 / sqrt t,
+    and ``step`` is a constant alpha.
     """
 
     setting = "each cost depends on the learner's own decision and on the mean of all"

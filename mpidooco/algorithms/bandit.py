@@ -14,9 +14,9 @@ _MEMORY = 20
 class Explorer:
     """Random directions, and a domain shrunk so that a step along one stays inside.
 
-    A fraction s of exploration shrinks the domain by s towards its centre, and steps delta = s r, where r is the
-    radius of a ball that fits inside. If ``centred``, the mean of recent values comes off each value. That
-    keeps the estimate's expected direction, and removes most of its noise.
+    A fraction s of exploration shrinks the domain by s towards its centre, and steps delta = s r, where r is
+    the radius of a ball that fits inside. If ``centred``, the mean of recent values comes off each value.
+    That keeps the estimate's expected direction, and removes most of its noise.
     """
 
     def __init__(self, setup: Setup, centred: bool) -> None:
@@ -52,9 +52,14 @@ class Explorer:
         return x
 
     def estimate(self, state: State, t: int, fraction: float, values: Array) -> Array:
-        """(d / delta) value u(t), as ``[m, q, d]``, for q functions' ``values[m, q]``. Updates ``state.usual``."""
+        """(d / delta) value u(t), as ``[m, q, d]``, from ``values[m, q]``. Updates ``state.usual``."""
         rate = 1 / min(t, _MEMORY) if self.centred else 0.0
         return _estimate(values, state.usual, rate, self.direction(t), fraction * self.radius)
+
+    def slopes(self, state: State, t: int, fraction: float, f: Array, g: Array) -> tuple[Array, Array]:
+        """The :meth:`estimate` of the gradient of f, and of the Jacobian of g."""
+        both = self.estimate(state, t, fraction, np.concatenate((f[:, None], g), 1))
+        return both[:, 0], both[:, 1:]
 
     def difference(self, t: int, fraction: float, values: Array) -> Array:
         """The two-point estimate ``[m, q, d]``, from the ``values[m, 2, q]`` at a :meth:`pair`."""
@@ -74,7 +79,8 @@ def _estimate(values: Array, usual: Array, rate: float, u: Array, delta: float) 
     slopes = np.empty((m, values.shape[1], d))
     for i in range(m):
         for k in range(values.shape[1]):
-            usual[i, k] += rate * (values[i, k] - usual[i, k])
+            surprise = values[i, k] - usual[i, k]
+            usual[i, k] += rate * surprise
             for j in range(d):
-                slopes[i, k, j] = d / delta * (values[i, k] - usual[i, k]) * u[i, j]
+                slopes[i, k, j] = d / delta * (1 - rate) * surprise * u[i, j]
     return slopes

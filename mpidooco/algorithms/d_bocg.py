@@ -5,9 +5,8 @@ import math
 import numpy as np
 
 from mpidooco.algorithms.base import Blocked, Mix, Setup
-from mpidooco.algorithms.steps import Constants, Steps
+from mpidooco.algorithms.steps import Constants, Steps, printed
 from mpidooco.arrays import Array, State, lean_kernel
-from mpidooco.errors import InputError
 from mpidooco.network.mixing import Network
 from mpidooco.plugins import Count, Positive
 from mpidooco.problems.base import Feedback, Problem
@@ -43,10 +42,8 @@ class DBOCG(Blocked):
     ) -> None:
         super().__init__(setup)
         self.block, self.mu, self.beta = block or _SHORT_BLOCK, 0.0, 0.0
-        if constants == "paper":
-            T, self.mu = setup.problem.rounds, setup.problem.strong_convexity
-            if T is None:
-                raise InputError("the printed constants need to know the number of rounds")
+        if T := printed(constants, setup.problem, G=G):
+            self.mu = setup.problem.strong_convexity
             self.block = block or round((T / math.log(max(T, 3))) ** (2 / 3) if self.mu else math.sqrt(T))
             scale = (
                 setup.network.learners**0.25 * T**0.75 / (math.sqrt(setup.network.gap) * self.domain.radius)

@@ -7,7 +7,7 @@ import numpy as np
 from mpidooco.algorithms.bandit import NO_ROOM, Explorer
 from mpidooco.algorithms.base import Mix, Setup
 from mpidooco.algorithms.primal_dual import PrimalDual, ascend, lagrangian
-from mpidooco.algorithms.steps import Constants, Steps
+from mpidooco.algorithms.steps import Constants, Steps, printed
 from mpidooco.arrays import State
 from mpidooco.network.mixing import Network
 from mpidooco.plugins import Positive
@@ -21,8 +21,8 @@ class DBODOSGE(PrimalDual):
         z_i(t+1)      = project_shrunk(z_i(t) - alpha (d / delta) (f_i(t) + <g_i(t), lambda~_i(t)>) u_i(t))
         lambda_i(t+1) = max((1 - beta gamma) lambda~_i(t) + gamma g_i(t), 0)
 
-    ``constants=paper`` takes the printed schedules with the exponents 5/6, 1/6 and 1/3, where ``F`` bounds |g|. By
-    default the steps are those of :class:`Steps`, beta is 0, and the values are centred.
+    ``constants=paper`` takes the printed schedules with the exponents 5/6, 1/6 and 1/3, where ``F`` bounds
+    |g|. By default the steps are those of :class:`Steps`, beta gamma is 1 / (2t), and the values are centred.
     """
 
     setting = "coupled constraints that change; one-point bandit feedback"
@@ -31,12 +31,13 @@ class DBODOSGE(PrimalDual):
     kinds = frozenset({"coupled"})
     sees = frozenset({"t", "value", "constraints"})
 
-    def __init__(self, setup: Setup, *, constants: Constants = "adaptive", F: Positive = 1.0) -> None:
+    def __init__(self, setup: Setup, *, constants: Constants = "adaptive", F: Positive | None = None) -> None:
         super().__init__(setup)
         self.explorer = Explorer(setup, centred=constants != "paper")
         r, d = self.explorer.radius, self.domain.dimension
-        if constants == "paper":
-            self.steps = Steps(setup, (r**2 / (4 * max(self.p, 1) * d**2 * F**2), 5 / 6), (1.0, 5 / 6))
+        if printed(constants, setup.problem, F=F):
+            alpha = r**2 / (4 * max(self.p, 1) * d**2 * (F or 1.0) ** 2)
+            self.steps = Steps(setup, (alpha, 5 / 6), (1.0, 5 / 6))
         else:
             self.steps = Steps(setup, reach=r / 4)
 
@@ -58,9 +59,9 @@ class DBODOSGE(PrimalDual):
         t, g, explorer = feedback.t, feedback.constraints, self.explorer
         fraction = self.exploration(t)
         multipliers = self.steps.mix(state, mix, state.multipliers)
-        slopes = explorer.estimate(state, t, fraction, np.concatenate((feedback.value[:, None], g), 1))
-        jacobian = slopes[:, 1:]
-        s = lagrangian(slopes[:, 0], jacobian, multipliers)
-        state.z = explorer.project(state.z - self.steps(state, t, s, jacobian) * s, fraction)
-        ascend(state.multipliers, multipliers, 0.0 if self.steps.adaptive else 2 / t, self.steps.gamma, g)
+        slopes = explorer.slopes(state, t, fraction, feedback.value, g)
+        s = lagrangian(*slopes, multipliers)
+        state.z = explorer.project(state.z - self.steps(state, t, s) * s, fraction)
+        gamma = self.steps.gamma(state, t, *slopes, g)
+        ascend(state.multipliers, multipliers, (0.5 if self.steps.adaptive else 2) / t, gamma, g)
         state.x = explorer.around(state.z, t + 1, self.exploration(t + 1))

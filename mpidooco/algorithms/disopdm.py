@@ -18,8 +18,8 @@ class DisOPDM(PrimalDual):
         lambda_i(t+1) = max((1 - beta gamma) lambda~_i(t) + gamma (g_i(t) + grad g_i(t) (x~ - x_i(t))), 0)
         x_i(t+1)      = A x~
 
-    The survey gives no schedule: ``constants=paper`` takes alpha = beta = gamma = 1 / sqrt t. By default the steps
-    are those of :class:`Steps`, and beta is 0.
+    The survey gives no schedule: ``constants=paper`` takes alpha = beta = gamma = 1 / sqrt t. By default the
+    steps are those of :class:`Steps`, and beta is 0.
     """
 
     setting = "coupled constraints that change, a regulariser, known dynamics"
@@ -44,11 +44,12 @@ class DisOPDM(PrimalDual):
         self.steps = Steps(setup, (1.0, 0.5) if constants == "paper" else None, reach=self.mirror.reach)
 
     def step(self, state: State, feedback: Any, mix: Mix) -> None:
-        x, t, jacobian = state.x, feedback.t, feedback.jacobian
+        x, t, gradient, jacobian = state.x, feedback.t, feedback.gradient, feedback.jacobian
         multipliers = self.steps.mix(state, mix, state.multipliers)
-        s = self.mirror.tangent(lagrangian(feedback.gradient, jacobian, multipliers))
-        alpha = self.steps(state, t, s, jacobian)
+        s = lagrangian(gradient, jacobian, multipliers)
+        alpha = self.steps(state, t, s)
         moved = self.proximal(x - alpha * s, alpha) if self.proximal else self.mirror(x, s, alpha)
-        b = linearise(feedback.constraints, jacobian, x, moved)
-        ascend(state.multipliers, multipliers, 0.0 if self.steps.adaptive else 1 / t, self.steps.gamma, b)
+        g = feedback.constraints
+        b, gamma = linearise(g, jacobian, x, moved), self.steps.gamma(state, t, gradient, jacobian, g)
+        ascend(state.multipliers, multipliers, 0.0 if self.steps.adaptive else 1 / t, gamma, b)
         state.x = self.move(moved)

@@ -22,12 +22,12 @@ class DisOPDMOG(PrimalDual):
         x_i(t+1)      = (1 - w) x_i(t) + w project(x_i(t) - alpha s)
         lambda_i(t+1) = max((1 - beta gamma) lambda~_i(t) + gamma g_i(t), 0)
 
-    and then averages its estimates with its neighbours', but for its own action. With ``feedback=one-point`` it
-    keeps no estimates: it plays near x, and takes s from its cost and g at what all the players did.
+    and then averages its estimates with its neighbours', but for its own action. With ``feedback=one-point``
+    it keeps no estimates: it plays near x, and takes s from its cost and g at what all the players did.
 
-    ``constants=paper`` takes w = alpha = t^-0.45, beta = t^-0.1 and gamma = t^-0.9. The printed estimates lag n
-    times longer than an average does, and players who trust them overshoot together. So by default a player adds
-    n times each move to its own entry, which keeps the mean estimate exact. The steps are then those of
+    ``constants=paper`` takes w = alpha = t^-0.45, beta = t^-0.1 and gamma = t^-0.9. The printed estimates lag
+    n times longer than an average does, and players who trust them overshoot together. So by default a player
+    adds n times each move to its own entry, which keeps the mean estimate exact. The steps are then those of
     :class:`Steps`, with alpha over 2 sqrt n; w is 1 and beta is 0.
     """
 
@@ -79,32 +79,42 @@ class DisOPDMOG(PrimalDual):
         return state
 
     def step(self, state: State, feedback: Any, mix: Mix) -> None:
-        t, g, explorer = feedback.t, feedback.constraints, self.explorer
-        if explorer:
-            multipliers = self.steps.mix(state, mix, state.multipliers)
-            values = np.concatenate((feedback.value[:, None], g), 1)
-            slopes = explorer.estimate(state, t, self.exploration(t), values)
-            state.z = self._descend(state, t, state.z, slopes[:, 0], slopes[:, 1:], multipliers)
-            state.x = explorer.around(state.z, t + 1, self.exploration(t + 1))
+        if self.explorer:
+            self._explore(state, feedback, mix, self.explorer)
         else:
-            x, estimates = state.x, state.estimates
-            mixed = self.steps.mix(state, mix, state.multipliers, estimates)
-            multipliers = mixed[:, : g.shape[1]]
-            everyone = self.domain.project(estimates.reshape(-1, x.shape[1]))  # which tracking can leave
-            everyone.put(self.own, x)
-            gradient = feedback.own_gradient(everyone.reshape(len(x), -1, x.shape[1]))
-            state.x = self._descend(state, t, x, gradient, feedback.jacobian, multipliers)
-            estimates[:] = mixed[:, g.shape[1] :]
-            told = estimates.take(self.own) + self.n * (state.x - x) if self.steps.adaptive else state.x
-            estimates.put(self.own, told)
-        ascend(state.multipliers, multipliers, 0.0 if self.steps.adaptive else 1 / t, self.steps.gamma, g)
+            self._estimate(state, feedback, mix)
 
-    def _descend(
-        self, state: State, t: int, x: Array, gradient: Array, jacobian: Array, multipliers: Array
+    def _estimate(self, state: State, feedback: Any, mix: Mix) -> None:
+        """Step along the gradient at the estimates, and renew them."""
+        x, estimates, g = state.x, state.estimates, feedback.constraints
+        mixed = self.steps.mix(state, mix, state.multipliers, estimates)
+        everyone = self.domain.project(estimates.reshape(-1, x.shape[1]))  # tracking can leave the domain
+        everyone.put(self.own, x)
+        slopes = feedback.own_gradient(everyone.reshape(len(x), -1, x.shape[1])), feedback.jacobian
+        state.x = self._move(state, feedback.t, x, slopes, g, mixed[:, : g.shape[1]])
+        estimates[:] = mixed[:, g.shape[1] :]
+        told = estimates.take(self.own) + self.n * (state.x - x) if self.steps.adaptive else state.x
+        estimates.put(self.own, told)
+
+    def _explore(self, state: State, feedback: Any, mix: Mix, explorer: Explorer) -> None:
+        """Step along the one-point estimate, and choose the next point to try."""
+        t, g = feedback.t, feedback.constraints
+        slopes = explorer.slopes(state, t, self.exploration(t), feedback.value, g)
+        state.z = self._move(state, t, state.z, slopes, g, self.steps.mix(state, mix, state.multipliers))
+        state.x = explorer.around(state.z, t + 1, self.exploration(t + 1))
+
+    def _move(
+        self, state: State, t: int, x: Array, slopes: tuple[Array, Array], g: Array, multipliers: Array
     ) -> Array:
-        s = lagrangian(gradient, jacobian, multipliers)
-        moved = x - self.steps(state, t, s, jacobian) * s
-        moved = (
-            self.explorer.project(moved, self.exploration(t)) if self.explorer else self.domain.project(moved)
+        """Update lambda from lambda~, and return the next x."""
+        steps, s = self.steps, lagrangian(*slopes, multipliers)
+        y = x - steps(state, t, s) * s
+        y = self.explorer.project(y, self.exploration(t)) if self.explorer else self.domain.project(y)
+        ascend(
+            state.multipliers,
+            multipliers,
+            0.0 if steps.adaptive else 1 / t,
+            steps.gamma(state, t, *slopes, g),
+            g,
         )
-        return moved if self.steps.adaptive else x + t**-_A1 * (moved - x)
+        return y if steps.adaptive else x + t**-_A1 * (y - x)

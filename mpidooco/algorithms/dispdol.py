@@ -6,9 +6,8 @@ import numpy as np
 
 from mpidooco.algorithms.base import Mix, Setup
 from mpidooco.algorithms.primal_dual import PrimalDual, ascend, lagrangian
-from mpidooco.algorithms.steps import Constants, Steps
+from mpidooco.algorithms.steps import Constants, Steps, printed
 from mpidooco.arrays import State
-from mpidooco.errors import InputError
 from mpidooco.network.mixing import Network
 from mpidooco.plugins import Positive
 from mpidooco.problems.base import Problem
@@ -21,11 +20,11 @@ class DisPDOL(PrimalDual):
         lambda_i(t+1) = max((1 - sigma alpha^2) lambda~_i(t) + N alpha y~_i(t), 0)
         y_i(t+1)      = y~_i(t) + g_i(t+1)(x_i(t+1)) - g_i(t)(x_i(t))
 
-    Here y tracks the mean of the g_i, not their sum. The printed tracker takes g_i(t) twice, and would never see
-    the constraints change.
+    Here y tracks the mean of the g_i, not their sum. The printed tracker takes g_i(t) twice, and would never
+    see the constraints change.
 
-    ``constants=paper`` takes alpha = 1 / (sigma sqrt T) with sigma = 2 N (N G^2 + 1), which all but freezes it;
-    ``sigma`` overrides that. By default the two steps are those of :class:`Steps`, with no damping.
+    ``constants=paper`` takes alpha = 1 / (sigma sqrt T) with sigma = 2 N (N G^2 + 1), which all but freezes
+    it; ``sigma`` overrides that. By default the two steps are those of :class:`Steps`, with no damping.
     """
 
     setting = "coupled constraints that change"
@@ -42,11 +41,9 @@ class DisPDOL(PrimalDual):
         G: Positive | None = None,
     ) -> None:
         super().__init__(setup)
-        N, T = setup.problem.learners, setup.problem.rounds
+        N = setup.problem.learners
         self.steps, self.damping = Steps(setup), 0.0
-        if constants == "paper" or sigma:
-            if T is None:
-                raise InputError("the printed constants need to know the number of rounds")
+        if T := printed(constants, setup.problem, sigma=sigma, G=G):
             sigma = sigma or 2 * N * (N * (G or setup.gradient_bound()) ** 2 + 1)
             alpha = 1 / (sigma * T**0.5)
             self.steps, self.damping = Steps(setup, (alpha, 0), (N * alpha, 0)), sigma * alpha**2
@@ -63,10 +60,12 @@ class DisPDOL(PrimalDual):
         return state
 
     def step(self, state: State, feedback: Any, mix: Mix) -> None:
-        g, jacobian = feedback.constraints, feedback.jacobian
+        g, slopes = feedback.constraints, (feedback.gradient, feedback.jacobian)
         mixed = self.steps.mix(state, mix, state.multipliers, state.others + g)
         multipliers, y = mixed[:, : g.shape[1]], mixed[:, g.shape[1] :]
-        s = lagrangian(feedback.gradient, jacobian, multipliers)
-        state.x = self.domain.project(state.x - self.steps(state, feedback.t, s, jacobian) * s)
-        ascend(state.multipliers, multipliers, self.damping, self.steps.gamma, y)
+        s = lagrangian(*slopes, multipliers)
+        state.x = self.domain.project(state.x - self.steps(state, feedback.t, s) * s)
+        ascend(
+            state.multipliers, multipliers, self.damping, self.steps.gamma(state, feedback.t, *slopes, y), y
+        )
         state.others = y - g

@@ -6,9 +6,8 @@ import numpy as np
 
 from mpidooco.algorithms.bandit import Explorer
 from mpidooco.algorithms.base import Algorithm, Mix, Setup
-from mpidooco.algorithms.steps import Constants, Steps
+from mpidooco.algorithms.steps import Constants, Steps, printed
 from mpidooco.arrays import Array, State, kernel
-from mpidooco.errors import InputError
 from mpidooco.plugins import Positive
 
 _A, _KAPPA = 2.0, 0.75
@@ -21,11 +20,12 @@ class DOCOLTC(Algorithm):
         y_i(t)      = x_i(t) - alpha (g_i(t) + sum_s lambda_is(t) grad c_s(x_i(t)))
         x_i(t+1)    = project(sum_j P_ij y_j(t))
 
-    With ``feedback=one-point``, g is estimated from the loss at one point near x, and the domain is shrunk. The
-    constraints are known, with their gradients. It projects onto the domain, where the paper takes a ball around it.
+    With ``feedback=one-point``, g is estimated from the loss at one point near x, and the domain is shrunk.
+    The constraints are known, with their gradients. It projects onto the domain, where the paper takes a ball
+    around it.
 
-    ``constants=paper`` takes (38), with a = 2 and kappa = 3/4. By default alpha / eta is the multiple that steps
-    just back to the violated constraints.
+    ``constants=paper`` takes (38), with a = 2 and kappa = 3/4. By default alpha / eta is the multiple that
+    steps just back to the violated constraints.
     """
 
     setting = "long-term constraints, or none; full or one-point bandit feedback"
@@ -43,17 +43,15 @@ class DOCOLTC(Algorithm):
         G: Positive | None = None,
     ) -> None:
         super().__init__(setup)
-        self.p, T = getattr(setup.problem, "constraint_count", 0), setup.problem.rounds
+        self.p, T = getattr(setup.problem, "constraint_count", 0), printed(constants, setup.problem, G=G)
         self.explorer = Explorer(setup, constants != "paper") if feedback == "one-point" else None
         if self.explorer:
             self.sees = frozenset({"t", "values", "constraints", "jacobian"})
         #: alpha / eta, or 0 to find it in each round; and the fraction of exploration as c / t^a.
         self.pull, self.exploration = 0.0, (0.75, 1 / 8)
-        if constants == "adaptive":
+        if not T:
             self.steps = Steps(setup, reach=self.explorer.radius / 2 if self.explorer else None)
             return
-        if T is None:
-            raise InputError("the printed constants need to know the number of rounds")
         self.pull = 1 / (_A * max(self.p, 1) * (G or setup.gradient_bound()) ** 2)
         self.steps = Steps(setup, (self.pull / T**_KAPPA, 0))
         if self.explorer:
@@ -82,7 +80,7 @@ class DOCOLTC(Algorithm):
 
 @kernel
 def _pull_back(y: Array, c: Array, jacobian: Array, pull: float) -> None:
-    """y -= pull v, for v = J^T max(c, 0). For ``pull`` 0, Polyak's step |max(c, 0)|^2 / |v|^2 takes its place."""
+    """y -= pull v, for v = J^T max(c, 0). A ``pull`` of 0 stands for Polyak's |max(c, 0)|^2 / |v|^2."""
     v = np.empty(y.shape[1])
     for i in range(len(y)):
         v[:] = 0.0

@@ -4,7 +4,7 @@ import math
 
 from mpidooco.algorithms.base import Algorithm, Mix, Setup
 from mpidooco.algorithms.mirror import Divergence, Dynamics, Mirror, Motion
-from mpidooco.algorithms.steps import Constants, Steps
+from mpidooco.algorithms.steps import Constants, Steps, printed
 from mpidooco.arrays import State
 from mpidooco.errors import InputError
 from mpidooco.plugins import NonNegative, Positive
@@ -17,8 +17,8 @@ class DOMD(Algorithm):
         y_i(t)   = sum_j P_ij x_j(t)
         x_i(t+1) = A argmin_x alpha <x, g_i(t)> + D(x, y_i(t))
 
-    ``constants=paper`` takes alpha = sqrt((1 - sigma2) (C + 2 R^2) / T), where C is ``path_length``: how far the
-    minimisers stray from the dynamics A in all. ``step`` is any constant alpha.
+    ``constants=paper`` takes alpha = sqrt((1 - sigma2) (C + 2 R^2) / T), where C is ``path_length``: how far
+    the minimisers stray from the dynamics A in all. ``step`` is any constant alpha.
     """
 
     setting = "convex losses whose minimiser has known dynamics"
@@ -34,24 +34,22 @@ class DOMD(Algorithm):
         dynamics: Dynamics = "problem",
         constants: Constants = "adaptive",
         step: Positive | None = None,
-        path_length: NonNegative = 0.0,
+        path_length: NonNegative | None = None,
     ) -> None:
         super().__init__(setup)
         problem = setup.problem
         self.mirror, self.move = Mirror(self.domain, mirror), Motion(problem, dynamics)
-        if step is None and constants == "paper":
-            if not self.domain.bounded or problem.rounds is None:
-                raise InputError("the printed step needs a bounded --domain and a known number of rounds")
-            step = math.sqrt(setup.network.gap * (path_length + 2 * self.mirror.spread) / problem.rounds)
-        elif path_length:
-            raise InputError("--set path_length goes with --set constants=paper")
+        if step is None and (T := printed(constants, problem, path_length=path_length)):
+            if not self.domain.bounded:
+                raise InputError("the printed step needs a bounded --domain")
+            step = math.sqrt(setup.network.gap * ((path_length or 0) + 2 * self.mirror.spread) / T)
         self.steps = Steps(setup, None if step is None else (step, 0), reach=self.mirror.reach)
 
     def init(self) -> State:
         return State(x=self.setup.start(), units=self.steps.init())
 
     def step(self, state: State, feedback: Feedback, mix: Mix) -> None:
-        g = self.mirror.tangent(feedback.gradient)
+        g = feedback.gradient
         alpha = self.steps(state, feedback.t, g, losses=self.steps.losses(state, feedback))
         y = self.steps.mix(state, mix, state.x)
         state.x = self.move(self.mirror(y, g, alpha))

@@ -21,8 +21,9 @@ class DOMDMADGC(Algorithm):
         y_i(t), ghat_i(t) = sum_j (P^K(t))_ij (x_j(t), g_j(t))
         x_i(t+1)         = argmin_x alpha <x, ghat_i(t)> + D(x, y_i(t))
 
-    That is K(t) exchanges a round, hundreds on a sparse graph; ``exchanges`` caps it. The printed condition on
-    alpha is only a range, below 1 / mu: ``constants=paper`` takes min(0.1, 1 / (2 mu)), and ``step`` any other.
+    That is K(t) exchanges a round, hundreds on a sparse graph; ``exchanges`` caps it. The printed condition
+    on alpha is only a range, below 1 / mu: ``constants=paper`` takes min(0.1, 1 / (2 mu)), and ``step`` any
+    other.
     """
 
     setting = "strongly convex, smooth losses; several exchanges a round"
@@ -60,7 +61,7 @@ class DOMDMADGC(Algorithm):
                 mix.gossip(z, np.zeros(z.shape), _PLAIN_GOSSIP[:left])
             return z
 
-        d, own = state.x.shape[1], self.mirror.tangent(feedback.gradient)
+        d, own = state.x.shape[1], feedback.gradient
         alpha = self.steps(state, feedback.t, own, losses=self.steps.losses(state, feedback))
         mixed = self.steps.mix(state, power, state.x, own)
         state.x = self.mirror(mixed[:, :d], mixed[:, d:], alpha)

@@ -15,7 +15,7 @@ Dynamics = Literal["problem", "none"] | list[list[float]]
 
 
 class Mirror:
-    """argmin over the domain of alpha <x, g> + D(x, y), where D is |x - y|^2 / 2, or Kullback and Leibler's."""
+    """argmin over the domain of alpha <x, g> + D(x, y), where D is |x - y|^2 / 2 or the relative entropy."""
 
     def __init__(self, domain: Domain, divergence: Divergence) -> None:
         self.domain, self.entropic = domain, divergence == "entropic"
@@ -25,10 +25,6 @@ class Mirror:
         self.spread = math.log(domain.dimension) if self.entropic else domain.diameter**2 / 2
         #: The distance for :class:`Steps`, where a Euclidean one would mislead.
         self.reach = math.sqrt(2 * self.spread) if self.entropic else None
-
-    def tangent(self, g: Array) -> Array:
-        """The part of g that moves the decision: the entropic step ignores a constant."""
-        return g - g.sum(axis=1, keepdims=True) / g.shape[1] if self.entropic else g
 
     def __call__(self, y: Array, g: Array, alpha: Array) -> Array:
         return _reweigh(y, g, alpha) if self.entropic else self.domain.project(y - alpha * g)

@@ -1,4 +1,4 @@
-"""The pieces of the primal-dual step (32) of Li, Xie and Li (2023), for g ``[m, p]`` and its Jacobian ``[m, p, d]``."""
+"""Pieces of the primal-dual step, for constraints g ``[m, p]`` with the Jacobian ``[m, p, d]``."""
 
 import numpy as np
 

@@ -20,6 +20,7 @@ class PushSum(Algorithm):
 
     A learner with almost no mass would take huge steps. So by default g is divided by no less than
     t^(-1/3) / 2: such a learner counts for less at first, and in full once that falls below its mass.
+    Nor does a step pass the point where the loss's tangent reaches 0.
     """
 
     setting = "convex losses on a directed or unbalanced graph"
@@ -38,13 +39,11 @@ class PushSum(Algorithm):
         return State(x=x, mass=np.ones(len(x)), units=self.steps.init())
 
     def step(self, state: State, feedback: Feedback, mix: Mix) -> None:
-        t, g = feedback.t, feedback.gradient
-        alpha = self.steps(state, t, g, losses=self.steps.losses(state, feedback))
-        x = self.steps.mix(
-            state, lambda values: _ratios(mix(_weighted(values, state.mass)), state.mass), state.x
-        )
-        least = t ** (-1 / 3) / 2 if self.steps.adaptive else 0.0
-        state.x = self.domain.project(_descend(x, alpha, g, state.mass, least))
+        t, g, steps = feedback.t, feedback.gradient, self.steps
+        x = steps.mix(state, lambda values: _ratios(mix(_weighted(values, state.mass)), state.mass), state.x)
+        losses = steps.losses(state, feedback)
+        s = _per_mass(g, state.mass, t ** (-1 / 3) / 2 if steps.adaptive else 0.0)
+        state.x = self.domain.project(_descend(x, steps(state, t, s, losses=losses), s, g, losses))
 
 
 @kernel
@@ -70,9 +69,24 @@ def _ratios(mixed: Array, mass: Array) -> Array:
 
 
 @kernel
-def _descend(x: Array, alpha: Array, g: Array, mass: Array, least: float) -> Array:
+def _per_mass(g: Array, mass: Array, least: float) -> Array:
+    s = np.empty(g.shape)
+    for i in range(len(g)):
+        for j in range(g.shape[1]):
+            s[i, j] = g[i, j] / max(mass[i], least)
+    return s
+
+
+@kernel
+def _descend(x: Array, alpha: Array, s: Array, g: Array, losses: Array) -> Array:
+    """x - alpha s. Given the losses, no further than where the loss's tangent reaches 0."""
     moved = np.empty(x.shape)
     for i in range(len(x)):
+        step, fall = alpha[i, 0], 0.0
         for j in range(x.shape[1]):
-            moved[i, j] = x[i, j] - alpha[i, 0] / max(mass[i], least) * g[i, j]
+            fall += s[i, j] * g[i, j]
+        if losses.shape[1] and step * fall > losses[i, 0]:
+            step = losses[i, 0] / fall
+        for j in range(x.shape[1]):
+            moved[i, j] = x[i, j] - step * s[i, j]
     return moved

@@ -1,4 +1,4 @@
-"""Step sizes for the algorithms of Li, Xie and Li (2023), as printed or in units learned from the feedback."""
+"""Step sizes: a paper's schedule as printed, or one in units learned from the feedback."""
 
 import math
 from collections.abc import Callable
@@ -8,7 +8,8 @@ import numpy as np
 
 from mpidooco.algorithms.base import Setup
 from mpidooco.arrays import Array, State, lean_kernel
-from mpidooco.problems.base import Feedback
+from mpidooco.errors import InputError
+from mpidooco.problems.base import Feedback, Problem
 from mpidooco.problems.domains import Simplex
 
 Constants = Literal["adaptive", "paper"]
@@ -19,6 +20,18 @@ Schedule = tuple[float, float]
 _REACH, _SLOPES, _NORMALS, _COSTS = range(4)
 _SAMPLE = 4  # rounds before F / G is trusted
 _EASING = 30  # rounds over which gamma comes in, lest the multipliers wind up while x first travels
+
+
+def printed(constants: Constants, problem: Problem, **theirs: float | None) -> int:
+    """The horizon T for the printed constants, or 0 for adaptive ones, which take none of ``theirs``."""
+    if constants == "paper":
+        if problem.rounds is None:
+            raise InputError("the printed constants need to know the number of rounds")
+        return problem.rounds
+    for name, value in theirs.items():
+        if value is not None:
+            raise InputError(f"--set {name} goes with --set constants=paper")
+    return 0
 
 
 class Steps:

@@ -1,7 +1,7 @@
 """Violation and regret where there are constraints, or a decision for each learner.
 
-Equation numbers are those of Li, Xie and Li (2023). The dynamic comparator solves each round on its own. The static
-one solves the sum of the rounds, within the constraints of every round.
+Equation numbers are those of Li, Xie and Li (2023). The dynamic comparator solves each round on its own. The
+static one solves the sum of the rounds, within the constraints of every round.
 """
 
 from collections import defaultdict
@@ -25,7 +25,7 @@ _PART_NUMBERS = 2**20
 def measure(
     experiment: "Experiment", plays: Iterable[tuple[int, Array]], rounds: int
 ) -> tuple[dict[str, Any], dict[str, Array]]:
-    """The final figures, and their cumulative curves, from all learners' decisions ``(start, x[k, n, d])``."""
+    """The final figures and their cumulative curves, from all learners' decisions ``(start, x[k, n, d])``."""
     problem = experiment.problem
     if not isinstance(problem, Formulas):
         for _ in plays:

@@ -1,23 +1,25 @@
 """Hindsight solutions of problems written as formulas: constrained minima and equilibria alike.
 
-Each is a point x of the domain, with multipliers lambda >= 0, where no learner can move against
-F(x) + J(x)^T lambda, and where a constraint with a positive multiplier holds with equality. For a game that is
-the variational equilibrium, in which all players face the same multipliers.
+Each is a point x of the domain, with multipliers lambda >= 0, where no learner can move against F(x) + J(x)^T
+lambda, and where a constraint with a positive multiplier holds with equality. For a game that is the
+variational equilibrium, in which all players face the same multipliers.
 
 The axes are [programme, round, learner, width]. Programmes are solved side by side. In each, the field F is
 averaged over the rounds, and the constraints of every round must hold.
 """
 
 from collections.abc import Callable
+from itertools import count
 
 import numpy as np
 
 from mpidooco.arrays import Array
 from mpidooco.problems.formulas import Formulas, Now, each
 
-TOLERANCE = 1e-9
+#: The mean residual sought, and the most that is accepted once progress stalls, as fractions of the diameter.
+TOLERANCE, ROUGH = 1e-8, 1e-5
 _GOLDEN = 1.5
-_ITERATIONS = 20_000
+_PATIENCE = 1000  # iterations in which the residual must halve
 _CUTS = 200
 
 
@@ -28,25 +30,28 @@ class Unsolved(Exception):
 def solve(problem: Formulas, now: Now) -> Array:
     """The solutions ``[programmes, 1, learners, d]``, with one learner where the decision is shared.
 
-    Few of the rounds' constraints bind. So it solves with none, adds the most violated, and repeats.
+    Few of the rounds' constraints bind. So it solves with some, adds the most violated, and repeats.
     """
     if problem.shared:  # then each learner's round is just another round
         now = each(now, lambda values: values.reshape(len(values), -1, 1, values.shape[-1]))
     programmes, _, learners, _ = now.t.shape
     x = np.tile(problem.domain.centre, (programmes, 1, learners, 1))
-    chosen = np.zeros((programmes, 0), int)
+    chosen = np.unique(_worst_rounds(problem, now, x), axis=1)
     for _ in range(_CUTS):
         x = _Programmes(problem, now, chosen, x).solve()
-        g = problem.constraint(x, now)
-        g = np.broadcast_to(g, (*now.t.shape[:3], g.shape[-1])).mean(axis=2)
-        worst = g.argmax(axis=1)  # the round of each constraint
-        at_worst = _Programmes(problem, now, worst, x)
-        violated = (at_worst.constraints(x).diagonal(axis1=1, axis2=2) > 1e3 * TOLERANCE).any(axis=0)
-        if not violated.any():
+        worst = _worst_rounds(problem, now, x)
+        excess = _Programmes(problem, now, worst, x).constraints(x).diagonal(axis1=1, axis2=2)
+        new = ((excess > 100 * TOLERANCE) & (worst[:, None] != chosen[..., None]).all(axis=1)).any(axis=0)
+        if not new.any():
             return x
-        chosen = np.unique(np.hstack([chosen, worst[:, violated]]), axis=1)
-        _Programmes(problem, now, chosen, x).require_feasible()
+        chosen = np.unique(np.hstack([chosen, worst[:, new]]), axis=1)
     raise Unsolved(f"the constraints of more than {_CUTS} rounds bind")
+
+
+def _worst_rounds(problem: Formulas, now: Now, x: Array) -> Array:
+    """``[programmes, p]``: the round in which each constraint is most violated."""
+    g = problem.constraint(x, now)
+    return np.broadcast_to(g, (*now.t.shape[:3], g.shape[-1])).mean(axis=2).argmax(axis=1)
 
 
 class _Programmes:
@@ -69,6 +74,7 @@ class _Programmes:
 
     def solve(self) -> Array:
         """The saddle point of the augmented Lagrangian. Each learner carries a copy of the multipliers."""
+        self._require_feasible()
         programmes, _, learners, d = self.x.shape
         aside = self._project(
             self.x + self.length * np.random.default_rng(0).normal(0, 0.1, self.x.shape[2:])
@@ -92,14 +98,14 @@ class _Programmes:
             return z
 
         start = np.concatenate([self.x, np.zeros((programmes, 1, learners, self.sizes[0].size))], axis=-1)
-        return _golden_ratio(operator, proximal, start, TOLERANCE * self.length)[..., :d]
+        return _golden_ratio(operator, proximal, start, self.length)[..., :d]
 
-    def require_feasible(self) -> None:
+    def _require_feasible(self) -> None:
         def operator(x: Array) -> Array:
             return self._push(x, self.length * np.maximum(self.constraints(x), 0))
 
-        nearest = _golden_ratio(operator, lambda x, _: self._project(x), self.x, TOLERANCE * self.length)
-        if self.constraints(nearest).max() > 1e-5:
+        nearest = _golden_ratio(operator, lambda x, _: self._project(x), self.x, self.length)
+        if self.constraints(nearest).max(initial=0) > 10 * ROUGH:
             raise Unsolved("no decision in the domain meets the constraints")
 
     def _field(self, x: Array) -> Array:
@@ -119,14 +125,21 @@ class _Programmes:
 
 
 def _golden_ratio(
-    operator: Callable[[Array], Array], proximal: Callable[[Array, Array], Array], z: Array, tolerance: float
+    operator: Callable[[Array], Array], proximal: Callable[[Array, Array], Array], z: Array, length: float
 ) -> Array:
     """Solve monotone variational inequalities by the adaptive golden ratio algorithm (Malitsky, 2020)."""
     step, growth = np.full((len(z), 1, 1, 1), 0.1), np.ones((len(z), 1, 1, 1))
     anchor, slope = z, operator(z)
-    for k in range(_ITERATIONS):
-        if k % 10 == 0 and _norm(z - proximal(z - slope, np.ones_like(step))).max() <= tolerance:
-            return z
+    record, deadline = np.inf, _PATIENCE
+    for k in count():
+        if k % 10 == 0:
+            residual = _norm(z - proximal(z - slope, np.ones_like(step))).mean() / length
+            if residual < record / 2:
+                record, deadline = residual, k + _PATIENCE
+            if residual <= (TOLERANCE if k < deadline else ROUGH):
+                return z
+            if k >= deadline:
+                break
         anchor = z + (anchor - z) / _GOLDEN
         moved = proximal(anchor - step * slope, step)
         turned = operator(moved)

@@ -2,7 +2,6 @@
 
 import math
 import os
-import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ import networkx as nx
 
 from mpidooco.errors import InputError, unknown
 from mpidooco.network.graph_files import read_graph
+from mpidooco.ordering import natural_order
 
 MAX_EDGES = 5_000_000
 MAX_SEQUENCE = 10_000
@@ -29,7 +29,7 @@ def members(spec: str) -> list[str]:
     """The graphs that take turns: those between commas, or a folder's files in the order of their numbers."""
     if os.path.isdir(spec) and not is_family(spec):
         names = [path for path in Path(spec).iterdir() if path.is_file() and not path.name.startswith(".")]
-        found = sorted(map(str, names), key=_natural)
+        found = sorted(map(str, names), key=natural_order)
     else:
         found = [spec] if os.path.isfile(spec) else [part.strip() for part in spec.split(",")]
     if not 0 < len(found) <= MAX_SEQUENCE:
@@ -67,7 +67,9 @@ def all_nodes(graphs: list[nx.Graph]) -> list[Any]:
     """The nodes in the first graph's order; in the order of their names, if that graph lacks some."""
     named = {str(node): node for graph in reversed(graphs) for node in graph}
     return (
-        list(graphs[0]) if len(named) <= len(graphs[0]) else [named[k] for k in sorted(named, key=_natural)]
+        list(graphs[0])
+        if len(named) <= len(graphs[0])
+        else [named[k] for k in sorted(named, key=natural_order)]
     )
 
 
@@ -98,11 +100,6 @@ def _read(spec: str) -> nx.Graph:
 
 def _renamed(graph: nx.Graph, nodes: list[Any]) -> nx.Graph:
     return nx.relabel_nodes(graph, dict(zip(graph, nodes, strict=True)))
-
-
-def _natural(name: str) -> list[Any]:
-    """A key that puts 9 before 10."""
-    return [int(part) if k % 2 else part for k, part in enumerate(re.split(r"(\d+)", name))]
 
 
 def _family(spec: str, n: int, seed: int) -> nx.Graph:

@@ -38,7 +38,8 @@ def differences(function: Callable[[Array], Array], x: Array) -> Array:
 class Formulas(Problem):
     """The base of the classes in :mod:`mpidooco.problems.kinds`.
 
-    A formula gets decisions ``x[..., d]`` of many learners and rounds at once, so it sums over ``axis=-1`` only.
+    A formula gets decisions ``x[..., d]`` of many learners and rounds at once, so it sums over ``axis=-1``
+    only.
     """
 
     rounds: int
@@ -54,9 +55,10 @@ class Formulas(Problem):
             raise InputError("this problem needs a bounded --domain")
 
     def conditions(self, rounds: range, learners: range) -> Mapping[str, Array]:
-        """Arrays ``[rounds, learners, width]``, or that broadcast to it, for ``now``. Rounds count from 0 here.
+        """Arrays ``[rounds, learners, width]``, or that broadcast to it, for ``now``.
 
-        They must depend on the seed, the round and the learner alone, as :mod:`mpidooco.problems.draws` do.
+        Rounds count from 0 here. The arrays must depend on the seed, the round and the learner alone, as
+        :mod:`mpidooco.problems.draws` do.
         """
         return {}
 
@@ -74,7 +76,7 @@ class Formulas(Problem):
 
     @abstractmethod
     def charge(self, x: Array, joint: Callable[[], Array], now: Now) -> Array:
-        """The losses ``[..., m]`` of ``x[..., m, d]``. ``joint()`` is all learners' decisions ``[..., n, d]``."""
+        """The losses ``[..., m]`` of ``x[..., m, d]``. ``joint()`` is everyone's, ``[..., n, d]``."""
 
     @abstractmethod
     def field(self, joint: Array, now: Now) -> Array:
@@ -88,7 +90,7 @@ class Formulas(Problem):
             shape = np.shape(values)
             if len(shape) != 3 or shape[0] not in (1, stop - start) or shape[1] not in (1, len(hosted)):
                 raise InputError(
-                    f"the condition {name!r} has the shape {shape}, not [{stop - start}, {len(hosted)}, width]"
+                    f"the condition {name!r} has the shape {shape}, not [rounds, learners, width]"
                 )
             found[name] = np.broadcast_to(values, (stop - start, len(hosted), shape[2]))
         return Now(**found)

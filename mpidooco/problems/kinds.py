@@ -154,7 +154,7 @@ class AggregativeFeedback(FormulaFeedback):
 
 class GameFeedback(FormulaFeedback):
     def own_gradient(self, everyone: Array) -> Array:
-        """Each player's gradient in its own action, at its estimate ``everyone[m, n, d]`` of the joint one."""
+        """Each player's gradient in its own action, at its estimates ``everyone[m, n, d]``."""
         return _like(self._x, self.problem.gradient(self._x, everyone, self._now))
 
 

@@ -108,5 +108,5 @@ class _KernelRows(DrawnStream):
 def kernel_regression(
     request: Request, *, dimension: Count = 50, noise: NonNegative = 0.1, kappa: Positive = 2.0
 ) -> LinearProblem:
-    """A curved surface, learned with random features that all learners share, so that weights can be mixed."""
+    """A curved surface, learned with random features that all learners share."""
     return _KernelRows(request, dimension, noise, kappa).problem(request, 4.0)

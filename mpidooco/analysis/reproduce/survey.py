@@ -1,6 +1,7 @@
 """Figures 5 to 11 of Li, Xie and Li (2023), with the printed constants and, beside them, with our defaults.
 
-The survey states no horizon and no weights. These take 2,500 rounds and lazy Metropolis weights on a random graph.
+The survey states no horizon and no weights. These take 2,500 rounds and lazy Metropolis weights on a random
+graph.
 """
 
 from collections.abc import Mapping
@@ -16,7 +17,7 @@ from mpidooco.runtime.api import run
 from mpidooco.runtime.folder import write_table
 
 ROUNDS = 2500
-NETWORK = {"learners": 50, "graph": "random:0.1", "mixing": "metropolis"}
+NETWORK: dict[str, Any] = {"learners": 50, "graph": "random:0.1", "mixing": "metropolis"}
 PAPER, DEFAULT = "printed constants", "default settings"
 STRONGLY = ", strongly convex"
 
