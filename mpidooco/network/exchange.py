@@ -64,11 +64,13 @@ class Exchange:
     def gossip(self, z: Array, previous: Array, rows: Array) -> None:
         """One exchange per row (a, b, c): z, previous <- a P z + b z + c previous, z. In place."""
         channel = self._channels.get(z.shape[1]) or self._open(z.shape[1])
-        plan, wire, mixed, left = channel.plan, channel.wire, channel.mixed, rows
-        while failure := native.gossip(plan, self._links, wire, z, mixed, previous, left):
-            late, left = np.split(left[plan[native.STEP] :], [1])
+        plan, wire, mixed = channel.plan, channel.wire, channel.mixed
+        while failure := native.gossip(plan, self._links, wire, z, mixed, previous, rows):
+            done, late, rows = np.split(rows, [plan[native.STEP], plan[native.STEP] + 1])
+            self.count += len(done)  # now, because a stall is traced to the rank with the lowest count
             with self._once_arrived(channel, failure):
                 native.gossip(plan, self._links, wire, z, mixed, previous, late)
+            self.count += 1
         self.count += len(rows)
 
     @property
