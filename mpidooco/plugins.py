@@ -13,6 +13,7 @@ from typing import Annotated, Any
 import msgspec
 
 from mpidooco.errors import InputError, unknown
+from mpidooco.settings import convert
 
 # Types of options: the limits are checked when ``--set`` is read.
 Positive = Annotated[float, msgspec.Meta(gt=0)]
@@ -79,7 +80,7 @@ def convert_options(factory: Callable[..., Any], given: Mapping[str, Any]) -> di
         default = declared[key].default
         kind = hints.get(key, float | str if default in (None, inspect.Parameter.empty) else type(default))
         try:
-            options[key] = msgspec.convert(_number(value, kind), kind, strict=False)
+            options[key] = convert(value, kind)
         except msgspec.ValidationError as error:
             raise InputError(f"bad --set {key}={value}: {error}") from None
         if isinstance(options[key], float) and not math.isfinite(options[key]):
@@ -88,11 +89,3 @@ def convert_options(factory: Callable[..., Any], given: Mapping[str, Any]) -> di
         if key not in options and parameter.default is parameter.empty:
             raise InputError(f"the option {key!r} has no default: pass --set {key}=VALUE")
     return options
-
-
-def _number(value: Any, kind: Any) -> Any:
-    """Python's spellings of a real number, such as ``.5``, which JSON's grammar lacks."""
-    try:
-        return float(value) if isinstance(value, str) and "float" in str(kind) else value
-    except ValueError:
-        return value

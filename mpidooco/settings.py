@@ -3,6 +3,7 @@
 import os
 import tomllib
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -53,6 +54,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     stall_timeout: Annotated[float, Meta(ge=0)] = 900.0
 
 
+_KINDS = {field.name: field.type for field in msgspec.structs.fields(Settings)}
 _REPEATABLE = {field.name for field in msgspec.structs.fields(Settings) if field.default == ()}
 
 
@@ -72,12 +74,24 @@ def parse_settings(*layers: Mapping[str, Any]) -> Settings:
                 values[name] = [str(item) for item in _listed(value)]
             else:
                 values[name] = _plain(value)
+    for name, value in values.items():
+        try:
+            values[name] = convert(value, _KINDS[name])
+        except msgspec.ValidationError as error:
+            raise InputError(f"bad --{name.replace('_', '-')} {value!r}: {error}") from None
+    return Settings(**values)
+
+
+def convert(value: Any, kind: Any) -> Any:
+    """A value, or its text, as this type. Numbers may be spelled as in Python: ``.5``, ``1e4``, ``10_000``."""
     try:
-        return msgspec.convert(values, Settings, strict=False)
-    except msgspec.ValidationError as error:
-        cause, _, place = str(error).partition(" - at `$.")
-        name = place.rstrip("`").partition("[")[0]
-        raise InputError(f"bad --{name.replace('_', '-')} {values.get(name)!r}: {cause}") from None
+        return msgspec.convert(value, kind, strict=False)
+    except msgspec.ValidationError:
+        if not isinstance(value, str):
+            raise
+        with suppress(ValueError):
+            value = float(value)
+        return msgspec.convert(value, kind, strict=False)
 
 
 def read_settings(path: Path) -> dict[str, Any]:

@@ -31,7 +31,9 @@ def test_flags_override_the_file_and_the_saved_settings_repeat_the_run(cli, tmp_
     (tmp_path / "e.toml").write_text(
         'problem = "drifting-regression"\nalgorithm = "dogd"\nrounds = 50\nseed = 1\n[set]\nstep = 0.5\nnoise = 0.1\n'
     )
-    result = cli("run", tmp_path / "e.toml", "--seed", 2, "--set", "step=.01", "--out", tmp_path / "run")
+    result = cli(
+        "run", tmp_path / "e.toml", "--seed", 2, "--l2", ".5", "--set", "step=.01", "--out", tmp_path / "run"
+    )
     assert result.exit_code == 0, result.stderr
     saved = json.loads((tmp_path / "run" / "settings.json").read_text())
     assert (saved["seed"], saved["learners"], saved["graph"]) == (2, 8, "ring")
