@@ -66,8 +66,8 @@ def figure_notes(evaluation: Mapping[str, Any]) -> Iterator[str]:
         yield f"Dynamic regret, path length and tracking error are against {evaluation['comparator']}."
     if evaluation["lower_bounds"]:
         yield (
-            "A figure with >= is a lower bound: its search took a grid, or a minimum was not reached to the "
-            "tolerance. --effort allows more work."
+            "A figure with >= is a lower bound: not every interval was searched, or a minimum was not "
+            "reached to the tolerance. --effort allows more work."
         )
     yield from evaluation["notes"]
     bounds = evaluation.get("bounds") or {}

@@ -87,7 +87,7 @@ def _thinned(name: str, curve: Array) -> list[Array]:
 def _rebinned(metrics: dict[str, Array]) -> dict[str, list[Array]]:
     """The learning curves in fewer bins, with enough samples in each to show a trend."""
     rounds, samples = metrics["round"], metrics["samples"]
-    bins = int(np.clip(samples.sum() // 50, 16, _BINS))
+    bins = int(np.clip(samples.sum() // 200, 16, _BINS))
     firsts = np.arange(0, len(rounds), -(-len(rounds) // bins))
     ends, counts = np.maximum.reduceat(rounds, firsts), np.add.reduceat(samples, firsts)
     curves = {}

@@ -57,14 +57,12 @@ class Hindsight:
         return np.concatenate(value), np.concatenate(gap)
 
     def _batches(self, starts: Array, stops: Array) -> Iterator[Minima]:
-        lengths, done = stops - starts, 0
+        lengths, done, minimise = stops - starts, 0, self.sums.minima if self.sums else self._iterate
         while done < len(starts):
             longest = np.maximum.accumulate(lengths[done : done + 4096])
             fits = np.arange(1, len(longest) + 1) * self._numbers(longest) <= WORKING_NUMBERS
             part = slice(done, done + max(1, int(fits.sum())))
-            (x, value, gap), first = (self.sums.minima if self.sums else self._iterate)(
-                starts[part], stops[part]
-            )
+            (x, value, gap), first = minimise(starts[part], stops[part])
             yield Minima(x, value, np.where(gap <= TOLERANCE * magnitude(value, first) + 1e-14, 0.0, gap))
             done = part.stop
 
@@ -120,6 +118,5 @@ class Hindsight:
         if self.sums or not isinstance(self.problem, LinearProblem):
             return np.full(len(lengths), 8 * (self.sums.size if self.sums else d))
         curved = self._takes_newton(lengths[-1])
-        return lengths * self.problem.learners * round_numbers(self.problem, curved) + d * (
-            d if curved else 4
-        )
+        rows = lengths * self.problem.learners * round_numbers(self.problem, curved)
+        return rows + d * (d if curved else 4)

@@ -36,11 +36,10 @@ class Trial(msgspec.Struct, frozen=True):
 
     def load(self) -> Digest | None:
         try:
-            return msgspec.structs.replace(
-                msgspec.json.decode(Path(self.result).read_bytes(), type=Digest), label=self.label
-            )
+            found = msgspec.json.decode(Path(self.result).read_bytes(), type=Digest)
         except (OSError, msgspec.DecodeError):
             return None
+        return msgspec.structs.replace(found, label=self.label)
 
     def done(self) -> bool:
         found = self.load()
@@ -59,14 +58,15 @@ class Trial(msgspec.Struct, frozen=True):
             return self.fail(cause_of(error))
         if run.summary["status"] == "stopped":
             return self._line("stopped at a checkpoint")
-        save(Path(self.result), msgspec.json.encode(digest(run, self.label, comm, **self.options)))
+        self._keep(digest(run, self.label, comm, **self.options))
         return self._line(f"mean loss {number(run.summary['mean_loss'])}")
 
     def fail(self, cause: str) -> str:
-        save(
-            Path(self.result), msgspec.json.encode(Digest(self.label, settings=self.settings, trouble=cause))
-        )
+        self._keep(Digest(self.label, settings=self.settings, trouble=cause))
         return self._line(f"failed: {cause}")
+
+    def _keep(self, found: Digest) -> None:
+        save(Path(self.result), msgspec.json.encode(found))
 
     def _line(self, news: str) -> str:
         return f"{self.label}, seed {self.settings['seed']}: {news}"
