@@ -1,12 +1,12 @@
 """Untuned algorithms against baselines tuned in hindsight: `python benchmarks/regret.py [SECTION...]`.
 
-The sections are suite, unseen, streams and ablation; docs/bank.md explains them. Each takes minutes.
+The sections are suite, unseen, baselines, streams and ablation; docs/bank.md explains them.
 `streams` needs the folder of public data sets, and is skipped without it.
 """
 
 import math
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from pathlib import Path
 from statistics import geometric_mean
@@ -41,6 +41,7 @@ logistic ring 16 drift=rotate
 logistic regular:4 32 drift=mixed view=3
 logistic ring 16 switches=4 correlation=0.9
 """.strip().splitlines()
+RINGS = [scenario for scenario in SUITE if "ring 16" in scenario]
 SCALED = ["squared regular:4 32 switches=4 spread=100", "logistic ring 16 drift=rotate spread=100"]
 UNSEEN = """
 squared torus 25 drift=still dimension=20
@@ -152,13 +153,14 @@ def header(*cells: str) -> None:
     print("|---" * len(cells) + "|")
 
 
-def ratios(scenarios: Iterable[str], seed: int, others: list[str]) -> None:
-    header("Scenario", "Tuned D-OGD", "`auto`", "`reduction`", *(f"Tuned `{name}`" for name in others))
+def ratios(scenarios: Iterable[str], seed: int, algorithms: Sequence[str] = ("auto", "reduction")) -> None:
+    """Each algorithm's regret over tuned D-OGD's. The baselines are tuned too."""
+    header("Scenario", "Tuned D-OGD", *(f"`{name}`" for name in algorithms))
     table = []
     for scenario in scenarios:
         measure = regret(scenario, seed)
         unit = tuned(measure, "dogd")
-        found = [measure("auto"), measure("reduction"), *(tuned(measure, name) for name in others)]
+        found = [tuned(measure, name) if name in BASELINES else measure(name) for name in algorithms]
         table.append([value / unit for value in found])
         row(scenario, f"{unit:,.0f}", *table[-1])
     row("**Geometric mean**", "", *map(geometric_mean, zip(*table, strict=True)))
@@ -176,7 +178,8 @@ def streams(folder: Path | None) -> None:
 
 def ablation(seed: int, folder: Path | None) -> None:
     """The figure without each ingredient, over the figure with it."""
-    measures = {name: regret(name, seed) for name in [*SUITE, *UNSEEN, "squared ring 8 spread=1e6"]}
+    hard = ["squared ring 8 spread=1e6", "squared complete 16 dimension=100 rounds=2000"]
+    measures = {name: regret(name, seed) for name in RINGS + hard}
     if folder is not None:
         measures["elec"] = error("elec", folder)
     whole = {name: measure("bank") for name, measure in measures.items()}
@@ -185,19 +188,23 @@ def ablation(seed: int, folder: Path | None) -> None:
         reduced = type("Reduced", (Bank,), {"recipe": Recipe(**change)})
         cost = {name: measure(reduced) / whole[name] for name, measure in measures.items()}
         worst = max(cost, key=cost.__getitem__)
-        row(ingredient, geometric_mean(cost[name] for name in SUITE + UNSEEN), cost[worst], worst)
+        row(ingredient, geometric_mean(cost[name] for name in RINGS), cost[worst], worst)
 
 
 @click.command(help=__doc__)
-@click.argument("sections", nargs=-1, type=click.Choice(["suite", "unseen", "streams", "ablation"]))
+@click.argument(
+    "sections", nargs=-1, type=click.Choice(["suite", "unseen", "baselines", "streams", "ablation"])
+)
 @click.option("--data", type=Path, default=os.environ.get("MPIDOOCO_DATA"), help="The folder of data sets.")
 @click.option("--seed", default=7)
 def main(sections: tuple[str, ...], data: Path | None, seed: int) -> None:
     if not sections or "suite" in sections:
-        ratios(SUITE, seed, list(BASELINES)[1:])
-        ratios(SCALED, seed, [])
+        ratios(SUITE, seed)
+        ratios(SCALED, seed)
     if not sections or "unseen" in sections:
-        ratios(UNSEEN, seed, [])
+        ratios(UNSEEN, seed)
+    if not sections or "baselines" in sections:
+        ratios(RINGS, seed, [name for name in BASELINES if name != "dogd"])
     if not sections or "streams" in sections:
         streams(data)
     if not sections or "ablation" in sections:
