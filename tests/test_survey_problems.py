@@ -226,6 +226,25 @@ def test_defaults_settle_on_a_binding_coupled_constraint(case, problem, options,
     assert run.decisions[750:].mean() == pytest.approx(mean, rel=0.06)
 
 
+class Towns(mpidooco.CoupledProblem):
+    """Only learner 0 can supply what all of them demand, so the others' constraints have no gradient."""
+
+    def __init__(self, request):
+        super().__init__(request, 1, "box:-20,20")
+
+    def cost(self, x, now):
+        return ((x - now.i) ** 2).sum(axis=-1)
+
+    def constraint(self, x, now):
+        return 0.1 - x * (now.i == 0)
+
+
+@pytest.mark.parametrize("algorithm", ["dispdol", "disopdm"])
+def test_multipliers_do_not_wind_up_where_a_constraint_has_no_gradient(algorithm):
+    model = mpidooco.run(problem=Towns, algorithm=algorithm, rounds=1500).model
+    assert_allclose(model[:, 0], [0.8, *range(1, 8)], atol=0.1)
+
+
 @pytest.mark.parametrize("case", ["doco-ltc one-point", "doa two-point", "disopdm-og one-point"])
 def test_bandit_variants_pass_the_shared_checks(case):
     problem = "nash-cournot" if "og" in case else "constrained-regression"

@@ -62,6 +62,6 @@ class DBODOSGE(PrimalDual):
         slopes = explorer.slopes(state, t, fraction, feedback.value, g)
         s = lagrangian(*slopes, multipliers)
         state.z = explorer.project(state.z - self.steps(state, t, s) * s, fraction)
-        gamma = self.steps.gamma(state, t, *slopes, g)
+        gamma = self.steps.gamma(state, t, *slopes)
         ascend(state.multipliers, multipliers, (0.5 if self.steps.adaptive else 2) / t, gamma, g)
         state.x = explorer.around(state.z, t + 1, self.exploration(t + 1))

@@ -114,7 +114,7 @@ class DisOPDMOG(PrimalDual):
             state.multipliers,
             multipliers,
             0.0 if steps.adaptive else 1 / t,
-            steps.gamma(state, t, *slopes, g),
+            steps.gamma(state, t, *slopes),
             g,
         )
         return y if steps.adaptive else x + t**-_A1 * (y - x)

@@ -14,7 +14,7 @@ from mpidooco.problems.base import Problem
 
 
 class DisPDOL(PrimalDual):
-    """Algorithm 8 of Li, Xie and Li (2023), from Li, Yi and Xie. A tilde is the average over neighbours::
+    """Algorithm 8 of Li, Xie and Li (2023), from Li, Gu, Wu and Huang. A tilde is the average over neighbours::
 
         x_i(t+1)      = project(x_i(t) - alpha (grad f_i(t) + grad g_i(t)^T lambda~_i(t)))
         lambda_i(t+1) = max((1 - sigma alpha^2) lambda~_i(t) + N alpha y~_i(t), 0)
@@ -65,7 +65,5 @@ class DisPDOL(PrimalDual):
         multipliers, y = mixed[:, : g.shape[1]], mixed[:, g.shape[1] :]
         s = lagrangian(*slopes, multipliers)
         state.x = self.domain.project(state.x - self.steps(state, feedback.t, s) * s)
-        ascend(
-            state.multipliers, multipliers, self.damping, self.steps.gamma(state, feedback.t, *slopes, y), y
-        )
+        ascend(state.multipliers, multipliers, self.damping, self.steps.gamma(state, feedback.t, *slopes), y)
         state.others = y - g

@@ -56,7 +56,7 @@ class DOA(PrimalDual):
         s, jacobian, losses = self._observe(state, t, feedback)
         if self.constrained:
             excess, normals = keep_violated(feedback.constraints, jacobian)
-            gamma = self.steps.gamma(state, t, s, jacobian, excess)
+            gamma = self.steps.gamma(state, t, s, jacobian)
             s = lagrangian(s, normals, state.multipliers)
         alpha = self.steps(state, t, s, losses=losses)
         moved = self.steps.mix(state, mix, x) - alpha * s

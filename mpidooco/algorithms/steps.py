@@ -18,7 +18,7 @@ Schedule = tuple[float, float]
 
 # The units: r, and the sums of G^2, of J^2, and of the losses or, where there are constraints, of |grad f|^2.
 _REACH, _SLOPES, _NORMALS, _COSTS = range(4)
-_SAMPLE = 4  # rounds before F / G is trusted
+_SAMPLE = 4  # rounds before a ratio of the sums is trusted
 _EASING = 30  # rounds over which gamma comes in, lest the multipliers wind up while x first travels
 
 
@@ -66,7 +66,7 @@ class Steps:
         self.start = domain.start if reach is None else domain.start[:0]
         c, a = primal or (1 / caution, 0.5)
         self.primal, self.dual = (float(c), float(a)), (float(dual[0]), float(dual[1]))
-        self.diameter, self.simplex = domain.diameter, isinstance(domain, Simplex)
+        self.simplex, self.mixing_time = isinstance(domain, Simplex), 1 / setup.network.gap
         self.alpha, self._gamma = np.zeros((m, 1)), np.zeros((m, 1))
         self.no_losses = np.zeros((m, 0))
 
@@ -92,9 +92,9 @@ class Steps:
         )
         return self.alpha
 
-    def gamma(self, state: State, t: int, gradient: Array, jacobian: Array, g: Array) -> Array:
-        """Take in round t's gradient of f, and g with its Jacobian, and return gamma."""
-        _dual(state.units, *self.dual, t, gradient, jacobian, g, self.diameter, self._gamma)
+    def gamma(self, state: State, t: int, gradient: Array, jacobian: Array) -> Array:
+        """Take in round t's gradient of f and Jacobian of g, and return gamma."""
+        _dual(state.units, *self.dual, t, gradient, jacobian, self.mixing_time, self._gamma)
         return self._gamma
 
     def mix(self, state: State, mix: Callable[[Array], Array], *parts: Array) -> Array:
@@ -151,11 +151,10 @@ def _dual(
     t: int,
     gradient: Array,
     jacobian: Array,
-    g: Array,
-    diameter: float,
+    mixing_time: float,
     gamma: Array,
 ) -> None:
-    """A learner with a violation but no gradient counts the slope that would cure it within the domain."""
+    """A learner whose own constraints have no gradient waits until the others' J has reached it."""
     scheduled, (m, p, d) = c / t**a, jacobian.shape
     for i in range(m):
         gamma[i, 0] = scheduled
@@ -165,10 +164,10 @@ def _dual(
         for j in range(d):
             square += gradient[i, j] ** 2
         for k in range(p):
-            normals += (max(g[i, k], 0.0) / diameter) ** 2
             for j in range(d):
                 normals += jacobian[i, k, j] ** 2
         own[_COSTS] += square
         own[_NORMALS] += normals / max(p, 1)
+        known = own[_NORMALS] > 0 and t > _SAMPLE and (normals > 0 or t > mixing_time)
         G = math.sqrt(own[_COSTS] / t) or 1.0
-        gamma[i, 0] *= t / (t + _EASING) * G * t / (own[_REACH] * own[_NORMALS]) if own[_NORMALS] else 0.0
+        gamma[i, 0] *= t / (t + _EASING) * G * t / (own[_REACH] * own[_NORMALS]) if known else 0.0
