@@ -71,7 +71,7 @@ def test_the_adaptive_setting_is_algorithm_1_with_exact_averages_and_blocks_of_L
 )
 def test_strongly_convex_losses_lead_to_the_true_minimiser(constants, base):
     slopes = np.random.default_rng(0).normal(size=(4, 3)) + 1
-    rounds = 20_000 if constants == "paper" else 2000
+    rounds = 20_000 if constants == "paper" else 2000 if base == "flh" else 6000
     run = play(np.tile(slopes, (rounds, 1, 1)), None, "ball:3", 2.0, constants=constants, base=base)
     # As printed, FLH's newest expert stands at 0 with the weight 1 / t. A wrong curvature would miss by 0.2.
     assert_allclose(run.x[-1] + slopes.mean(axis=0) / 2, 0, atol=0.02 if constants == "paper" else 0.002)
@@ -105,6 +105,11 @@ def test_it_finds_the_best_corner_of_the_simplex_as_that_changes(offset):
     costs[1500:, :, 7] -= 0.2
     x = play(costs, None, "simplex").x
     assert x[200:1500, :, 2].mean() > 0.95 and x[1700:, :, 7].mean() > 0.95
+
+
+def test_on_a_market_with_nothing_to_learn_it_stays_spread_out():
+    returns = 0.02 * np.random.default_rng(0).normal(size=(1200, 1, 25))
+    assert np.median(play(-1 - returns, None, "simplex").x.max(axis=2)) < 0.2
 
 
 @pytest.mark.parametrize("kind", [None, ADFTGL])

@@ -14,7 +14,8 @@ from mpidooco.arrays import Array, State
 from mpidooco.errors import InputError
 from mpidooco.problems.domains import Domain
 
-_TIMID_REACH = 1e-3
+# With nothing to go by, a first step is short: it can grow, and on pure noise every move is a gamble.
+_BLIND_REACH, _BLIND_REACH_UNBOUNDED = 0.05, 0.001
 
 
 @dataclass(frozen=True)
@@ -64,9 +65,9 @@ class Surrogate:
         return Surrogate(scale * self.slope, scale * self.curvature, self.reach, scale * self.offset + shift)
 
     def first_reach(self, domain: Domain) -> Array:
-        """The length ``[m]`` of a first step: as guessed, or else 1, or with no domain next to nothing."""
+        """The length ``[m]`` of a first step: as guessed, if it was, and within the domain."""
         guess = np.zeros(len(self.slope)) if self.reach is None else self.reach
-        fallback = 1.0 if domain.bounded else _TIMID_REACH
+        fallback = _BLIND_REACH * min(1, domain.diameter) if domain.bounded else _BLIND_REACH_UNBOUNDED
         return np.minimum(np.where(guess > 0, guess, fallback), domain.diameter / 2)
 
 

@@ -5,7 +5,7 @@ import numpy as np
 from mpidooco.arrays import Array, State
 from mpidooco.learners.base import BaseLearner, Surrogate, Task, project_each
 
-_TINY = 1e-150
+_TINY = 1e-100  # stands for G until a gradient is not zero
 
 
 class Descent:
@@ -13,7 +13,7 @@ class Descent:
 
     The step at age a is D / (G sqrt a) (Zinkevich, 2003), or 1 / (lambda a) for lambda-strongly convex
     losses (Hazan, Agarwal and Kale, 2007). In the adaptive form G is the largest gradient so far, D is
-    the first reach or half the distance travelled, and the second step is 1 / (lambda a + G / D).
+    the first reach or half the distance travelled, and the second step is at most D / G.
     """
 
     def __init__(self, task: Task, strong_convexity: float, bounds_needed: bool = True) -> None:
@@ -34,7 +34,7 @@ class Descent:
         if not self.strong_convexity:
             inverse_steps = scale.bound / scale.diameter * np.sqrt(ages)
         elif self.task.adaptive:
-            inverse_steps = self.strong_convexity * ages + scale.bound / scale.diameter
+            inverse_steps = np.maximum(self.strong_convexity * ages, scale.bound / scale.diameter)
         else:
             inverse_steps = self.strong_convexity * ages
         points -= gradients / inverse_steps[..., None]
