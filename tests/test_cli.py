@@ -46,7 +46,7 @@ def test_flags_override_the_file_and_the_saved_settings_repeat_the_run(cli, tmp_
 @pytest.mark.parametrize(
     ("flags", "words"),
     [
-        (("--algorithm", "dodg"), "Did you mean 'dogd'"),
+        (("--algorithm", "reducton"), "Did you mean 'reduction'"),
         (("--algorithm", "dogd", "--set", "stepp=1"), "Did you mean 'step'"),
         (("--algorithm", "dogd", "--set", "step=-1"), "bad --set step=-1"),
         (("--algorithm", "dogd", "--set", "step=inf"), "finite"),
