@@ -3,7 +3,7 @@
 import numpy as np
 
 from mpidooco.algorithms.base import Setup
-from mpidooco.arrays import Array, State, kernel
+from mpidooco.arrays import Array, State, kernel, lean_kernel
 from mpidooco.errors import InputError
 from mpidooco.problems import draws
 
@@ -38,11 +38,11 @@ class Explorer:
 
     def around(self, z: Array, t: int, fraction: float) -> Array:
         """z + delta u(t)."""
-        return z + fraction * self.radius * self.direction(t)
+        return _along(z, self.direction(t), fraction * self.radius, 0)[:, 0]
 
     def pair(self, z: Array, t: int, fraction: float) -> Array:
         """z and z + delta u(t), as ``[m, 2, d]``."""
-        return np.concatenate((z, self.around(z, t, fraction)), 1).reshape(len(z), 2, -1)
+        return _along(z, self.direction(t), fraction * self.radius, 1)
 
     def project(self, x: Array, fraction: float) -> Array:
         """The nearest point of the shrunk domain. Overwrites x."""
@@ -67,6 +67,17 @@ class Explorer:
 
 
 @kernel
+def _along(z: Array, u: Array, delta: float, copies: int) -> Array:
+    """That many copies of z, and then z + delta u."""
+    points = np.empty((len(z), copies + 1, z.shape[1]))
+    for i in range(len(z)):
+        for k in range(copies + 1):
+            for j in range(z.shape[1]):
+                points[i, k, j] = z[i, j] + (delta * u[i, j] if k == copies else 0.0)
+    return points
+
+
+@lean_kernel
 def _stretch(x: Array, centre: Array, factor: float) -> None:
     for i in range(len(x)):
         for j in range(len(centre)):

@@ -14,7 +14,7 @@ from mpidooco.problems.base import Problem
 
 
 class DisPDOL(PrimalDual):
-    """Algorithm 8 of Li, Xie and Li (2023), from Li, Gu, Wu and Huang. A tilde is the average over neighbours::
+    """Algorithm 8 of Li, Xie and Li (2023), from Li, Gu, Wu and Huang. A tilde is a neighbours' average::
 
         x_i(t+1)      = project(x_i(t) - alpha (grad f_i(t) + grad g_i(t)^T lambda~_i(t)))
         lambda_i(t+1) = max((1 - sigma alpha^2) lambda~_i(t) + N alpha y~_i(t), 0)

@@ -4,7 +4,7 @@ import numpy as np
 
 from mpidooco.algorithms.base import Algorithm
 from mpidooco.algorithms.steps import Steps
-from mpidooco.arrays import Array, State, kernel
+from mpidooco.arrays import Array, State, kernel, lean_kernel
 
 
 class PrimalDual(Algorithm):
@@ -46,7 +46,7 @@ def linearise(g: Array, jacobian: Array, x: Array, moved: Array) -> Array:
     return b
 
 
-@kernel
+@lean_kernel
 def ascend(multipliers: Array, start: Array, damping: float, gamma: Array, g: Array) -> None:
     """multipliers = max((1 - damping) start + gamma g, 0). The papers' damping is beta gamma."""
     for i in range(len(g)):

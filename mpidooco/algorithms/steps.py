@@ -78,13 +78,7 @@ class Steps:
         """The losses ``[m, 1]`` just suffered, if they are of use."""
         return feedback.suffered(state.x) if self.polyak else self.no_losses
 
-    def __call__(
-        self,
-        state: State,
-        t: int,
-        direction: Array,
-        losses: Array | None = None,
-    ) -> Array:
+    def __call__(self, state: State, t: int, direction: Array, losses: Array | None = None) -> Array:
         """Take in round t, and return alpha."""
         losses = losses if self.polyak and losses is not None else self.no_losses
         _primal(
