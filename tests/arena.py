@@ -60,3 +60,7 @@ def play(features, targets=None, domain=None, l2=0.0, graph="ring", kind=Reducti
         state=engine.state,
         P=setup.network.matrix.toarray(),
     )
+
+
+def path_length(u):
+    return np.linalg.norm(np.diff(u, axis=0), axis=1).sum()

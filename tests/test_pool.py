@@ -1,0 +1,87 @@
+"""Theorems 3 and 4, and the adaptive Ader's bound, against losses chosen after each decision."""
+
+import math
+
+import numpy as np
+import pytest
+from arena import path_length
+
+from mpidooco.analysis.bounds import adaptive_ader_factor
+from mpidooco.learners import ader
+from mpidooco.learners.base import Surrogate, Task
+from mpidooco.learners.ogd import OGD
+from mpidooco.learners.pool import Pool
+from mpidooco.learners.restarts import CBCE
+from mpidooco.problems.domains import Ball
+
+D = 2.0  # of [-1, 1]
+
+
+def task(rounds, adaptive=False):
+    return Task(Ball(1, 1.0), 1, rounds, lambda: 1.0, adaptive=adaptive)
+
+
+class WrongInstance(Pool):
+    def receive(self, state, round, loss):
+        self.base.update(state.instances[0], loss)
+        state.awaited[state.awaited.index(round)] = 0
+
+
+def duel(pool, delays, u, sizes=None):
+    """On [-1, 1], each slope points from u to the decision. Returns each round's regret and decider."""
+    state, arrivals, regrets, deciders = pool.init(), {}, [], []
+    for z, delay in enumerate(delays, 1):
+        apart = pool.decide(state)[0, 0] - u[z - 1, 0]
+        slope = math.copysign(1 if sizes is None else sizes[z - 1], apart)
+        regrets.append(slope * apart)
+        deciders.append(state.awaited.index(z))
+        arrivals.setdefault(z + delay - 1, []).append((z, Surrogate(np.array([[slope]]))))
+        for k, loss in arrivals.pop(z, ()):
+            pool.receive(state, k, loss)
+    return np.array(regrets), np.array(deciders)
+
+
+def jumping(rounds, every):
+    return 0.7 * (-1.0) ** (np.arange(rounds)[:, None] // every)
+
+
+DELAYS = [np.full(900, 3), np.full(900, 25), np.random.default_rng(0).integers(1, 12, 900)]
+
+
+@pytest.mark.parametrize("delays", DELAYS)
+def test_theorem_3(delays):
+    regrets, deciders = duel(Pool(CBCE(task(900))), delays, jumping(900, 300))
+    assert deciders.max() < delays.max()  # (25)
+    for start, stop in [(0, 300), (300, 310), (300, 600), (700, 900)]:
+        counts = np.bincount(deciders[start:stop])
+        each = 4 * 32 * np.sqrt(counts) * (1 + math.sqrt(7 * math.log2(901)) / 4)  # gamma1 = 1/4
+        theorem = 4 * 32 * math.sqrt((stop - start) * delays.max()) * (1 + math.sqrt(7 * math.log2(901)) / 4)
+        assert (np.bincount(deciders[start:stop], regrets[start:stop]) <= each).all()
+        assert regrets[start:stop].sum() <= each.sum() <= theorem * (1 + 1e-12)  # (24)
+
+
+@pytest.mark.parametrize("delays", DELAYS)
+@pytest.mark.parametrize("kind", [Pool, WrongInstance])
+def test_theorems_3_and_4_with_the_tight_bound_of_gradient_descent(delays, kind):
+    """Each instance keeps the undelayed bound on its own rounds, unless losses go to the wrong one."""
+    u, eta = jumping(900, 450), 0.3
+    regrets, deciders = duel(kind(OGD(task(900), eta)), delays, u)
+    counts, instances = np.bincount(deciders), range(deciders.max() + 1)
+    paths = np.array([path_length(u[deciders == i]) for i in instances])
+    each = (D**2 + 2 * D * paths) / (2 * eta) + eta * counts / 2
+    assert paths.sum() <= delays.max() * path_length(u) + 1e-9  # (27)
+    assert (np.bincount(deciders, regrets) <= each).all() == (kind is Pool)  # (26)
+    before_the_jump = np.bincount(deciders[:450], regrets[:450])
+    static = D**2 / (2 * eta) + eta * np.bincount(deciders[:450]) / 2
+    assert (before_the_jump <= static).all() or kind is WrongInstance  # (24)
+
+
+@pytest.mark.parametrize("sabotaged", [False, True])
+@pytest.mark.parametrize("sizes", [np.ones(6000), np.logspace(-6, 0, 6000) ** 0.1 * 1e-9])
+def test_the_adaptive_ader_keeps_its_bound_whatever_the_forecaster_does(sabotaged, sizes, monkeypatch):
+    if sabotaged:
+        monkeypatch.setattr(ader, "forecast", lambda *arguments: arguments[-1][:, 0].fill(-1))
+    u = jumping(6000, 4000)
+    regrets, _ = duel(Pool(ader.Ader(task(6000, adaptive=True))), np.ones(6000, int), u, sizes)
+    bound = adaptive_ader_factor(D, path_length(u)) * np.linalg.norm(sizes)
+    assert regrets.sum() <= bound < sizes @ abs(-1 - u[:, 0]) / 1.5
