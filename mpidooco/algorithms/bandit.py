@@ -38,11 +38,11 @@ class Explorer:
 
     def around(self, z: Array, t: int, fraction: float) -> Array:
         """z + delta u(t)."""
-        return _along(z, self.direction(t), fraction * self.radius, 0)[:, 0]
+        return z + fraction * self.radius * self.direction(t)
 
     def pair(self, z: Array, t: int, fraction: float) -> Array:
         """z and z + delta u(t), as ``[m, 2, d]``."""
-        return _along(z, self.direction(t), fraction * self.radius, 1)
+        return np.concatenate((z, self.around(z, t, fraction)), 1).reshape(len(z), 2, -1)
 
     def project(self, x: Array, fraction: float) -> Array:
         """The nearest point of the shrunk domain. Overwrites x."""
@@ -64,17 +64,6 @@ class Explorer:
     def difference(self, t: int, fraction: float, values: Array) -> Array:
         """The two-point estimate ``[m, q, d]``, from the ``values[m, 2, q]`` at a :meth:`pair`."""
         return _estimate(values[:, 1], values[:, 0], 0.0, self.direction(t), fraction * self.radius)
-
-
-@kernel
-def _along(z: Array, u: Array, delta: float, copies: int) -> Array:
-    """That many copies of z, and then z + delta u."""
-    points = np.empty((len(z), copies + 1, z.shape[1]))
-    for i in range(len(z)):
-        for k in range(copies + 1):
-            for j in range(z.shape[1]):
-                points[i, k, j] = z[i, j] + (delta * u[i, j] if k == copies else 0.0)
-    return points
 
 
 @lean_kernel
