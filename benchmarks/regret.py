@@ -18,8 +18,8 @@ from real_data import JOBS
 import mpidooco
 from mpidooco.algorithms.bank import Bank, Recipe
 from mpidooco.algorithms.dogd import DOGD
-from mpidooco.analysis.decisions import rebuild
-from mpidooco.analysis.losses import score
+from mpidooco.analysis.hindsight.losses import score
+from mpidooco.analysis.playback import rebuild
 from mpidooco.network.world import World
 
 # A scenario is: the loss, the graph, the number of learners, then any --set options and rounds=T.

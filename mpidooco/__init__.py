@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from mpidooco.algorithms.base import Algorithm as Algorithm
     from mpidooco.algorithms.base import Setup as Setup
-    from mpidooco.analysis.comparison import Comparison as Comparison
-    from mpidooco.analysis.comparison import compare as compare
+    from mpidooco.analysis.comparing.comparison import Comparison as Comparison
+    from mpidooco.analysis.comparing.comparison import compare as compare
     from mpidooco.analysis.evaluation import Evaluation as Evaluation
     from mpidooco.analysis.evaluation import evaluate as evaluate
-    from mpidooco.analysis.page import report as report
+    from mpidooco.analysis.reporting.page import report as report
     from mpidooco.arrays import State as State
     from mpidooco.errors import InputError as InputError
     from mpidooco.errors import RunError as RunError
@@ -43,7 +43,7 @@ _HOMES = {
     "AggregativeProblem": "problems.kinds",
     "Algorithm": "algorithms.base",
     "BaseLearner": "learners.base",
-    "Comparison": "analysis.comparison",
+    "Comparison": "analysis.comparing.comparison",
     "ConstrainedProblem": "problems.kinds",
     "CoupledProblem": "problems.kinds",
     "Domain": "problems.domains",
@@ -61,11 +61,11 @@ _HOMES = {
     "Setup": "algorithms.base",
     "State": "arrays",
     "coefficients": "runtime.model",
-    "compare": "analysis.comparison",
+    "compare": "analysis.comparing.comparison",
     "evaluate": "analysis.evaluation",
     "load_run": "runtime.folder",
     "predict": "runtime.model",
-    "report": "analysis.page",
+    "report": "analysis.reporting.page",
     "resume": "runtime.api",
     "run": "runtime.api",
     "saved_predictions": "runtime.model",

@@ -8,10 +8,10 @@ import pytest
 
 import mpidooco
 from mpidooco.algorithms.dogd import DOGD
-from mpidooco.analysis import comparison
-from mpidooco.analysis.comparison import compare
+from mpidooco.analysis.comparing import comparison
+from mpidooco.analysis.comparing.comparison import compare
 from mpidooco.analysis.evaluation import evaluate
-from mpidooco.analysis.ranking import as_csv
+from mpidooco.analysis.reporting.ranking import as_csv
 
 SMALL = {"problem": "drifting-regression", "rounds": 40, "learners": 4}
 FLAGS = ["--problem", "drifting-regression", "--rounds", 40, "--learners", 4]

@@ -8,8 +8,9 @@ from reading import assert_same, read, write
 
 import mpidooco
 from mpidooco import InputError
-from mpidooco.data import delimited, spool
-from mpidooco.data.seating import shuffled
+from mpidooco.data.readers import delimited
+from mpidooco.data.streams import spool
+from mpidooco.data.streams.seating import shuffled
 
 
 def counting(path, rows):

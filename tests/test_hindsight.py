@@ -6,9 +6,9 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 import mpidooco
-from mpidooco.analysis import hindsight, losses, sums
-from mpidooco.analysis.decisions import rebuild
-from mpidooco.analysis.hindsight import Hindsight
+from mpidooco.analysis.hindsight import losses, solver, sums
+from mpidooco.analysis.hindsight.solver import Hindsight
+from mpidooco.analysis.playback import rebuild
 from mpidooco.network.world import World
 
 pytestmark = pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
@@ -59,8 +59,8 @@ def test_a_users_loss_or_domain(loss, domain):
     ("loss", "domain"), [("logistic", "ball:1"), ("squared", "simplex"), ("hinge", "l1:1.5")]
 )
 def test_without_hessians_the_gap_covers_the_error(loss, domain, monkeypatch):
-    monkeypatch.setattr(hindsight, "MAX_CURVED", 0)
-    monkeypatch.setattr(hindsight, "BUDGET", 1)
+    monkeypatch.setattr(solver, "MAX_CURVED", 0)
+    monkeypatch.setattr(solver, "BUDGET", 1)
     case = Case(loss, domain)
     found = solved(case.run)
     error = found.value - list(map(case.least, STARTS, STOPS))
@@ -80,7 +80,7 @@ def test_data_too_large_to_hold_gives_the_same_minima(loss, monkeypatch):
 
 @pytest.mark.parametrize(("loss", "widest"), [("squared", 100), ("logistic", 100), ("logistic", 0)])
 def test_sparse_batches_with_gaps(loss, widest, monkeypatch):
-    monkeypatch.setattr(hindsight, "MAX_CURVED", widest)
+    monkeypatch.setattr(solver, "MAX_CURVED", widest)
     rng = np.random.default_rng(0)
     rows, y = rng.normal(size=(69, 30)) * (rng.random((69, 30)) < 0.1), rng.choice([-1.0, 1.0], 69)
     settings = {"loss": loss, "domain": "ball:2", "learners": 3, "batch": 2, "algorithm": "dogd"}

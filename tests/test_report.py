@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import mpidooco
-from mpidooco.analysis.page import report
+from mpidooco.analysis.reporting.page import report
 
 ODD = "<img src=x onerror=alert(1)> $\\frac{$ & 名"
 

@@ -7,7 +7,8 @@ import pytest
 from reading import assert_same, read, write
 
 from mpidooco import InputError
-from mpidooco.data import delimited, survey, tables
+from mpidooco.data.encoding import statistics
+from mpidooco.data.readers import delimited, tables
 
 CLEAN = """day,size,open,town,y
 2024-01-13,1200.5,1,Oslo,3.5
@@ -207,7 +208,7 @@ def test_flags_settle_what_a_file_leaves_open(tmp_path):
 
 
 def test_too_many_categories_are_refused(clean, monkeypatch):
-    monkeypatch.setattr(survey, "MAX_CATEGORIES", 2)
+    monkeypatch.setattr(statistics, "MAX_CATEGORIES", 2)
     with pytest.raises(InputError, match=r"'town' is past the limit of 2 categories"):
         read(clean, target="y", drop="day")
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from mpidooco.analysis.hindsight import Hindsight
-from mpidooco.analysis.switches import Table
+from mpidooco.analysis.hindsight.solver import Hindsight
+from mpidooco.analysis.switches import Grid
 from mpidooco.arrays import Array
 from mpidooco.errors import InputError
 
@@ -38,13 +38,13 @@ def choose_comparator(hindsight: Hindsight, given: Any) -> Comparator:
     return Comparator("the given path", lambda start, stop: np.asarray(path[start:stop], dtype=float))
 
 
-def switching_comparator(table: Table, switches: int) -> Comparator:
-    cuts = table.best_cuts(switches)
-    x, _, gap = table.hindsight.solve(cuts[:-1], cuts[1:])
+def switching_comparator(grid: Grid, switches: int) -> Comparator:
+    cuts = grid.best_cuts(switches)
+    x, _, gap = grid.hindsight.solve(cuts[:-1], cuts[1:])
     return Comparator(
         f"the best path with at most {switches} switch(es)" if switches else "the best fixed decision",
         lambda start, stop: x[np.searchsorted(cuts, np.arange(start, stop), side="right") - 1],
-        not gap.any() and (switches == 0 or (table.complete and not table.gap.any())),
+        not gap.any() and (switches == 0 or (grid.complete and not grid.gap.any())),
     )
 
 

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from mpidooco.analysis.decisions import Playback, rebuild
 from mpidooco.analysis.intervals import interval_lengths
+from mpidooco.analysis.playback import Playback, rebuild
 from mpidooco.analysis.regret import measure_regret
 from mpidooco.analysis.switches import MAX_SWITCHES
 from mpidooco.arrays import Array

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mpidooco.analysis.hindsight import TOLERANCE, Hindsight
+from mpidooco.analysis.hindsight.solver import TOLERANCE, Hindsight
 from mpidooco.arrays import Array
 from mpidooco.errors import InputError
 

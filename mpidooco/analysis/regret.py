@@ -7,12 +7,12 @@ import numpy as np
 
 from mpidooco.analysis.bounds import theorem_bounds
 from mpidooco.analysis.comparators import Comparator, choose_comparator, switching_comparator
-from mpidooco.analysis.decisions import Playback, check_loss
-from mpidooco.analysis.hindsight import TOLERANCE, Hindsight
+from mpidooco.analysis.hindsight.losses import score
+from mpidooco.analysis.hindsight.rows import underdetermined
+from mpidooco.analysis.hindsight.solver import TOLERANCE, Hindsight
 from mpidooco.analysis.intervals import Found, Intervals, proven
-from mpidooco.analysis.losses import score
-from mpidooco.analysis.rows import underdetermined
-from mpidooco.analysis.switches import Table
+from mpidooco.analysis.playback import Playback, check_loss
+from mpidooco.analysis.switches import Grid
 from mpidooco.arrays import Array
 from mpidooco.problems.linear import LinearProblem
 
@@ -62,9 +62,9 @@ def measure_regret(
     minimisers |= comparator.path is None and given is not None
     if not minimisers and comparator.path is None and switches is None:
         switches = 0
-    table = Table(hindsight, switches or 0) if lengths or switches is not None else None
-    if table and switches is not None:
-        comparator = switching_comparator(table, switches)
+    grid = Grid(hindsight, switches or 0) if lengths or switches is not None else None
+    if grid and switches is not None:
+        comparator = switching_comparator(grid, switches)
     ledger = Ledger(hindsight, comparator, minimisers)
     for start, x in playback:
         ledger.add(start, x)
@@ -81,8 +81,8 @@ def measure_regret(
     figures: dict[str, Any] = {name: curve[-1] for name, curve in curves.items()}
     figures |= _beside_regret(ledger, unit) | {"notes": _notes(ledger), "tolerance": TOLERANCE}
     figures["lower_bounds"] = _inexact(ledger)
-    if table and lengths:
-        adaptive, weak = _adaptive(ledger, table, lengths, asked)
+    if grid and lengths:
+        adaptive, weak = _adaptive(ledger, grid, lengths, asked)
         figures["adaptive_regret"] = {length: unit * found.regret for length, found in adaptive.items()}
         figures["weakly_adaptive_regret"] = unit * weak.regret
         named = {f"adaptive_regret.{length}": found for length, found in adaptive.items()}
@@ -93,9 +93,7 @@ def measure_regret(
     return figures, curves
 
 
-def _adaptive(
-    ledger: Ledger, table: Table, lengths: list[int], asked: bool
-) -> tuple[dict[int, Found], Found]:
+def _adaptive(ledger: Ledger, grid: Grid, lengths: list[int], asked: bool) -> tuple[dict[int, Found], Found]:
     """The strongly adaptive regret for each length, and the weakly adaptive regret."""
     hindsight = ledger.hindsight
     floor = np.zeros(hindsight.rounds) if hindsight.problem.nonnegative else None
@@ -104,8 +102,8 @@ def _adaptive(
     )
     budget = math.inf if hindsight.sums else 4 * hindsight.budget / (1 if asked else len(lengths))
     adaptive = {length: intervals.strongly_adaptive(length, budget) for length in lengths}
-    weak, unproven = intervals.largest(table.starts, table.stops, table.least, table.gap)
-    exact = table.complete and proven(weak, unproven)
+    weak, unproven = intervals.largest(grid.starts, grid.stops, grid.least, grid.gap)
+    exact = grid.complete and proven(weak, unproven)
     return adaptive, Found(np.max([weak, *(found.regret for found in adaptive.values())], axis=0), exact)
 
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from mpidooco.analysis.hindsight import Hindsight
+from mpidooco.analysis.hindsight.solver import Hindsight
 from mpidooco.arrays import Array
 from mpidooco.errors import InputError
 
@@ -14,7 +14,7 @@ MAX_SWITCHES = 1000
 _GRID = 256
 
 
-class Table:
+class Grid:
     """The minimum between every two cuts of an even grid, which is as fine as the budget allows."""
 
     def __init__(self, hindsight: Hindsight, switches: int) -> None:

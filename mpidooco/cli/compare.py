@@ -47,8 +47,8 @@ def command(experiment: Path | None, shard: str, **settings: Any) -> None:
     if not (share := re.fullmatch(r"(\d{1,9})/(\d{1,9})", shard)):
         raise InputError(f"bad --shard {shard!r}: use K/N, such as 3/8")
     with signals.catching_until_exit():
-        from mpidooco.analysis.comparison import compare
-        from mpidooco.analysis.ranking import shown
+        from mpidooco.analysis.comparing.comparison import compare
+        from mpidooco.analysis.reporting.ranking import shown
 
         part = int(share[1]), int(share[2])
         found = compare(experiment, shard=part, progress=True, **given(settings))

@@ -57,8 +57,8 @@ def echo_table(headings: Sequence[str], rows: Sequence[Sequence[str]], left: int
 @click.option("--json", "as_json", is_flag=True, help="Print every figure, for each learner, as JSON.")
 def command(folder: str, as_json: bool, **options: Any) -> None:
     """Measure a run's static, adaptive and dynamic regret."""
-    from mpidooco.analysis.describe import figure_notes, figure_table
     from mpidooco.analysis.evaluation import evaluate
+    from mpidooco.analysis.reporting.describe import figure_notes, figure_table
 
     evaluation = evaluate(folder, **given(options))
     if speaks() and as_json:

@@ -16,7 +16,7 @@ from mpidooco.cli.options import given
 @evaluation_flags
 def command(folders: tuple[str, ...], out: str, **options: Any) -> None:
     """Write one self-contained HTML page for one run or several."""
-    from mpidooco.analysis.page import report
+    from mpidooco.analysis.reporting.page import report
 
     page = report(folders, out, **given(options))
     if speaks():

@@ -9,12 +9,12 @@ from typing import Any
 from scipy import sparse
 
 from mpidooco.arrays import Array
-from mpidooco.data.encoding import Numbered
-from mpidooco.data.files import expand
-from mpidooco.data.formats import open_reader
+from mpidooco.data.encoding.features import Numbered
+from mpidooco.data.encoding.saved import Saved
 from mpidooco.data.objects import spill
-from mpidooco.data.rows import Reader, Reading, listed
-from mpidooco.data.saved import Saved
+from mpidooco.data.readers.base import Reader, Reading, listed
+from mpidooco.data.readers.files import expand
+from mpidooco.data.readers.formats import open_reader
 from mpidooco.errors import InputError
 from mpidooco.network.world import World
 from mpidooco.settings import Settings

@@ -9,8 +9,8 @@ import numpy as np
 from scipy import sparse
 
 from mpidooco.arrays import Array
-from mpidooco.data.rows import fold
-from mpidooco.data.tables import connect
+from mpidooco.data.readers.base import fold
+from mpidooco.data.readers.tables import connect
 from mpidooco.errors import InputError
 
 SPILLED = ("data.npz", "data.parquet")

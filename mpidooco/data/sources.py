@@ -6,15 +6,15 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from mpidooco.data.dealing import open_parsed
-from mpidooco.data.files import expand, fingerprint
-from mpidooco.data.formats import choose_columns, open_reader
-from mpidooco.data.live import open_live
-from mpidooco.data.mapped import open_mapped
+from mpidooco.data.encoding.saved import Saved, read_saved
 from mpidooco.data.objects import SPILLED, is_live, spill
-from mpidooco.data.opening import Opening
-from mpidooco.data.parsing import Parsed
-from mpidooco.data.saved import Saved, read_saved
+from mpidooco.data.readers.files import expand, fingerprint
+from mpidooco.data.readers.formats import choose_columns, open_reader
+from mpidooco.data.streams.dealing import open_parsed
+from mpidooco.data.streams.generators import open_live
+from mpidooco.data.streams.mapped import open_mapped
+from mpidooco.data.streams.opening import Opening
+from mpidooco.data.streams.parsing import Parsed
 from mpidooco.errors import InputError
 from mpidooco.network.world import World
 from mpidooco.problems.linear import LinearProblem

@@ -9,10 +9,10 @@ from msgspec.structs import replace
 from scipy.special import expit, softmax
 
 from mpidooco.arrays import Array
-from mpidooco.data.encoding import AsIs
+from mpidooco.data.encoding.features import AsIs
+from mpidooco.data.encoding.saved import Saved, read_saved
+from mpidooco.data.encoding.targets import Target
 from mpidooco.data.new_rows import encoded_rows
-from mpidooco.data.saved import Saved, read_saved
-from mpidooco.data.targets import Target
 from mpidooco.errors import InputError
 from mpidooco.network.world import World
 from mpidooco.problems.linear import LinearProblem

@@ -1,0 +1,1 @@
+"""Many runs on one problem: which there are, and spreading them over processes."""

@@ -1,0 +1,1 @@
+"""Evaluations for people: tables, rankings, charts and the HTML page."""

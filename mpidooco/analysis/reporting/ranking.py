@@ -1,0 +1,115 @@
+"""Runs side by side: the mean and the spread of each figure over the repeats of an experiment."""
+
+import csv
+import io
+import math
+import statistics
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from mpidooco.analysis.reporting.describe import number
+from mpidooco.analysis.reporting.digest import Digest
+
+#: Of a figure that each learner has, the worst learner's counts.
+COLUMNS = (
+    "dynamic_regret",
+    "static_regret",
+    "weakly_adaptive_regret",
+    "violation",
+    "mean_loss",
+    "rmse",
+    "accuracy",
+    "disagreement",
+    "bytes_sent",
+    "loop_seconds",
+)
+
+
+def grouped(digests: Sequence[Digest]) -> dict[str, list[Digest]]:
+    groups: dict[str, list[Digest]] = {}
+    for digest in digests:
+        groups.setdefault(digest.label, []).append(digest)
+    return groups
+
+
+def default_column(digests: Sequence[Digest]) -> str:
+    """Dynamic regret for a built-in problem or a file with a comparator; otherwise the mean loss."""
+    measured = [digest for digest in digests if digest.summary.get("mean_loss") is not None]
+    telling = all(
+        digest.figures.get("dynamic_regret")
+        and (digest.settings["problem"] or "own" in digest.figures.get("comparator", ""))
+        for digest in measured
+    )
+    return "dynamic_regret" if measured and telling else "mean_loss"
+
+
+def rank(digests: Sequence[Digest], by: str) -> list[dict[str, Any]]:
+    """A row for each label, best first. One with a failed repeat has no rank, and comes last."""
+    rows = [_row(label, group) for label, group in grouped(digests).items()]
+    sign = -1 if by == "accuracy" else 1
+    rows.sort(key=lambda row: (row["failed"] > 0, math.inf if row[by] is None else sign * row[by]))
+    for place, row in enumerate(rows, 1):
+        row["rank"] = None if row["failed"] or row[by] is None else place
+    return rows
+
+
+def shown(rows: Sequence[Mapping[str, Any]], columns: Sequence[str]) -> tuple[list[str], list[list[str]]]:
+    """Headings and cells for a person: the mean +- the standard deviation, of the columns that apply."""
+    columns = [name for name in dict.fromkeys(columns) if any(row[name] is not None for row in rows)]
+    cells = [
+        [str(row["rank"] or "-"), row["label"], str(row["runs"]), *(_cell(row, name) for name in columns)]
+        for row in rows
+    ]
+    return ["rank", "experiment", "runs", *(name.replace("_", " ") for name in columns)], cells
+
+
+def as_csv(rows: Sequence[Mapping[str, Any]]) -> bytes:
+    """An apostrophe goes before text that a spreadsheet would run as a formula."""
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(rows[0])
+    for row in rows:
+        writer.writerow(
+            f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell
+            for cell in row.values()
+        )
+    return text.getvalue().encode()
+
+
+def run_rows(digests: Sequence[Digest]) -> list[dict[str, Any]]:
+    """A row for each run."""
+    return [
+        {"label": digest.label}
+        | {key: digest.settings.get(key) for key in ("algorithm", "graph", "seed")}
+        | {name: _value(digest, name) for name in COLUMNS}
+        | {"lower_bounds": _rough([digest]), "error": digest.trouble}
+        for digest in digests
+    ]
+
+
+def _row(label: str, group: Sequence[Digest]) -> dict[str, Any]:
+    failed = sum(digest.summary.get("mean_loss") is None for digest in group)
+    row: dict[str, Any] = {"rank": None, "label": label, "runs": len(group) - failed, "failed": failed}
+    for name in COLUMNS:
+        values = [value for digest in group if (value := _value(digest, name)) is not None]
+        row[name] = statistics.fmean(values) if values else None
+        row[f"{name}_sd"] = statistics.stdev(values) if len(values) > 1 else None
+    trouble = next((digest.trouble for digest in group if digest.trouble), None)
+    return row | {"lower_bounds": _rough(group), "error": trouble}
+
+
+def _value(digest: Digest, name: str) -> float | None:
+    value = digest.figures.get(name, digest.summary.get(name))
+    if isinstance(value, list):
+        return None if None in value else max(value)
+    return value
+
+
+def _rough(group: Sequence[Digest]) -> str:
+    names = {name for digest in group for name in digest.figures.get("lower_bounds", ())}
+    return " ".join(name for name in COLUMNS if name in names)
+
+
+def _cell(row: Mapping[str, Any], name: str) -> str:
+    spread = f" ± {number(float(format(row[f'{name}_sd'], '.2g')))}" if row[f"{name}_sd"] else ""
+    return (">= " if name in row["lower_bounds"].split() else "") + number(row[name]) + spread

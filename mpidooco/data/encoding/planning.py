@@ -1,0 +1,127 @@
+"""Choosing the encoding from what the set-up pass saw, and saying what was chosen."""
+
+from collections import defaultdict
+
+import numpy as np
+
+from mpidooco.data.encoding.features import AsIs, Encoding, Levels, Numbered, Tabular
+from mpidooco.data.encoding.statistics import Statistics
+from mpidooco.data.encoding.targets import in_order
+from mpidooco.data.readers.base import Kind, Reader, Reading, listed
+from mpidooco.data.readers.cells import label
+from mpidooco.data.readers.dates import FIELDS
+from mpidooco.errors import InputError
+
+
+def plan(reader: Reader, stats: Statistics, reading: Reading) -> tuple[Encoding, list[str]]:
+    """The encoding, and lines for the log."""
+    if reader.exact:
+        return AsIs(stats.moments.shape[1]), [f"{stats.moments.shape[1]:,} features, used as they are"]
+    if not reader.columns:
+        return _numbered(stats, reading, counts_from_one=reader.format == "LIBSVM")
+    return _tabular(stats, reading, unnamed=list(reader.columns).count(""))
+
+
+def _numbered(stats: Statistics, reading: Reading, counts_from_one: bool) -> tuple[Encoding, list[str]]:
+    reach = np.maximum(stats.extremes[0], stats.extremes[1])
+    first = int(counts_from_one and reach[0] == 0)
+    width, entries = len(reach) - first, -(-stats.stored // stats.samples)
+    if reading.verbatim:
+        encoding, how = Numbered(first, [1.0] * width, [], 0.0, entries + 1), "used as they are"
+    elif 2 * entries > width:
+        scaled = stats.varies & ~stats.binary
+        scale = np.where(scaled, stats.deviation, 1.0)[first:].tolist()
+        centre = np.where(stats.varies & stats.binary, 0.0, stats.moments[1])[first:].tolist()
+        encoding, how = (
+            Numbered(first, scale, centre, 1.0, width + 1),
+            "standardised unless 0/1, and an intercept",
+        )
+    else:
+        # An intercept of 1 would outweigh rows of small entries, so it is as large as the largest feature.
+        divisor = np.maximum(reach, 1.0)
+        intercept = float((np.hypot(stats.moments[1], stats.deviation) / divisor).max()) or 1.0
+        encoding = Numbered(first, divisor[first:].tolist(), [], intercept, entries + 1)
+        how = f"about {entries:,} a row, kept sparse and within [-1, 1], and an intercept"
+    return encoding, [f"{width:,} features, {how}"]
+
+
+class _TablePlan:
+    """Builds a table's encoding a column at a time, and groups the columns by what was done with them."""
+
+    def __init__(self, stats: Statistics, reading: Reading) -> None:
+        self.stats, self.reading = stats, reading
+        self.encoding = Tabular([], [], [], [], [], [], [], not reading.verbatim, [])
+        self.used: defaultdict[str, list[str]] = defaultdict(list)
+        self.dropped: defaultdict[str, list[str]] = defaultdict(list)
+        self.varies, self.binary, self.cyclic = stats.varies, stats.binary, stats.cyclic
+        self.deviation = stats.deviation
+        for place, name in enumerate(reading.features):
+            self._add(place, name, reading.kinds.get(name, "number"))
+
+    def _add(self, place: int, name: str, kind: Kind) -> None:
+        encoding, stats = self.encoding, self.stats
+        count, mean, _ = stats.moments[:, place].tolist()
+        gaps, at = stats.samples - int(count), len(encoding.columns)
+        if reason := self._useless(name, kind, count > 0, self.varies[place] or gaps > 0):
+            self.dropped[reason].append(name)
+            return
+        encoding.columns.append(name)
+        encoding.mean.append(0.0 if kind == "category" else mean)
+        if kind == "category":
+            self._one_hot(at, in_order(stats.levels[place, ""], self.reading.texts), "one-hot")
+            return
+        as_is = self.reading.verbatim or self.binary[place]
+        if self.varies[place] or self.reading.verbatim:
+            encoding.numbers.append(at)
+            encoding.centre.append(0.0 if as_is else mean)
+            encoding.scale.append(1.0 if as_is else float(self.deviation[place]))
+        if kind == "date":
+            self._calendar(place, at)
+        elif at in encoding.numbers[-1:]:
+            self.used["used as they are" if as_is else "standardised"].append(name)
+        if kind == "number" and self.cyclic[place] and not as_is:
+            codes = np.arange(-stats.extremes[1, place], stats.extremes[0, place] + 1).tolist()
+            self._one_hot(at, codes, "also one-hot, because they cycle")
+        if gaps:
+            encoding.gaps.append(at)
+            self.used["gaps filled with the mean, and flagged"].append(f"{name} ({gaps:,})")
+
+    def _useless(self, name: str, kind: Kind, filled: bool, varies: bool) -> str | None:
+        if kind == "identifier":
+            return "identifiers (--category keeps one)"
+        if not filled:
+            return "empty"
+        if self.reading.verbatim:
+            return None if kind == "number" else "not numbers"
+        if name == self.reading.time and kind == "number" and not self.reading.settings.feature:
+            return "the clock"
+        return None if varies else "constant"
+
+    def _one_hot(self, at: int, codes: list[float], how: str) -> None:
+        self.encoding.levels.append(
+            Levels(at, "", codes, [label(code, self.reading.texts) for code in codes])
+        )
+        self.used[how].append(f"{self.encoding.columns[at]} ({len(codes):,})")
+
+    def _calendar(self, place: int, at: int) -> None:
+        self.encoding.dates.append(at)
+        parts = ["trend"]
+        for field, labels in FIELDS.items():
+            codes = sorted(self.stats.levels[place, field])
+            if len(codes) > 1:
+                self.encoding.levels.append(Levels(at, field, codes, [labels[int(code)] for code in codes]))
+                parts.append(field)
+        self.used["dates"].append(f"{self.encoding.columns[at]} ({', '.join(parts)})")
+
+
+def _tabular(stats: Statistics, reading: Reading, unnamed: int) -> tuple[Encoding, list[str]]:
+    table = _TablePlan(stats, reading)
+    encoding = table.encoding
+    lines = [f"{how}: {listed(names)}" for how, names in table.used.items()]
+    lines += [f"dropped as {why}: {listed(names)}" for why, names in table.dropped.items()]
+    if unnamed:
+        lines.append(f"dropped as unnamed or nested: {unnamed} column(s)")
+    if not encoding.columns:
+        raise InputError("; ".join(["no column is left to learn from", *lines]))
+    size = f"{len(encoding.columns):,} column(s) give {encoding.width:,} features"
+    return encoding, [size + (", with the intercept" if encoding.intercept else ""), *lines]

@@ -1,0 +1,65 @@
+"""``data.json``: how a run read its data, so that resuming, replaying and predicting read it the same way."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from mpidooco.arrays import Array
+from mpidooco.data.encoding.decorrelation import Decorrelation
+from mpidooco.data.encoding.features import Encoding, Tabular
+from mpidooco.data.encoding.targets import Target
+from mpidooco.data.readers.base import Kind
+from mpidooco.errors import InputError
+
+NAME = "data.json"
+
+
+class Saved(msgspec.Struct):
+    encoding: Encoding
+    target: Target
+    notes: list[str]
+    #: The SHA-256 of each file.
+    fingerprints: list[str] = []
+    #: The file in the run folder that holds data given as Python objects, so that the folder can move.
+    spilled: str | None = None
+    #: Each learner's site.
+    sites: list[str] = []
+    kinds: dict[str, Kind] = {}
+    date_formats: dict[str, str] = {}
+    decorrelation: Decorrelation | None = None
+
+    @property
+    def columns(self) -> list[str]:
+        """The columns that the model uses, where they have names."""
+        return self.encoding.columns if isinstance(self.encoding, Tabular) else []
+
+    def encode(self, cells: Any) -> Any:
+        rows = self.encoding.encode(cells)
+        return self.decorrelation.apply(rows) if self.decorrelation else rows
+
+    def terms(self, weights: Array) -> tuple[list[str], Array]:
+        """The model's terms by name, and their coefficients ``[terms, outputs]`` in the input's units."""
+        plain = self.decorrelation.apply(weights.T.copy()).T if self.decorrelation else weights
+        names, values = self.encoding.terms(plain * self.target.scale)
+        if self.target.centre:  # a target is centred only where there is an intercept, which comes last
+            values[-1] += self.target.centre
+        return names, values
+
+    def write(self, folder: Path) -> None:
+        draft = folder / f".{NAME}"
+        with draft.open("wb") as file:
+            file.write(msgspec.json.encode(self))
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(folder / NAME)
+
+
+def read_saved(folder: Path) -> Saved | None:
+    try:
+        return msgspec.json.decode((folder / NAME).read_bytes(), type=Saved)
+    except FileNotFoundError:
+        return None
+    except (OSError, msgspec.DecodeError) as error:
+        raise InputError(f"cannot read {folder / NAME}: {error}") from None

@@ -1,0 +1,140 @@
+"""The set-up pass: statistics of the rows that have a target. They, and no rows, are shared between ranks."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+import numpy as np
+from scipy import sparse
+
+from mpidooco.arrays import Array
+from mpidooco.data.encoding.targets import add_distinct, moments, pooled
+from mpidooco.data.readers.base import MAX_CATEGORIES, Reading, Rows
+from mpidooco.data.readers.dates import FIELDS, calendar_field
+from mpidooco.errors import InputError
+from mpidooco.settings import MAX_LEARNERS
+
+
+def _none(rows: int) -> Array:
+    return np.zeros((rows, 0))
+
+
+@dataclass
+class Statistics:
+    """What some rows hold. Arrays have one column per feature."""
+
+    samples: int = 0
+    stored: int = 0  # cells that a sparse format spells out
+    moments: Array = field(default_factory=lambda: _none(3))
+    #: The largest value, the largest negated value, and 1 if a value is not a whole number.
+    extremes: Array = field(default_factory=lambda: _none(3))
+    #: How often a whole number changes from one row to the next, and how often by +1.
+    steps: Array = field(default_factory=lambda: _none(2))
+    #: By (feature, calendar field or ""), the values seen.
+    levels: dict[tuple[int, str], set[float]] = field(default_factory=dict)
+    targets: set[float] = field(default_factory=set)
+    #: Rows by site, those without a target too.
+    sites: Counter[float] = field(default_factory=Counter)
+    times: list[Array] = field(default_factory=list)
+
+    def add(self, rows: Rows, reading: Reading) -> None:
+        if rows.sites is not None:
+            sites, counts = np.unique(rows.sites, return_counts=True)
+            self.sites.update(dict(zip(sites.tolist(), counts.tolist(), strict=True)))
+            if len(self.sites) > MAX_LEARNERS:
+                raise InputError(
+                    f"--site {reading.site} has too many values: the limit is {MAX_LEARNERS:,} learners"
+                )
+        scored = rows.where(~np.isnan(rows.targets))
+        reading.skipped["rows with no target"] += len(rows) - len(scored)
+        if not len(scored):
+            return
+        part = _of_sparse(scored.features) if sparse.issparse(scored.features) else _of_dense(scored, reading)
+        add_distinct(self.targets, scored.targets)
+        part.times = [] if scored.times is None else [np.unique(scored.times)]
+        self.merge(part, reading)
+
+    def merge(self, other: "Statistics", reading: Reading) -> None:
+        width = max(self.moments.shape[1], other.moments.shape[1])
+        mine, theirs = self._padded(width), other._padded(width)
+        self.moments, self.steps = pooled(mine[0], theirs[0]), mine[2] + theirs[2]
+        self.extremes = np.fmax(mine[1], theirs[1])
+        self.samples, self.stored = self.samples + other.samples, self.stored + other.stored
+        self.targets |= other.targets
+        self.sites.update(other.sites)
+        self.times += other.times
+        if sum(map(len, self.times[1:])) > sum(map(len, self.times[:1])):
+            self.times = [self.distinct_times()]
+        for key, seen in other.levels.items():
+            self.levels.setdefault(key, set()).update(seen)
+            if len(self.levels[key]) > MAX_CATEGORIES:
+                name = reading.features[key[0]]
+                raise InputError(
+                    f"the column {name!r} is past the limit of {MAX_CATEGORIES:,} categories: --drop it"
+                )
+
+    def distinct_times(self) -> Array:
+        return np.unique(np.concatenate(self.times))
+
+    def _padded(self, width: int) -> tuple[Array, Array, Array]:
+        """With more features, which were 0 in all of these rows."""
+        more = width - self.moments.shape[1]
+        if not more:
+            return self.moments, self.extremes, self.steps
+        fills = [self.samples, 0, 0], [0 if self.samples else np.nan] * 3, [0, 0]
+        moments, extremes, steps = (
+            np.hstack([array, np.repeat(np.array(fill, float)[:, None], more, axis=1)])
+            for array, fill in zip((self.moments, self.extremes, self.steps), fills, strict=True)
+        )
+        return moments, extremes, steps
+
+    @property
+    def deviation(self) -> Array:
+        return np.sqrt(self.moments[2] / np.maximum(self.moments[0], 1))
+
+    @property
+    def varies(self) -> Array:
+        return (self.extremes[0] > -self.extremes[1]) & (self.deviation > 0)
+
+    @property
+    def binary(self) -> Array:
+        return (self.extremes[0] <= 1) & (self.extremes[1] <= 0) & (self.extremes[2] == 0)
+
+    @property
+    def cyclic(self) -> Array:
+        """Which features count up through 4 to 24 whole numbers and start again, as hours and months do."""
+        span, (changes, rises) = self.extremes[0] + self.extremes[1] + 1, self.steps
+        counts_up = (changes > span + 2) & (0.7 * changes <= rises) & (rises < changes)
+        return (self.extremes[2] == 0) & (span >= 4) & (span <= 24) & counts_up
+
+
+def _of_dense(rows: Rows, reading: Reading) -> Statistics:
+    values = rows.features
+    broken = (np.floor(values[:64]) < values[:64]).any(axis=0)
+    whole = values[:, ~broken]
+    steps, jumps = np.zeros((2, values.shape[1])), np.diff(whole, axis=0)
+    steps[:, ~broken] = (np.abs(jumps) > 0).sum(axis=0), (jumps == 1).sum(axis=0)
+    broken[~broken] = (np.floor(whole) < whole).any(axis=0)
+    extremes = np.array([np.fmax.reduce(values), -np.fmin.reduce(values), broken])
+    part = Statistics(len(rows), 0, moments(values), extremes, steps)
+    for place, name in enumerate(reading.features):
+        if reading.kinds.get(name) == "category":
+            add_distinct(part.levels.setdefault((place, ""), set()), values[:, place], MAX_CATEGORIES)
+        elif reading.kinds.get(name) == "date":
+            for unit in FIELDS:
+                add_distinct(
+                    part.levels.setdefault((place, unit), set()), calendar_field(values[:, place], unit)
+                )
+    return part
+
+
+def _of_sparse(matrix: sparse.csr_array) -> Statistics:
+    (count, width), values, places = matrix.shape, matrix.data, matrix.indices
+    zeros = count - np.bincount(places, minlength=width)
+    mean = np.bincount(places, values, width) / count
+    squares = np.bincount(places, (values - mean[places]) ** 2, width) + zeros * mean**2
+    extremes = np.tile(np.where(zeros > 0, 0.0, -np.inf), (3, 1))
+    for extreme, each in zip(extremes, (values, -values, 1.0 * (np.floor(values) < values)), strict=True):
+        np.maximum.at(extreme, places, each)
+    return Statistics(
+        count, len(values), np.array([np.full(width, count), mean, squares]), extremes, np.zeros((2, width))
+    )

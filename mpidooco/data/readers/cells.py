@@ -1,0 +1,175 @@
+"""What a cell of a table means: a missing value, a number, a date or a category.
+
+DuckDB converts the cells that are spelled plainly, by :meth:`Cells.sql`. Whatever that leaves
+goes through :meth:`Cells.read`, once for each distinct text.
+"""
+
+import hashlib
+import math
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from mpidooco.arrays import Array
+from mpidooco.data.readers import dates
+from mpidooco.data.readers.base import MAX_MAGNITUDE, Kind, Reading, fold
+from mpidooco.errors import InputError
+
+MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "?", "\\n"})
+#: These can be labels, but among numbers and dates they are gaps.
+MISSING_NUMBER = MISSING | {"none", "-", "--", ".", "\N{EN DASH}", "\N{EM DASH}"}
+BAD = math.inf
+
+_DECORATION = str.maketrans("\N{MINUS SIGN}", "-", "$€£¥%")
+_GROUPED = r"[1-9]\d{0,2}(?:[%s '\u2019]\d{3})+"
+_NUMBER = {
+    mark: re.compile(rf"[+-]?(?:(?:\d+|{_GROUPED % other})(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][+-]?\d+)?")
+    for mark, other in (".,", ",.")
+}
+
+
+def number(text: str, mark: str | None) -> float | None:
+    """The number that a text spells with this decimal mark. With no mark known, a comma is not accepted."""
+    text = _bare(text)
+    if not _NUMBER[mark or "."].fullmatch(text) or (mark is None and "," in text):
+        return None
+    return float(re.sub(rf"[^\deE+\-{mark or '.'}]", "", text).replace(",", "."))
+
+
+def is_number(text: str) -> bool:
+    text = _bare(text)
+    return bool(_NUMBER["."].fullmatch(text) or _NUMBER[","].fullmatch(text))
+
+
+def _bare(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).translate(_DECORATION).strip()
+
+
+def decimal_mark(texts: Iterable[str]) -> str | None:
+    """The mark that most of these cells need, if any does: 1,234 can be read with either."""
+    bare = map(_bare, texts)
+    votes = sum(bool(_NUMBER[","].fullmatch(text)) - bool(_NUMBER["."].fullmatch(text)) for text in bare)
+    return None if votes == 0 else "," if votes > 0 else "."
+
+
+def _column_mark(distinct: list[str], file_mark: str | None) -> str | None:
+    """A column's own decimal mark, or else the file's, unless its cells then look misread."""
+    sample = [*spread(distinct, 50), *spread([text for text in distinct if "," in text], 50)]
+    if own := decimal_mark(sample):
+        return own
+    numbers = [text.strip() for text in sample if is_number(text)]
+    unclear = [text for text in numbers if (file_mark or ",") in text]
+    if file_mark or not unclear:  # 1.360 beside 955: with fixed decimals, that would be 955.000
+        whole = any(re.fullmatch(r"-?\d{3}", text) for text in numbers)
+        unclear = [text for text in numbers if whole and (file_mark or ".") in text and text.endswith("0")]
+    if unclear:
+        raise InputError(f"{unclear[0]!r} may have decimals or thousands: pass --decimal , or --decimal .")
+    return file_mark
+
+
+def code(text: str, reading: Reading) -> float:
+    """A category's number, the same on every rank: the number that it spells, or a hash.
+
+    Letter case and spacing are ignored, except that the single letters a and A stay apart.
+    """
+    text = text.strip()
+    value = number(text, None)
+    if value is not None and abs(value) < 2**52:
+        return value
+    key = fold(text) if len(text) > 1 else text
+    value = float(2**52 + (int.from_bytes(hashlib.blake2b(key.encode(), digest_size=8).digest()) >> 12))
+    reading.texts[value] = min(text, reading.texts.get(value, text))
+    return value
+
+
+def label(value: float, texts: dict[float, str]) -> str:
+    """The inverse of :func:`code`."""
+    return texts.get(value) or repr(float(value) + 0.0).removesuffix(".0")
+
+
+def spread(texts: Sequence[str], most: int) -> Sequence[str]:
+    return texts[:: len(texts) // most + 1]
+
+
+class Cells:
+    """How one file spells one column. ``kind`` is ``None`` until a cell that is not missing has been seen."""
+
+    def __init__(self, name: str, reading: Reading) -> None:
+        self.name, self.reading = name, reading
+        self.kind: Kind | None = None
+        self.mark: str | None = reading.settings.decimal
+        self.format = ""
+        self._own_marks = {fold(mark) for mark in reading.settings.missing}
+        self._no_number = MISSING_NUMBER | self._own_marks
+        self._no_category = self._own_marks | ({""} if name == reading.site else MISSING)  # NA is a region
+
+    def present(self, texts: Iterable[str]) -> list[str]:
+        """The distinct texts that say something."""
+        gaps = self._no_category if self.reading.kinds.get(self.name) == "category" else self._no_number
+        return [text for text in dict.fromkeys(texts) if text.strip().casefold() not in gaps]
+
+    def settle(self, distinct: list[str], count: int, file_mark: str | None, database: Any) -> None:
+        """Decide from the ``distinct`` among the first ``count`` cells, and the other columns' mark."""
+        reading, known = self.reading, self.reading.kinds.get(self.name)
+        if known in (None, "date"):
+            given, earlier = reading.settings.dates, reading.date_formats.get(self.name)
+            self.format = dates.choose_format(spread(distinct, 500), given, earlier, database)
+        if self.format:
+            reading.date_formats[self.name] = self.format
+        self.kind = reading.kinds[self.name] = known or self._guess(distinct, count)
+        if self.kind == "number" and not self.mark:
+            self.mark = _column_mark(distinct, file_mark)
+
+    def _guess(self, distinct: list[str], count: int) -> Kind:
+        sample = spread(distinct, 50)
+        if self.format:
+            return "date"
+        if 2 * sum(map(is_number, sample)) >= len(sample):
+            return "number"
+        unique = len(distinct) >= 100 and 2 * len(distinct) > count
+        wanted = self.reading.settings.feature or self.name not in self.reading.features
+        return "identifier" if unique and not wanted else "category"
+
+    def sql(self, cell: str) -> str | None:
+        """An expression for the plainly spelled cells that is NULL for the others, if there is one."""
+        if self.kind == "date" and self.format:
+            return dates.sql(cell, self.format)
+        if self.kind != "number":
+            return None
+        if self.mark == ",":
+            cell = f"replace(replace({cell}::VARCHAR, '.', 'x'), ',', '.')"
+        return f"try_cast({cell} AS DOUBLE)"
+
+    def read(self, text: str) -> float:
+        """A cell's value: NaN if it is missing, and ``BAD`` if it makes no sense in this column."""
+        if self.kind == "category":
+            return self.read_category(text)
+        if self.kind is None or fold(text) in self._no_number:
+            return math.nan
+        value = number(text, self.mark) if self.kind == "number" else None
+        return BAD if value is None or abs(value) > MAX_MAGNITUDE else value
+
+    def read_category(self, text: str) -> float:
+        return math.nan if fold(text) in self._no_category else code(text, self.reading)
+
+    def blank_marked(self, values: Array) -> None:
+        """Apply marks such as ``--missing -200`` by value, so that -200.0 is missing too."""
+        for mark in self._own_marks:
+            value = number(mark, ".") if "," not in mark else number(mark, self.mark or ",")
+            if value is not None:
+                values[values == value] = np.nan
+
+    def complaint(self, text: str) -> str:
+        """Why :meth:`read` refused a text, and what to do."""
+        if self.kind == "date":
+            return (
+                f"{text[:60]!r} is not a date like the others. See --dates FORMAT, --missing MARK and --drop"
+            )
+        if number(text, self.mark) is not None:
+            return f"{text[:60]!r} is beyond the limit of {MAX_MAGNITUDE:g}"
+        if is_number(text):
+            return f"{text[:60]!r} has another decimal mark than the cells before it. See --decimal"
+        return f"{text[:60]!r} is not a finite number. See --missing MARK, --category and --drop"

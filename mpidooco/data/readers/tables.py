@@ -1,0 +1,177 @@
+"""Tables with named columns, converted a block at a time by DuckDB."""
+
+import glob
+from abc import abstractmethod
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mpidooco.arrays import Array
+from mpidooco.data.readers.base import BLOCK_NUMBERS, MAX_MAGNITUDE, Reader, Reading, Rows, out_of_range
+from mpidooco.data.readers.cells import BAD, Cells, decimal_mark, spread
+from mpidooco.errors import InputError
+
+
+@cache
+def _database() -> Any:
+    import duckdb
+
+    off = ("autoinstall_known_extensions", "autoload_known_extensions", "enable_external_file_cache")
+    return duckdb.connect(config={"threads": 1, "temp_directory": "", **dict.fromkeys(off, False)})
+
+
+def connect() -> Any:
+    """A DuckDB that fetches no extension and spills to no file. Queries call the columns c0, c1..."""
+    connection = _database().cursor()
+    connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+    return connection
+
+
+@dataclass
+class Block:
+    """Some rows of a table, as the end of a query."""
+
+    source: str
+    parameters: list[Any]
+    #: Where its k-th row is in the file, in words.
+    locate: Callable[[int], str]
+    #: Expressions that are true in rows with no text at all, and in rows with too few or too many cells.
+    empty: str = "false"
+    ragged: str = "false"
+    #: What is wrong with the block's structure, if that can be told.
+    diagnose: Callable[[], str | None] = lambda: None
+    #: Fewer rows than this are suspect: DuckDB ends a block without a word at a quote that never closes.
+    lines: int = 0
+
+
+class TableReader(Reader):
+    """The meaning of a table's cells. A subclass names the columns and cuts the file into blocks."""
+
+    format = "a table"
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self._connection = connect()
+
+    @abstractmethod
+    def cut(self, reading: Reading) -> Iterator[Block]: ...
+
+    def blocks(self, reading: Reading) -> Iterator[Rows]:
+        special = (reading.target, reading.site, reading.time)
+        names = list(dict.fromkeys([*reading.features, *filter(None, special)]))
+        places, counts = self.find(names), Counter(self.columns)
+        columns = {f"c{at}": Cells(name, reading) for at, name in zip(places, names, strict=True)}
+        for name in (self.columns[at] for at in places):
+            if counts[name] > 1:
+                raise InputError(
+                    f"{self.path}: {counts[name]} columns are named {name!r}. Rename or --drop them"
+                )
+        first = 0
+        for block in self.cut(reading):
+            self._settle(block, columns)
+            values, filled = self._convert(block, columns)
+            self._require(block, reading, dict(zip(names, values, strict=True)), filled)
+            target, site, time = (values[names.index(name)] if name else None for name in special)
+            targets = np.zeros(len(filled)) if target is None else target
+            numbers = np.arange(first, first + len(filled))
+            first += len(filled)
+            reading.skipped["empty rows"] += int((~filled).sum())
+            yield Rows(values[: len(reading.features)].T, targets, numbers, site, time).where(filled)
+
+    def _select(self, block: Block, expressions: list[str]) -> list[Any]:
+        import duckdb
+
+        selected = ", ".join(f"{expression} AS e{place}" for place, expression in enumerate(expressions))
+        try:
+            result = self._connection.execute(f"SELECT {selected} FROM {block.source}", block.parameters)
+            return list(result.fetchnumpy().values())
+        except duckdb.Error as error:
+            raise self._broken(block, str(error).splitlines()[0]) from None
+
+    def _texts(self, block: Block, cells: list[str]) -> list[Array]:
+        return self._select(block, [f"coalesce({cell}::VARCHAR, '')" for cell in cells]) if cells else []
+
+    def _broken(self, block: Block, otherwise: str) -> InputError:
+        return InputError(f"{self.path}, {block.diagnose() or otherwise}")
+
+    def _settle(self, block: Block, columns: dict[str, Cells]) -> None:
+        """Decide what the columns hold that have been empty so far."""
+        unsettled = [cell for cell, column in columns.items() if column.kind is None]
+        texts = dict(zip(unsettled, self._texts(block, unsettled), strict=True))
+        distinct = {cell: columns[cell].present(texts[cell]) for cell in unsettled}
+        mark = decimal_mark(text for found in distinct.values() for text in spread(found, 10))
+        for cell in filter(distinct.get, unsettled):
+            try:
+                columns[cell].settle(distinct[cell], int((texts[cell] != "").sum()), mark, self._connection)
+            except InputError as error:
+                raise InputError(f"{self.path}, column {columns[cell].name!r}: {error}") from None
+
+    def _convert(self, block: Block, columns: dict[str, Cells]) -> tuple[Array, Array]:
+        """The values ``[columns, rows]``, and which rows are not empty."""
+        plain = {cell: sql for cell, column in columns.items() if (sql := column.sql(cell))}
+        empty, ragged, *converted = self._select(block, [block.empty, block.ragged, *plain.values()])
+        if len(empty) < block.lines and (cause := block.diagnose()):
+            raise InputError(f"{self.path}, {cause}")
+        for row in np.flatnonzero(ragged & ~empty)[:1]:
+            raise self._broken(block, f"{block.locate(row)}: too few or too many cells")
+        values = np.full((len(columns), len(empty)), np.nan)
+        by_cell = dict(zip(columns, values, strict=True))
+        for cell, found in zip(plain, converted, strict=True):
+            by_cell[cell][:] = np.ma.filled(found, np.nan)
+        left = {cell: out_of_range(by_cell[cell]) for cell in columns if columns[cell].kind != "identifier"}
+        left = {cell: where for cell, where in left.items() if where.any()}
+        wanted = [
+            f"(CASE WHEN abs({plain[cell]}) <= {MAX_MAGNITUDE} THEN NULL ELSE {cell} END)"
+            if cell in plain
+            else cell
+            for cell in left
+        ]
+        for (cell, where), texts in zip(left.items(), self._texts(block, wanted), strict=True):
+            column, odd = columns[cell], texts[where].tolist()
+            meanings = {text: column.read(text) for text in dict.fromkeys(odd)}
+            by_cell[cell][where] = np.fromiter(map(meanings.__getitem__, odd), float, len(odd))
+            if BAD in meanings.values():
+                row = int(np.argmax(by_cell[cell] == BAD))
+                cause = f"{block.locate(row)}, column {column.name!r}: {column.complaint(texts[row])}"
+                raise InputError(f"{self.path}, {cause}")
+        for cell, column in columns.items():
+            column.blank_marked(by_cell[cell])
+        return values, ~empty
+
+    def _require(self, block: Block, reading: Reading, values: dict[str, Array], filled: Array) -> None:
+        """Refuse the gaps that cannot be imputed."""
+        needed = {reading.site: "every row needs a site", reading.time: "every row needs a time"}
+        if reading.verbatim:
+            numeric = (name for name in reading.features if reading.kinds.get(name) == "number")
+            needed |= dict.fromkeys(numeric, "this loss takes cells as they are, so none can be missing")
+        for name, why in needed.items():
+            if name and (gaps := np.isnan(values[name]) & filled).any():
+                raise InputError(f"{self.path}, {block.locate(int(np.argmax(gaps)))}, column {name!r}: {why}")
+
+
+class ParquetReader(TableReader):
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self._pattern = glob.escape(str(path))
+        fields = Block("parquet_schema(?)", [self._pattern], str)
+        names, children = self._select(fields, ["name", "coalesce(num_children, 0)"])
+        self.columns, nested = [], 0
+        for name, count in zip(names[1:], children[1:], strict=True):  # a tree, in preorder
+            if not nested:
+                self.columns.append("" if count or name.startswith("__index_level_") else name.strip())
+            nested = max(nested - 1, 0) + count
+        self.check_width(len(self.columns))
+
+    def cut(self, reading: Reading) -> Iterator[Block]:
+        aliases = ", ".join(f"c{place}" for place in range(len(self.columns)))
+        table = f"read_parquet(?, hive_partitioning = false) AS cells({aliases})"
+        rows = int(self._select(Block(table, [self._pattern], str), ["count(*)"])[0][0])
+        step = max(1000, 2 * BLOCK_NUMBERS // len(self.columns))
+        for first in range(0, rows, step):
+            source = f"{table} WHERE file_row_number >= {first} AND file_row_number < {first + step}"
+            yield Block(source, [self._pattern], lambda row, first=first: f"row {first + row + 1}")  # type: ignore[misc]

@@ -1,0 +1,1 @@
+"""Encoded rows, dealt to learners and rounds: from parsed files, a mapped ``.npz`` or generators."""

@@ -1,0 +1,94 @@
+"""The second pass over the files: rows are encoded, and dealt to the ranks that host their learners."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from mpidooco.data.encoding.decorrelation import decorrelation
+from mpidooco.data.encoding.features import standardised
+from mpidooco.data.encoding.planning import plan
+from mpidooco.data.encoding.saved import Saved
+from mpidooco.data.encoding.targets import choose_target, scale_from_start
+from mpidooco.data.streams.opening import Opening
+from mpidooco.data.streams.parsing import Parsed
+from mpidooco.data.streams.seating import Seating
+from mpidooco.data.streams.spool import SpooledStream
+from mpidooco.errors import InputError
+from mpidooco.problems.linear import LinearProblem
+
+
+def open_parsed(parsed: Parsed, opening: Opening) -> tuple[SpooledStream, Saved]:
+    settings, world, sites = opening.settings, opening.world, parsed.sites()
+    saved = opening.earlier or world.from_root(lambda: _decide(parsed))
+    learners = opening.learners(len(sites), "each site is a learner")
+    seating = Seating(parsed.stats, parsed.reading, learners, sites)
+    shape = min(seating.rounds, settings.rounds or seating.rounds), learners, settings.batch
+    stream = SpooledStream(shape, world.hosted(learners), saved.encoding.blank(), saved.encoding.row_size)
+    target, loss = saved.target, saved.target.make_loss()
+    LinearProblem(stream, loss, settings.domain, settings.l2)  # refuse what it refuses before the work
+    if not (opening.earlier or settings.domain or settings.l2):  # those two would change their meaning
+        _decorrelate(parsed, saved)
+    _deal(parsed, _encoded(parsed, seating, saved, stream.rounds), stream)
+    parsed.shelf.close()
+    if loss.degree and not (opening.earlier or parsed.reading.verbatim):
+        target.centre, target.scale, rounds = scale_from_start(stream, world)
+        scaling = f"centre {target.centre:.4g} and scale {target.scale:.4g}"
+        saved.notes.append(f"the target's {scaling} are from the first {rounds:,} rounds")
+    stream.target = target
+    return stream, saved
+
+
+def _decide(parsed: Parsed) -> Saved:
+    reading, stats, first = parsed.reading, parsed.stats, parsed.first
+    assert first is not None
+    if not stats.samples:
+        which = f" with a value of {reading.target!r}" if reading.skipped["rows with no target"] else ""
+        raise InputError(f"{first.path} has no rows{which}")
+    kind = reading.kinds.get(reading.target or "")
+    if kind == "date":
+        raise InputError(f"the target {reading.target!r} holds dates, which cannot be predicted")
+    if reading.kinds.get(reading.time or "") == "category":
+        raise InputError(f"--time {reading.time} must hold numbers or dates. --dates gives their format")
+    found = stats.targets, reading.texts, first.format, kind == "category"
+    target = choose_target(reading.target, reading.settings.loss, *found)
+    encoding, lines = plan(first, stats, reading)
+    if not reading.verbatim:
+        lines.append("feature statistics, categories and labels are from a set-up pass over all rows")
+    notes = [*parsed.describe(), *lines, target.describe()]
+    spelling: dict[str, Any] = {"kinds": reading.kinds, "date_formats": reading.date_formats}
+    return Saved(encoding, target, notes, sites=list(parsed.sites().values()), **spelling)
+
+
+def _decorrelate(parsed: Parsed, saved: Saved) -> None:
+    scored = (rows.where(~np.isnan(rows.targets)) for rows in parsed.blocks(saved.columns))
+    blocks = (saved.encode(rows.features) for rows in scored if len(rows))
+    saved.decorrelation = decorrelation(standardised(saved.encoding), blocks, parsed.world)
+    if saved.decorrelation:
+        count = len(saved.decorrelation.places)
+        saved.notes.insert(-1, f"the {count} standardised features move together, so they are decorrelated")
+
+
+def _encoded(parsed: Parsed, seating: Seating, saved: Saved, rounds: int) -> Iterator[list[Any]]:
+    """Seats, features, targets and numbers of the rows that are played."""
+    for block in parsed.blocks(saved.columns):
+        rows, seats = seating.seat(block)
+        played = seats[:, 0] < rounds
+        if played.any():
+            rows = rows.where(played)
+            yield [seats[played], saved.encode(rows.features), rows.targets, rows.numbers]
+
+
+def _deal(parsed: Parsed, encoded: Iterator[list[Any]], stream: SpooledStream) -> None:
+    world = parsed.world
+    if parsed.by_file or world.size == 1:
+        for parts in encoded:
+            stream.add(*parts)
+        return
+    starts = [world.hosted(stream.learners, rank).start for rank in range(world.size)]
+    while world.share(bool(parts := next(encoded, [])))[0]:  # only rank 0 has any
+        hands = None
+        if parts:
+            ranks = np.searchsorted(starts, parts[0][:, 1], "right") - 1
+            hands = [[part[ranks == rank] for part in parts] for rank in range(world.size)]
+        stream.add(*world.comm.scatter(hands))

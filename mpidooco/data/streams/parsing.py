@@ -1,0 +1,123 @@
+"""The first pass over the files: each is parsed once, summarised, and put away as numbers.
+
+With a file per site, that is done by the rank that hosts its learner. Otherwise rank 0 does it.
+"""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import chain, starmap
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mpidooco.data.encoding.statistics import Statistics
+from mpidooco.data.encoding.targets import in_order
+from mpidooco.data.readers.base import Reader, Reading, Rows, listed
+from mpidooco.data.readers.cells import label
+from mpidooco.data.readers.formats import open_reader
+from mpidooco.data.readers.prices import PriceRatios
+from mpidooco.data.streams.spool import Shelf
+from mpidooco.errors import InputError
+from mpidooco.network.world import World
+
+
+class Parsed:
+    """This rank's ``own`` files, with the ``stats`` and the ``reading`` of every rank's.
+
+    ``first`` is the reader of the first of them, which is open already.
+    """
+
+    def __init__(
+        self, paths: list[Path], own: range, first: Reader | None, chosen: Reading, world: World
+    ) -> None:
+        self.paths, self.own, self.first, self.world = paths, own, first, world
+        self.by_file = chosen.settings.site == "file"
+        self.shelf, self.stats = Shelf(), Statistics()
+        self._lengths: list[int] = []
+        readings: list[tuple[Path, Reading]] = []
+        later = (open_reader(paths[file], [chosen.target] if chosen.target else []) for file in own[1:])
+        for file, reader in zip(own, chain([first] if first else [], later), strict=True):
+            if (
+                self.by_file or file == 0
+            ):  # a site is judged alone, so that it does not matter who else is here
+                reading = _fresh(chosen)
+                readings.append((reader.path, reading))
+                ratios = PriceRatios(reading, reader.exact) if reading.settings.loss == "portfolio" else None
+            self._parse(file, reader, reading, ratios)
+        self.reading = _fresh(chosen)
+        self._agree(readings)
+
+    def _parse(self, file: int, reader: Reader, reading: Reading, ratios: PriceRatios | None) -> None:
+        if reader.layout != reading.layout:
+            raise InputError(f"{reader.path} is {reader.layout}, but {self.paths[0]} is {reading.layout}")
+        self._lengths.append(0)
+        for rows in filter(len, reader.blocks(reading)):
+            self._lengths[-1] = int(rows.numbers[-1]) + 1
+            if self.by_file:
+                rows.sites = np.full(len(rows), float(file))
+            rows = ratios(rows, reader.path) if ratios else rows
+            self.stats.add(rows, reading)
+            self.shelf.put(file, rows.parts())
+
+    def _agree(self, readings: list[tuple[Path, Reading]]) -> None:
+        """Merge the ranks' findings, in the same order everywhere."""
+        findings = self.world.share((self.stats, readings, self._lengths))
+        of_ranks, all_readings, lengths = zip(*findings, strict=True)
+        for path, theirs in chain(*all_readings):
+            _merge(self.reading, theirs, path)
+        self.stats = Statistics()
+        for of_rank in of_ranks:
+            self.stats.merge(of_rank, self.reading)
+        self._offsets = np.cumsum([0, *chain(*lengths)])
+
+    def blocks(self, columns: list[str]) -> Iterator[Rows]:
+        """This rank's rows again, numbered across all files, with only these columns if they have names."""
+        places = {name: place for place, name in enumerate(self.reading.features)}
+        for file in self.own:
+            for rows in starmap(Rows, self.shelf.get(file)):
+                rows.numbers += self._offsets[file]
+                if columns != self.reading.features:
+                    rows.features = rows.features[:, [places[name] for name in columns]]
+                yield rows
+
+    def sites(self) -> dict[float, str]:
+        """The learners' sites in order, from code to name. Empty where rows are dealt in turn."""
+        if self.by_file:
+            return {float(file): path.name for file, path in enumerate(self.paths)}
+        codes = in_order(set(self.stats.sites), self.reading.texts)
+        return {code: label(code, self.reading.texts) for code in codes}
+
+    def describe(self) -> list[str]:
+        reading, names = self.reading, list(self.sites().values())
+        files = f"{len(self.paths)} files" if len(self.paths) > 1 else self.paths[0].name
+        dealt = f"from {len(names):,} sites" if names else "dealt to the learners in turn"
+        dealt += f" ({listed(names, 6)})" if reading.site else ""
+        dealt += f", aligned on {reading.time}" if reading.time else ""
+        dealt += ", shuffled" if reading.settings.shuffle else ""
+        skipped = ", ".join(f"{what} ({count:,})" for what, count in reading.skipped.items() if count)
+        lines = [f"{self.stats.samples:,} rows of {files}, {dealt}", *reading.remarks]
+        return [*lines, f"skipped: {skipped}"] if skipped else lines
+
+
+def _fresh(chosen: Reading) -> Reading:
+    known: dict[str, Any] = {"kinds": dict(chosen.kinds), "date_formats": dict(chosen.date_formats)}
+    return replace(chosen, texts={}, skipped=Counter(), remarks=[], **known)
+
+
+def _merge(reading: Reading, theirs: Reading, path: Path) -> None:
+    for name, kind in theirs.kinds.items():
+        before = reading.kinds.setdefault(name, kind)
+        if {before, kind} == {"category", "identifier"}:
+            reading.kinds[name] = "identifier"
+        elif before != kind:
+            raise InputError(
+                f"the column {name!r} is of the kind {kind} in {path}, but {before} in an earlier file. "
+                "See --missing MARK, --category and --drop"
+            )
+    for code, text in theirs.texts.items():
+        reading.texts[code] = min(text, reading.texts.get(code, text))
+    reading.date_formats = theirs.date_formats | reading.date_formats
+    reading.skipped.update(theirs.skipped)
+    reading.remarks = list(dict.fromkeys(reading.remarks + theirs.remarks))

@@ -1,0 +1,157 @@
+"""Rows on the node's own disk, so that a file of any length streams in constant memory.
+
+The space is a file without a name in ``TMPDIR``, which the system reclaims however the process ends.
+"""
+
+import os
+import tempfile
+import weakref
+from array import array
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import pairwise
+from typing import Any
+
+import msgspec
+import numpy as np
+from scipy import sparse
+
+from mpidooco.arrays import Array
+from mpidooco.data.encoding.targets import Target
+from mpidooco.data.readers.base import BLOCK_NUMBERS
+from mpidooco.errors import InputError
+from mpidooco.problems.samples import Samples, Stream
+
+
+@contextmanager
+def scratch_errors() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(
+            f"cannot write temporary data to {tempfile.gettempdir()}: {error.strerror}. "
+            "Set TMPDIR to a local disk with room"
+        ) from None
+
+
+class Shelf:
+    """Lists of arrays, dense or CSR, filed under numbers. Only their offsets stay in memory."""
+
+    def __init__(self) -> None:
+        with scratch_errors():
+            self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        self._spans: defaultdict[int, array[int]] = defaultdict(lambda: array("q"))
+        self.close = weakref.finalize(self, self._file.close)
+
+    def put(self, key: int, parts: Sequence[Any]) -> None:
+        with scratch_errors():
+            start = self._file.seek(0, os.SEEK_END)
+            layouts = [self._write(part) for part in parts]
+            self._spans[key].extend([start, self._file.tell()])
+            self._file.write(msgspec.json.encode(layouts) + b"\n")
+            self._file.flush()
+
+    def get(self, key: int) -> Iterator[list[Any]]:
+        """What was put under the key, in that order."""
+        spans = self._spans[key]
+        for start, end in zip(spans[::2], spans[1::2], strict=True):
+            self._file.seek(end)
+            layouts = msgspec.json.decode(self._file.readline())
+            self._file.seek(start)
+            yield [self._read(layout) for layout in layouts]
+
+    def _write(self, part: Any) -> Any:
+        if part is None:
+            return None
+        if sparse.issparse(part):
+            return (
+                "csr",
+                [int(size) for size in part.shape],
+                [self._write(each) for each in (part.data, part.indices, part.indptr)],
+            )
+        order = "F" if part.flags.f_contiguous else "C"
+        self._file.write(part.ravel(order))
+        return order, part.shape, part.dtype.str
+
+    def _read(self, layout: Any) -> Any:
+        if layout is None:
+            return None
+        order, shape, content = layout
+        if order == "csr":
+            return sparse.csr_array(tuple(map(self._read, content)), tuple(shape))
+        part = np.empty(shape, content, order)
+        self._file.readinto(part.ravel(order).data)
+        return part
+
+
+def stack(parts: Sequence[Any]) -> Any:
+    if len(parts) == 1:
+        return parts[0]
+    return sparse.vstack(parts, format="csr") if sparse.issparse(parts[0]) else np.concatenate(parts)
+
+
+class SpooledStream(Stream):
+    """The hosted learners' encoded rows. They arrive in any order, and are filed in pages of rounds."""
+
+    rounds: int
+
+    def __init__(self, shape: tuple[int, int, int], hosted: range, blank: Any, row_size: int) -> None:
+        """``shape`` is (rounds, learners, batch), and ``blank`` the one row of zeros that fills a gap."""
+        self.rounds, self.learners, self.batch = shape
+        self.width, self.hosted, self._blank, self._row_size = blank.shape[1], hosted, blank, row_size
+        self.target = Target()
+        self._page_rounds = max(1, BLOCK_NUMBERS // (len(hosted) * self.batch * (row_size + 3)))
+        self._page_slots = self._page_rounds * len(hosted) * self.batch
+        self._shelf = Shelf()
+        self._open: tuple[int, list[Any]] = -1, []
+
+    @property
+    def row_size(self) -> int:
+        return self._row_size
+
+    def add(self, seats: Array, *columns: Any) -> None:
+        """File the features, targets and numbers of rows whose seats are (round, learner, place)."""
+        slots = (seats[:, 0] * len(self.hosted) + seats[:, 1] - self.hosted.start) * self.batch + seats[:, 2]
+        pages, slots = np.divmod(slots, self._page_slots)
+        parts = [slots, *columns]
+        if (pages[1:] < pages[:-1]).any():
+            order = np.argsort(pages, kind="stable")
+            pages, parts = pages[order], [part[order] for part in parts]
+        for start, stop in pairwise([*np.flatnonzero(np.diff(pages, prepend=-1)), len(pages)]):
+            self._shelf.put(int(pages[start]), [part[start:stop] for part in parts])
+
+    def read(self, start: int, stop: int, hosted: range) -> Samples:
+        assert self.hosted.start <= hosted.start and hosted.stop <= self.hosted.stop, (
+            "another rank has these rows"
+        )
+        learners = slice(hosted.start - self.hosted.start, hosted.stop - self.hosted.start)
+        pieces = []
+        for page in range(start // self._page_rounds, max(stop - 1, start) // self._page_rounds + 1):
+            where, *columns = self._page(page)
+            first = page * self._page_rounds
+            chosen = where[max(start - first, 0) : stop - first, learners].ravel()
+            pieces.append(
+                [part[chosen] if sparse.issparse(part) else part.take(chosen, 0) for part in columns]
+            )
+        features, targets, numbers = map(stack, zip(*pieces, strict=True))
+        shape = stop - start, len(hosted), self.batch
+        if sparse.issparse(features):  # one index type, so that the kernels compile once
+            features.indices, features.indptr = (
+                features.indices.astype(np.int32),
+                features.indptr.astype(np.int32),
+            )
+        else:
+            features = features.reshape(*shape, self.width)
+        return Samples(features, self.target.encode(targets).reshape(shape), numbers.reshape(shape))
+
+    def _page(self, page: int) -> list[Any]:
+        """Which row is in each seat, and the rows' features, targets and numbers. The last is the gap."""
+        if self._open[0] != page:
+            gap = [np.empty(0, np.int64), self._blank, np.array([np.nan]), np.array([-1])]
+            pieces = [*self._shelf.get(page), gap]
+            slots, *columns = map(stack, zip(*pieces, strict=True))
+            where = np.full(self._page_slots, len(slots))
+            where[slots] = np.arange(len(slots))
+            self._open = page, [where.reshape(self._page_rounds, -1, self.batch), *columns]
+        return self._open[1]
