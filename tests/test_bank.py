@@ -29,7 +29,7 @@ class Naive:
         self.h, self.mean, self.licence = np.zeros((3, d))
         self.C, self.S, self.lam, self.reach = np.zeros((d, d)), np.zeros(15), 0.0, 0.0
         a = n / (P**2).sum()
-        bold, usual = (2 * s * d / (s + d - 1) for s in (min(2 * a, n), a))
+        bold, usual = (2 * s * d / (s + d - 1) for s in (min(1.4 * a, n), 0.7 * a))
         self.caps, self.trust = [bold, *np.geomspace(usual, 2.3, 7)], 0.7 * n**0.25 * a**0.5
 
     def project(self, x):

@@ -19,7 +19,7 @@ class Recipe(NamedTuple):
 
     fastest: float = 0.7  # the largest rate
     slowest: float = 0.5  # the smallest rate, times t + d / 5
-    sharing: float = 1.0  # how far the fast experts count on averaging to shorten their steps
+    sharing: float = 0.7  # how far the fast experts count on averaging to shorten their steps
     extrapolation: float = 1.0  # the share of an expert's lag that its extrapolation cancels
     momentum: float = 0.75  # of gossip, as a share of the value that converges fastest
     dual: float = 1.0  # the gain of the correction for learners whose data differ
