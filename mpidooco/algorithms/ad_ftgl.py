@@ -28,7 +28,8 @@ class ADFTGL(Blocked):
 
     ``step`` is a constant eta. ``constants=paper`` takes 1 / eta = 2 G sqrt(11 L T) / R, or 2 alpha L for
     strongly convex losses. By default 1 / eta = sqrt(V) / r, where V sums the squared changes of z over a
-    block, and r is a guess at the distance to go, made from the first block's losses.
+    block, and r is a guess at the distance to go, made from the first block's losses, or half the
+    distance travelled once that is more.
     """
 
     setting = "convex or strongly convex losses that do not change"
@@ -109,6 +110,7 @@ class ADFTGL(Blocked):
         if state.block == _DELAY and self.scouts:
             guess = guess_reach(state.z[:, -CLUES:], z)
             state.reach = np.where(guess > 0, np.minimum(guess, self.domain.diameter / 2), state.reach)
+        state.reach = np.maximum(state.reach, np.linalg.norm(state.x - self.domain.start, axis=1) / 2)
         gradient = z - state.last + shift
         state.squares += np.vecdot(gradient, gradient)
         state.last[:] = z
