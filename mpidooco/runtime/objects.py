@@ -7,11 +7,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import networkx as nx
 import numpy as np
 
 from mpidooco.errors import InputError
-from mpidooco.network.graphs import all_nodes, on_nodes
 from mpidooco.network.world import World
 from mpidooco.plugins import name_of
 
@@ -32,13 +30,13 @@ def name_objects(settings: Mapping[str, Any], world: World, folder: Path) -> dic
         given["set"] = {
             key: name_of(value) if callable(value) else value for key, value in given["set"].items()
         }
-    if isinstance(graph := given.get("graph"), nx.Graph):
-        given["graph"] = folder / "graph.graphml"
-        world.from_root(lambda: _write_graphs([graph], [given["graph"]]))
-    elif isinstance(graph, list | tuple):
+    if isinstance(graph := given.get("graph"), list | tuple):
         given["graph"] = folder / "graphs"
         paths = [given["graph"] / f"{k}.graphml" for k in range(len(graph))]
         world.from_root(lambda: _write_graphs(list(graph), paths))
+    elif graph is not None and not is_path(graph):
+        given["graph"] = folder / "graph.graphml"
+        world.from_root(lambda: _write_graphs([graph], [given["graph"]]))
     if (matrix := given.get("mixing")) is not None and not is_path(matrix):
         given["mixing"] = folder / "mixing.npy"
         dense = matrix.toarray() if hasattr(matrix, "toarray") else matrix
@@ -53,10 +51,14 @@ def adopt_objects(settings: Mapping[str, Any], world: World) -> Iterator[dict[st
         yield name_objects(settings, world, Path(folder))
 
 
-def _write_graphs(graphs: list[nx.Graph], paths: list[Path]) -> None:
+def _write_graphs(graphs: list[Any], paths: list[Path]) -> None:
     """Each graph without attributes, on the nodes of them all, numbered in order."""
+    import networkx as nx  # here, so that the parent of `--ranks` need not load it
+
+    from mpidooco.network.graphs import all_nodes, on_nodes
+
     if not all(isinstance(graph, nx.Graph) for graph in graphs) or not graphs:
-        raise InputError("a sequence of graphs must be one or more networkx graphs")
+        raise InputError("`graph` must be a name, a file, or one or more networkx graphs")
     nodes = all_nodes(graphs)
     for graph, path in zip(graphs, paths, strict=True):
         path.parent.mkdir(exist_ok=True)
