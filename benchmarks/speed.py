@@ -39,6 +39,7 @@ MAIN_PATHS = {
     "auto": {},
     "reduction": {"algorithm": "reduction"},
 }
+BANDIT_VARIANTS = {"doco-ltc": "one-point", "doa": "two-point", "disopdm-og": "one-point"}
 REFERENCES = ("bare exchange", "hand loop", "DISROPT")
 
 
@@ -83,17 +84,23 @@ def two_ranks(folder: Path) -> None:
 
 
 def algorithms(folder: Path) -> None:
-    """The rest: on the same rows where an algorithm takes them, else on its own built-in problem."""
+    """The rest: on the same rows where an algorithm is for those, else on a built-in problem of its kind."""
     runs = {}
-    for name in ALGORITHMS.keys() - {"dogd", "bank", "reduction"}:
-        small = small_experiment(name)
-        own = {"problem": small.settings.problem, "rounds": 20_000}
-        runs[name] = {"algorithm": name} | (
-            {"domain": "ball:5"} if small.problem.kind == "consensus" else own
-        )
-    figures = on_ranks(
-        folder, 2, regression_file(folder, 20_000, 2, 10), REFERENCES, dict(sorted(runs.items())), 3
-    )
+    for name in sorted(ALGORITHMS.keys() - {"dogd", "bank", "reduction"}):
+        problem = "constrained-regression" if name in ("doa", "doco-ltc") else None
+        small = small_experiment(name, **{"problem": problem} if problem else {})
+        if small.problem.kind == "consensus":
+            runs[name] = {"algorithm": name, "domain": "ball:5", "set": {}}
+        else:
+            runs[name] = {
+                "algorithm": name,
+                "problem": small.settings.problem,
+                "rounds": 20_000,
+                "set": {"dimension": 10},
+            }
+        if feedback := BANDIT_VARIANTS.get(name):
+            runs[f"{name}, {feedback}"] = runs[name] | {"set": runs[name]["set"] | {"feedback": feedback}}
+    figures = on_ranks(folder, 2, regression_file(folder, 20_000, 2, 10), REFERENCES, runs, 3)
     show("2 ranks, d = 10", "µs a round", figures, ("DISROPT",))
 
 
@@ -180,6 +187,15 @@ def start_up(folder: Path) -> None:
     show("Start-up", "s", figures)
 
 
+def reproductions(folder: Path) -> None:
+    names = ["reductions-table-1", *(f"survey-{number}" for number in range(5, 12))]
+    show(
+        "reproduce",
+        "s",
+        {name: seconds(folder, *CLI, "reproduce", name, "--out", "out", repeats=1) for name in names},
+    )
+
+
 def memory(folder: Path) -> None:
     """A process's peak private memory, sampled from /proc."""
     figures = {}
@@ -201,7 +217,18 @@ def memory(folder: Path) -> None:
 
 SECTIONS: dict[str, Callable[[Path], None]] = {
     section.__name__: section
-    for section in (two_ranks, algorithms, crowded, one_process, csv, sparse, many_learners, start_up, memory)
+    for section in (
+        two_ranks,
+        algorithms,
+        crowded,
+        one_process,
+        csv,
+        sparse,
+        many_learners,
+        start_up,
+        reproductions,
+        memory,
+    )
 }
 
 if __name__ == "__main__":
