@@ -8,7 +8,7 @@ from reading import assert_same, read, write
 
 from mpidooco import InputError
 from mpidooco.data.encoding import statistics
-from mpidooco.data.readers import delimited, tables
+from mpidooco.data.readers import delimited, parquet, tables
 
 CLEAN = """day,size,open,town,y
 2024-01-13,1200.5,1,Oslo,3.5
@@ -97,7 +97,7 @@ def test_parquet_equals_csv_in_blocks_of_any_size(tmp_path, monkeypatch):
     whole = read(tmp_path / "a.csv", target="y")
     assert "late (2)" in whole.notes and "when (trend, hour, weekday, month)" in whole.notes
     monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", 15_000)
-    monkeypatch.setattr(tables, "BLOCK_NUMBERS", 1)
+    monkeypatch.setattr(parquet, "BLOCK_NUMBERS", 1)
     assert_same(read(tmp_path / "a.csv", target="y"), whole)
     assert_same(read(tmp_path / "a[1].parquet", target="y"), whole)
 

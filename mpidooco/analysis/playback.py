@@ -28,16 +28,6 @@ class Unplayable(InputError):
     """The run's data or code is gone or has changed, or it never had results."""
 
 
-def total(world: World, values: Array) -> Array:
-    """The sum over the ranks, on every rank. For use inside ``world.together``."""
-    if world.size == 1:
-        return values
-    world.share()  # a rank that has failed says so here, and leaves nobody waiting
-    summed = np.empty(values.shape)
-    world.comm.Allreduce(np.ascontiguousarray(values, dtype=float), summed)
-    return summed
-
-
 def rebuild(run: Run, world: World) -> Experiment:
     """The run's problem, network and algorithm, dealt to the ranks of this world. Collective."""
     if run.summary["status"] == "failed" or not run.summary["rounds"]:

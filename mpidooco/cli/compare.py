@@ -8,8 +8,9 @@ from typing import Any
 import click
 
 from mpidooco.cli import speaks
-from mpidooco.cli.evaluate import echo_table, evaluation_flags
+from mpidooco.cli.evaluate import evaluation_flags
 from mpidooco.cli.options import FLAGS, flags, given
+from mpidooco.cli.tables import echo_table
 from mpidooco.errors import EXIT_STOPPED, InputError
 from mpidooco.runtime import signals
 

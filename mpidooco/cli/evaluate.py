@@ -1,13 +1,14 @@
 """``mpidooco evaluate``."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import click
 
 from mpidooco.cli import speaks
 from mpidooco.cli.options import given
+from mpidooco.cli.tables import echo_table
 
 
 def evaluation_flags(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -39,16 +40,6 @@ def evaluation_flags(function: Callable[..., Any]) -> Callable[..., Any]:
     for option in reversed(options):
         function = option(function)
     return function
-
-
-def echo_table(headings: Sequence[str], rows: Sequence[Sequence[str]], left: int = 1) -> None:
-    """The first ``left`` columns are flush left."""
-    columns = zip(headings, *rows, strict=True)
-    padded = [
-        [(str.ljust if k < left else str.rjust)(cell, max(map(len, column))) for cell in column]
-        for k, column in enumerate(columns)
-    ]
-    click.echo("\n".join("  ".join(line).rstrip() for line in zip(*padded, strict=True)))
 
 
 @click.command("evaluate")

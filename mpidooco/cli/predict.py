@@ -31,9 +31,6 @@ def command(
     out: Path | None,
 ) -> None:
     """Apply a run's final model to new rows, and write the predictions as CSV."""
-    from mpidooco.runtime.folder import load_run
     from mpidooco.runtime.model import predicted_blocks
 
-    write_csv(
-        predicted_blocks(load_run(folder), data, learner, missing=missing, decimal=decimal, dates=dates), out
-    )
+    write_csv(predicted_blocks(folder, data, learner, missing=missing, decimal=decimal, dates=dates), out)

@@ -1,10 +1,7 @@
-"""Tables as CSV, to a file or to standard output."""
+"""Tables on the terminal, and as CSV."""
 
-import csv
-import io
-import re
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
@@ -12,9 +9,7 @@ from typing import Any
 import click
 
 from mpidooco.errors import InputError
-
-_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
-_NUMBER = re.compile(r"[+-]?[0-9.]+([eE][+-]?[0-9]+)?")
+from mpidooco.runtime.csv_text import csv_lines
 
 out_option = click.option(
     "--out",
@@ -36,22 +31,19 @@ def write_csv(blocks: Iterable[Mapping[str, Any]], out: Path | None) -> None:
     try:
         with replacing(out) if out else nullcontext(sys.stdout.buffer) as file:
             for place, block in enumerate(blocks):
-                text = io.StringIO()
-                writer = csv.writer(text, lineterminator="\n")
-                if place == 0:
-                    writer.writerow(map(_as_text, block))
-                writer.writerows(zip(*map(_cells, block.values()), strict=True))
-                file.write(text.getvalue().encode())
+                rows = zip(*(column.tolist() for column in block.values()), strict=True)
+                file.write(csv_lines([block, *rows] if place == 0 else rows))
     except OSError as error:
         if not out:
             raise
         raise InputError(f"cannot write {out}: {error.strerror}") from None
 
 
-def _cells(column: Any) -> Iterable[Any]:
-    return map(_as_text, column.tolist()) if column.dtype.kind == "U" else column.tolist()
-
-
-def _as_text(cell: str) -> str:
-    """An apostrophe keeps a spreadsheet from running a cell as a formula."""
-    return f"'{cell}" if _FORMULA.match(cell) and not _NUMBER.fullmatch(cell) else cell
+def echo_table(headings: Sequence[str], rows: Sequence[Sequence[str]], left: int = 1) -> None:
+    """The first ``left`` columns are flush left."""
+    columns = zip(headings, *rows, strict=True)
+    padded = [
+        [(str.ljust if k < left else str.rjust)(cell, max(map(len, column))) for cell in column]
+        for k, column in enumerate(columns)
+    ]
+    click.echo("\n".join("  ".join(line).rstrip() for line in zip(*padded, strict=True)))

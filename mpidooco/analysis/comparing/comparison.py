@@ -11,7 +11,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from mpidooco.analysis.comparing.trials import MAX_TRIALS, Trial, plan_trials
-from mpidooco.analysis.comparing.workers import cores, work_apart, work_here
+from mpidooco.analysis.comparing.workers import work_apart, work_here
 from mpidooco.analysis.evaluation import check_options
 from mpidooco.analysis.reporting import ranking
 from mpidooco.analysis.reporting.digest import Digest
@@ -20,6 +20,7 @@ from mpidooco.errors import InputError, RunError, unknown
 from mpidooco.network.world import World, launched_world, load_mpi
 from mpidooco.plugins import importable, name_of
 from mpidooco.runtime import signals
+from mpidooco.runtime.launch import usable_cores
 from mpidooco.runtime.objects import PLUGINS, is_path, name_objects
 from mpidooco.settings import Settings, parse_settings, read_settings
 
@@ -73,7 +74,7 @@ def compare(
     if world.rank == 0:
         say(f"{len(ours):,} run(s), of which {len(ours) - len(due):,} already done")
     with signals.catching(pass_on=True):
-        workers = min(common.ranks or cores(), len(due))
+        workers = min(common.ranks or usable_cores(), len(due))
         if world.size > 1:
             world.together(lambda: work_here(due[world.rank :: world.size], say, load_mpi().COMM_SELF))
         elif workers > 1 and world.comm is None and all(map(_portable, due)):

@@ -19,10 +19,6 @@ from mpidooco.runtime import signals
 from mpidooco.threads import ONE_THREAD
 
 
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 def work_here(trials: Sequence[Trial], say: Callable[[str], None], comm: Any = None) -> None:
     for trial in trials:
         if not signals.received:

@@ -8,14 +8,24 @@ import numpy as np
 from mpidooco.analysis.hindsight.gradient import Slopes
 from mpidooco.analysis.hindsight.rows import IntervalRows, read_intervals, read_rounds
 from mpidooco.analysis.hindsight.smoothing import curvature, smoothed
-from mpidooco.analysis.playback import total
 from mpidooco.arrays import Array
+from mpidooco.network.world import World
 from mpidooco.problems.linear import LinearProblem
 from mpidooco.runtime.experiment import Experiment
 
 #: How many numbers an array of working data may hold.
 WORKING_NUMBERS = 2**21
 _RESIDENT_NUMBERS = 2**24
+
+
+def total(world: World, values: Array) -> Array:
+    """The sum over the ranks, on every rank. For use inside ``world.together``."""
+    if world.size == 1:
+        return values
+    world.share()  # a rank that has failed says so here, and leaves nobody waiting
+    summed = np.empty(values.shape)
+    world.comm.Allreduce(np.ascontiguousarray(values, dtype=float), summed)
+    return summed
 
 
 def score(experiment: Experiment, start: int, points: Array) -> tuple[Array, Array]:

@@ -123,9 +123,7 @@ def _on_ball(hessians: Array, g: Array, x: Array, radius: float, z: Array, gap: 
     lower, v = np.empty((d, d)), np.empty(d)
     multiplier = 0.0
     for w in range(len(x)):
-        least = (
-            1e-15 * _norm(g[w]) / radius + 1e-100
-        )  # a flat direction gets a long step, not an infinite one
+        least = 1e-15 * _norm(g[w]) / radius + 1e-100  # a flat direction gets a long but finite step
         for _ in range(60):
             _factor(hessians[w], d, multiplier + least, lower)
             for j in range(d):

@@ -5,9 +5,9 @@ from functools import lru_cache
 import numpy as np
 
 from mpidooco.analysis.hindsight.gradient import Minima
+from mpidooco.analysis.hindsight.losses import total
 from mpidooco.analysis.hindsight.quadratic import RIDGE, favouring_short_steps, minimise_quadratic
 from mpidooco.analysis.hindsight.rows import read_rounds, underdetermined
-from mpidooco.analysis.playback import total
 from mpidooco.arrays import Array, kernel
 from mpidooco.problems import kernels
 from mpidooco.problems.linear import LinearProblem

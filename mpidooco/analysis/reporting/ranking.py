@@ -1,7 +1,5 @@
 """Runs side by side: the mean and the spread of each figure over the repeats of an experiment."""
 
-import csv
-import io
 import math
 import statistics
 from collections.abc import Mapping, Sequence
@@ -9,6 +7,7 @@ from typing import Any
 
 from mpidooco.analysis.reporting.describe import number
 from mpidooco.analysis.reporting.digest import Digest
+from mpidooco.runtime.csv_text import csv_lines
 
 #: Of a figure that each learner has, the worst learner's counts.
 COLUMNS = (
@@ -64,16 +63,7 @@ def shown(rows: Sequence[Mapping[str, Any]], columns: Sequence[str]) -> tuple[li
 
 
 def as_csv(rows: Sequence[Mapping[str, Any]]) -> bytes:
-    """An apostrophe goes before text that a spreadsheet would run as a formula."""
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(rows[0])
-    for row in rows:
-        writer.writerow(
-            f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell
-            for cell in row.values()
-        )
-    return text.getvalue().encode()
+    return csv_lines([rows[0], *(row.values() for row in rows)])
 
 
 def run_rows(digests: Sequence[Digest]) -> list[dict[str, Any]]:

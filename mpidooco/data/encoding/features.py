@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from mpidooco.arrays import Array
-from mpidooco.data.encoding.targets import positions
+from mpidooco.data.readers.cells import positions
 from mpidooco.data.readers.dates import DAY, FIELDS, calendar_field
 from mpidooco.errors import InputError
 
@@ -156,9 +156,7 @@ class Tabular(msgspec.Struct, tag="table", dict=True):
         effects, offset = dict[str, Array](), fixed
         for levels in self.levels:
             own, offset = weights[offset : offset + len(levels.codes)], offset + len(levels.codes)
-            if (
-                not levels.field and levels.column in self.numbers
-            ):  # the column's slope carries the whole trend
+            if not levels.field and levels.column in self.numbers:  # its slope carries the whole trend
                 trend = np.polyfit(levels.codes, own, 1)[0]
                 slopes[levels.column] += trend
                 own = own - np.outer(levels.codes, trend)

@@ -6,9 +6,8 @@ import numpy as np
 
 from mpidooco.data.encoding.features import AsIs, Encoding, Levels, Numbered, Tabular
 from mpidooco.data.encoding.statistics import Statistics
-from mpidooco.data.encoding.targets import in_order
 from mpidooco.data.readers.base import Kind, Reader, Reading, listed
-from mpidooco.data.readers.cells import label
+from mpidooco.data.readers.cells import in_order, label
 from mpidooco.data.readers.dates import FIELDS
 from mpidooco.errors import InputError
 

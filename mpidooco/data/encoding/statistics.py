@@ -7,8 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from mpidooco.arrays import Array
-from mpidooco.data.encoding.targets import add_distinct, moments, pooled
-from mpidooco.data.readers.base import MAX_CATEGORIES, Reading, Rows
+from mpidooco.data.readers.base import MAX_CATEGORIES, MAX_CLASSES, Reading, Rows
 from mpidooco.data.readers.dates import FIELDS, calendar_field
 from mpidooco.errors import InputError
 from mpidooco.settings import MAX_LEARNERS
@@ -138,3 +137,28 @@ def _of_sparse(matrix: sparse.csr_array) -> Statistics:
     return Statistics(
         count, len(values), np.array([np.full(width, count), mean, squares]), extremes, np.zeros((2, width))
     )
+
+
+def add_distinct(seen: set[float], values: Array, most: int = MAX_CLASSES) -> None:
+    """Collect distinct values, until there are more than ``most``."""
+    if len(seen) <= most:
+        seen.update(np.unique(values[~np.isnan(values)])[: most + 1].tolist())
+
+
+def moments(values: Array) -> Array:
+    """``[3, columns]``: the count, mean and sum of squared deviations of each column, leaving out NaN."""
+    gaps = np.isnan(values)
+    if complete := not gaps.any():
+        count = np.full(values.shape[1], len(values))
+    else:
+        count, values = len(values) - gaps.sum(axis=0), np.where(gaps, 0.0, values)
+    mean = values.sum(axis=0) / np.maximum(count, 1)
+    deviations = values - mean if complete else np.where(gaps, 0.0, values - mean)
+    return np.array([count, mean, np.einsum("rc,rc->c", deviations, deviations)])
+
+
+def pooled(first: Array, second: Array) -> Array:
+    """The :func:`moments` of two sets of rows together (Chan, Golub and LeVeque, 1979)."""
+    count, step = first[0] + second[0], second[1] - first[1]
+    share = second[0] / np.maximum(count, 1)
+    return np.array([count, first[1] + share * step, first[2] + second[2] + first[0] * share * step**2])

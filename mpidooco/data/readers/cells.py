@@ -17,6 +17,7 @@ from mpidooco.arrays import Array
 from mpidooco.data.readers import dates
 from mpidooco.data.readers.base import MAX_MAGNITUDE, Kind, Reading, fold
 from mpidooco.errors import InputError
+from mpidooco.ordering import natural_order
 
 MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "?", "\\n"})
 #: These can be labels, but among numbers and dates they are gaps.
@@ -88,6 +89,20 @@ def code(text: str, reading: Reading) -> float:
 def label(value: float, texts: dict[float, str]) -> str:
     """The inverse of :func:`code`."""
     return texts.get(value) or repr(float(value) + 0.0).removesuffix(".0")
+
+
+def in_order(codes: set[float], texts: dict[float, str]) -> list[float]:
+    """Numbers by size, then texts by the alphabet."""
+    words = sorted(codes & texts.keys(), key=lambda value: natural_order(texts[value]))
+    return [*sorted(codes - texts.keys()), *words]
+
+
+def positions(values: Array, known: list[float]) -> Array:
+    """Each value's place in ``known``, or -1."""
+    order = np.argsort(known)
+    ordered = np.array(known)[order]
+    places = np.searchsorted(ordered, values).clip(max=len(known) - 1)
+    return np.where(ordered[places] == values, order[places], -1)
 
 
 def spread(texts: Sequence[str], most: int) -> Sequence[str]:

@@ -13,9 +13,8 @@ from pathlib import Path
 
 from mpidooco.data.readers.base import Reading, fold
 from mpidooco.data.readers.cells import is_number
-from mpidooco.data.readers.files import BLOCK_CHARACTERS, MAX_LINE, text_blocks
+from mpidooco.data.readers.files import BLOCK_CHARACTERS, MAX_LINE, scratch_errors, text_blocks
 from mpidooco.data.readers.tables import Block, TableReader
-from mpidooco.data.streams.spool import scratch_errors
 from mpidooco.errors import InputError
 
 #: Every query costs time for each column, so a wide table comes in larger blocks.

@@ -6,6 +6,7 @@ import hashlib
 import io
 import os
 import struct
+import tempfile
 import zipfile
 import zlib
 from collections.abc import Generator, Iterator, Sequence
@@ -55,6 +56,17 @@ def reading_errors(path: Path) -> Iterator[None]:
         yield
     except _UNREADABLE as error:
         raise InputError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from None
+
+
+@contextmanager
+def scratch_errors() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(
+            f"cannot write temporary data to {tempfile.gettempdir()}: {error.strerror}. "
+            "Set TMPDIR to a local disk with room"
+        ) from None
 
 
 def fingerprint(path: Path) -> str:

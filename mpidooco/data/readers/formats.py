@@ -9,7 +9,8 @@ from mpidooco.data.readers.delimited import DelimitedReader
 from mpidooco.data.readers.files import magic, text_blocks
 from mpidooco.data.readers.libsvm import LibsvmReader, is_libsvm
 from mpidooco.data.readers.npz import open_archive
-from mpidooco.data.readers.tables import ParquetReader, TableReader
+from mpidooco.data.readers.parquet import ParquetReader
+from mpidooco.data.readers.tables import TableReader
 from mpidooco.errors import InputError
 from mpidooco.problems.losses import make_loss
 from mpidooco.settings import Settings

@@ -30,7 +30,7 @@ class PriceRatios:
                 f"{path}, row {rows.numbers[row] + 1}, column {names[assets[place]]!r}: "
                 f"prices and ratios must be positive, not {prices[row, place]:g}. A return r is 1 + r"
             )
-        if not len(rows) or not assets:
+        if not assets:
             return rows
         if self.held is None:
             self.held = _recognise(np.log(prices), path)

@@ -1,6 +1,5 @@
 """Tables with named columns, converted a block at a time by DuckDB."""
 
-import glob
 from abc import abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -12,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from mpidooco.arrays import Array
-from mpidooco.data.readers.base import BLOCK_NUMBERS, MAX_MAGNITUDE, Reader, Reading, Rows, out_of_range
+from mpidooco.data.readers.base import MAX_MAGNITUDE, Reader, Reading, Rows, out_of_range
 from mpidooco.data.readers.cells import BAD, Cells, decimal_mark, spread
 from mpidooco.errors import InputError
 
@@ -152,26 +151,3 @@ class TableReader(Reader):
         for name, why in needed.items():
             if name and (gaps := np.isnan(values[name]) & filled).any():
                 raise InputError(f"{self.path}, {block.locate(int(np.argmax(gaps)))}, column {name!r}: {why}")
-
-
-class ParquetReader(TableReader):
-    def __init__(self, path: Path) -> None:
-        super().__init__(path)
-        self._pattern = glob.escape(str(path))
-        fields = Block("parquet_schema(?)", [self._pattern], str)
-        names, children = self._select(fields, ["name", "coalesce(num_children, 0)"])
-        self.columns, nested = [], 0
-        for name, count in zip(names[1:], children[1:], strict=True):  # a tree, in preorder
-            if not nested:
-                self.columns.append("" if count or name.startswith("__index_level_") else name.strip())
-            nested = max(nested - 1, 0) + count
-        self.check_width(len(self.columns))
-
-    def cut(self, reading: Reading) -> Iterator[Block]:
-        aliases = ", ".join(f"c{place}" for place in range(len(self.columns)))
-        table = f"read_parquet(?, hive_partitioning = false) AS cells({aliases})"
-        rows = int(self._select(Block(table, [self._pattern], str), ["count(*)"])[0][0])
-        step = max(1000, 2 * BLOCK_NUMBERS // len(self.columns))
-        for first in range(0, rows, step):
-            source = f"{table} WHERE file_row_number >= {first} AND file_row_number < {first + step}"
-            yield Block(source, [self._pattern], lambda row, first=first: f"row {first + row + 1}")  # type: ignore[misc]

@@ -9,12 +9,14 @@ from mpidooco.data.encoding.decorrelation import decorrelation
 from mpidooco.data.encoding.features import standardised
 from mpidooco.data.encoding.planning import plan
 from mpidooco.data.encoding.saved import Saved
-from mpidooco.data.encoding.targets import choose_target, scale_from_start
+from mpidooco.data.encoding.statistics import moments, pooled
+from mpidooco.data.encoding.targets import choose_target
 from mpidooco.data.streams.opening import Opening
 from mpidooco.data.streams.parsing import Parsed
 from mpidooco.data.streams.seating import Seating
 from mpidooco.data.streams.spool import SpooledStream
 from mpidooco.errors import InputError
+from mpidooco.network.world import World
 from mpidooco.problems.linear import LinearProblem
 
 
@@ -32,7 +34,7 @@ def open_parsed(parsed: Parsed, opening: Opening) -> tuple[SpooledStream, Saved]
     _deal(parsed, _encoded(parsed, seating, saved, stream.rounds), stream)
     parsed.shelf.close()
     if loss.degree and not (opening.earlier or parsed.reading.verbatim):
-        target.centre, target.scale, rounds = scale_from_start(stream, world)
+        target.centre, target.scale, rounds = _scale_from_start(stream, world)
         scaling = f"centre {target.centre:.4g} and scale {target.scale:.4g}"
         saved.notes.append(f"the target's {scaling} are from the first {rounds:,} rounds")
     stream.target = target
@@ -92,3 +94,23 @@ def _deal(parsed: Parsed, encoded: Iterator[list[Any]], stream: SpooledStream) -
             ranks = np.searchsorted(starts, parts[0][:, 1], "right") - 1
             hands = [[part[ranks == rank] for part in parts] for rank in range(world.size)]
         stream.add(*world.comm.scatter(hands))
+
+
+def _scale_from_start(stream: SpooledStream, world: World) -> tuple[float, float, int]:
+    """The targets' mean and deviation over the first rounds, and how many rounds that took.
+
+    Those are 8, doubled until they hold 32 samples that are not all equal. Later targets must not
+    shape the predictions that they are scored against. Only sums leave a rank.
+    """
+    hosted, seen, done = world.hosted(stream.learners), np.zeros(3), 0
+    longest = max(8, 2**19 // (stream.learners * stream.batch * stream.row_size))
+    while done < stream.rounds and (seen[0] < 32 or seen[2] <= 1e-24 * seen[0] * seen[1] ** 2):
+        start, done = done, min(done + min(max(done, 8), longest), stream.rounds)
+        targets = stream.read(start, done, hosted).targets
+        own = [moments(targets[:, place].reshape(-1, 1))[:, 0] for place in range(len(hosted))]
+        for of_rank in world.share(own):
+            for of_learner in of_rank:
+                seen = pooled(seen, of_learner)
+    count, mean, squares = seen.tolist()
+    deviation = (squares / max(count, 1)) ** 0.5
+    return mean, deviation if deviation > 1e-12 * abs(mean) else abs(mean) or 1.0, done

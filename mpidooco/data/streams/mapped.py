@@ -5,7 +5,8 @@ import numpy as np
 from mpidooco.arrays import Array
 from mpidooco.data.encoding.features import AsIs
 from mpidooco.data.encoding.saved import Saved
-from mpidooco.data.encoding.targets import Target, add_distinct, choose_target
+from mpidooco.data.encoding.statistics import add_distinct
+from mpidooco.data.encoding.targets import Target, choose_target
 from mpidooco.data.readers.base import Reader, Reading
 from mpidooco.data.readers.npz import RoundsReader
 from mpidooco.data.streams.opening import Opening
@@ -38,9 +39,7 @@ class MappedStream(Stream):
 
     def read(self, start: int, stop: int, hosted: range) -> Samples:
         part = np.s_[start:stop, hosted.start : hosted.stop, None]
-        numbers = (np.arange(start, stop)[:, None] * self.learners + np.arange(hosted.start, hosted.stop))[
-            ..., None
-        ]
+        numbers = np.arange(start, stop)[:, None, None] * self.learners + np.array(hosted)[:, None]
         if self.reader.targets and self.target.name:
             targets = self.target.encode(self.reader.targets[part])
         else:

@@ -13,9 +13,8 @@ from typing import Any
 import numpy as np
 
 from mpidooco.data.encoding.statistics import Statistics
-from mpidooco.data.encoding.targets import in_order
 from mpidooco.data.readers.base import Reader, Reading, Rows, listed
-from mpidooco.data.readers.cells import label
+from mpidooco.data.readers.cells import in_order, label
 from mpidooco.data.readers.formats import open_reader
 from mpidooco.data.readers.prices import PriceRatios
 from mpidooco.data.streams.spool import Shelf
@@ -39,9 +38,8 @@ class Parsed:
         readings: list[tuple[Path, Reading]] = []
         later = (open_reader(paths[file], [chosen.target] if chosen.target else []) for file in own[1:])
         for file, reader in zip(own, chain([first] if first else [], later), strict=True):
-            if (
-                self.by_file or file == 0
-            ):  # a site is judged alone, so that it does not matter who else is here
+            # A site is judged alone, so that it does not matter who else is here.
+            if self.by_file or file == 0:
                 reading = _fresh(chosen)
                 readings.append((reader.path, reading))
                 ratios = PriceRatios(reading, reader.exact) if reading.settings.loss == "portfolio" else None

@@ -4,9 +4,8 @@ import numpy as np
 
 from mpidooco.arrays import Array
 from mpidooco.data.encoding.statistics import Statistics
-from mpidooco.data.encoding.targets import positions
 from mpidooco.data.readers.base import Reading, Rows
-from mpidooco.data.readers.cells import label
+from mpidooco.data.readers.cells import label, positions
 from mpidooco.errors import InputError
 from mpidooco.problems import draws
 

@@ -9,7 +9,6 @@ import weakref
 from array import array
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from itertools import pairwise
 from typing import Any
 
@@ -20,19 +19,8 @@ from scipy import sparse
 from mpidooco.arrays import Array
 from mpidooco.data.encoding.targets import Target
 from mpidooco.data.readers.base import BLOCK_NUMBERS
-from mpidooco.errors import InputError
+from mpidooco.data.readers.files import scratch_errors
 from mpidooco.problems.samples import Samples, Stream
-
-
-@contextmanager
-def scratch_errors() -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise InputError(
-            f"cannot write temporary data to {tempfile.gettempdir()}: {error.strerror}. "
-            "Set TMPDIR to a local disk with room"
-        ) from None
 
 
 class Shelf:
@@ -137,10 +125,8 @@ class SpooledStream(Stream):
         features, targets, numbers = map(stack, zip(*pieces, strict=True))
         shape = stop - start, len(hosted), self.batch
         if sparse.issparse(features):  # one index type, so that the kernels compile once
-            features.indices, features.indptr = (
-                features.indices.astype(np.int32),
-                features.indptr.astype(np.int32),
-            )
+            features.indices = features.indices.astype(np.int32)
+            features.indptr = features.indptr.astype(np.int32)
         else:
             features = features.reshape(*shape, self.width)
         return Samples(features, self.target.encode(targets).reshape(shape), numbers.reshape(shape))
