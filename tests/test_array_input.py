@@ -131,6 +131,22 @@ def test_a_wide_sparse_matrix_with_text_labels_learns():
     assert (mpidooco.predict(run, matrix)["prediction"] == np.array(["ham", "spam"])[labels]).all()
 
 
+def test_a_masked_cell_is_missing():
+    masked = np.ma.masked_equal(spoiled(X, (4, 2), -999), -999)
+    np.testing.assert_array_equal(model((masked, Y)), model((spoiled(X, (4, 2), np.nan), Y)))
+
+
+def test_a_comparator_of_one_output_rules_out_classes():
+    counts = np.arange(TARGETS.size).reshape(TARGETS.shape) % 4
+    data = {"features": FEATURES, "targets": counts, "comparator": FEATURES[:, 0]}
+    assert mpidooco.run(data=data, algorithm="dogd").settings.loss == "squared"
+
+
+def test_generators_cannot_record_predictions():
+    with pytest.raises(InputError, match="read again"):
+        model([zip(X, Y, strict=True)], record="predictions")
+
+
 def test_generators_equal_arrays():
     def rows(learner):
         yield from zip(FEATURES[:, learner], TARGETS[:, learner], strict=True)

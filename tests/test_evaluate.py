@@ -115,6 +115,23 @@ def test_a_given_path_or_the_files_own(cli, tmp_path):
     assert_allclose(fixed["dynamic_regret"], fixed["static_regret"])
 
 
+@pytest.mark.parametrize(("loss", "shape"), [("squared", (12, 2, 5)), ("logistic", (12, 8, 2))])
+def test_the_comparator_is_fixed_where_a_round_settles_no_minimiser(loss, shape):
+    run = Case(loss, "none", shape).run
+    found = evaluate(run, intervals=())
+    assert (found["comparator"], found["path_length"]) == ("the best fixed decision", 0)
+    assert_allclose(found["dynamic_regret"], found["static_regret"])
+    insisted = evaluate(run, intervals=(), comparator="minimisers")
+    assert insisted["path_length"] > 0 and "arbitrary" in insisted["notes"][0]
+
+
+def test_a_minimum_that_was_not_reached_is_flagged():
+    case = Case("hindsight_oracle:Pinball", "hindsight_oracle:Orthant", (9, 3, 3))
+    found = evaluate(case.run, intervals=(), switches=0, effort=1e-6)
+    short = case.paid().sum(axis=0) - case.least(0, 9) - found["static_regret"]
+    assert short.min() > -1e-6 and (short.max() < 1e-6 or "static_regret" in found["lower_bounds"])
+
+
 def test_a_replay_equals_the_record_and_is_checked(tmp_path):
     recorded, replayed = drifting(record="decisions"), drifting(out=tmp_path / "run")
     found = evaluate(replayed)

@@ -41,6 +41,11 @@ SPELLINGS = {
     "empty rows": CLEAN.replace("4\n", "4\n\n  \n,,,,\n") + ",,\n\n",
     "trailing separator": CLEAN.replace("\n", ",\n"),
     "index column": "".join(f"{k - 1 if k else ''},{line}\n" for k, line in enumerate(CLEAN.splitlines())),
+    "row names as R writes them": "".join(
+        f'"{k}"\t' * (k > 0) + line.replace(",", "\t") + "\n" for k, line in enumerate(CLEAN.splitlines())
+    ),
+    "a comment that names the target": "# by day, size, open, town, y\n" + CLEAN,
+    "an accountant's minus": CLEAN.replace(",-1\n", ",($1)\n"),
     "capitals": CLEAN.upper(),
     "mixed case": CLEAN.replace("Oslo", " OSLO", 1).replace("ö", "o\u0308", 1),
     "missing marks": CLEAN.replace(",,", ",n/a,").replace(",\n", ",NaN\n"),
@@ -190,6 +195,7 @@ def test_later_targets_do_not_shape_the_scaling(tmp_path):
         ("x,y\n1,a\n2,b\n", {"loss": "squared"}, r"needs numbers.*a, b"),
         ("x,y\n1,1\n2,2\n3,3\n", {"loss": "hinge"}, r"needs two labels.*has 3"),
         ("x,y\n1,1\n2,2\n", {"feature": ["x", "y"]}, r"cannot also be a feature"),
+        ("x,y\n1,Y\n2,N\n3,y\n", {}, r"differ only in letter case"),
         ("x,y\n1,1\n1,2\n", {}, r"no column is left.*constant: x"),
         ("y" + ",c" * 20_000 + "\n", {}, r"20,001 columns; the limit"),
     ],

@@ -2,15 +2,21 @@
 
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from mpidooco.analysis.hindsight.rows import underdetermined
 from mpidooco.analysis.hindsight.solver import Hindsight
 from mpidooco.analysis.switches import Grid
 from mpidooco.arrays import Array
 from mpidooco.errors import InputError
+from mpidooco.problems.base import Problem
+from mpidooco.problems.linear import LinearProblem
+
+#: Every round's minimiser is found unasked if that takes at most this many budgets.
+_FOR_MINIMISERS = 20
 
 
 @dataclass(frozen=True)
@@ -20,10 +26,12 @@ class Comparator:
     name: str
     path: Callable[[int, int], Any] | None = None
     exact: bool = True
+    #: Why it stands in for the one that a user might expect.
+    note: str = ""
 
 
 def choose_comparator(hindsight: Hindsight, given: Any) -> Comparator:
-    """For ``--comparator``: own (the default where there is one), minimisers, a file or an array."""
+    """For ``--comparator``: own, minimisers, a file or an array."""
     problem, name = hindsight.problem, given if isinstance(given, str) else None
     has_own = problem.comparator(0, 1) is not None
     if name == "own" and not has_own:
@@ -32,20 +40,51 @@ def choose_comparator(hindsight: Hindsight, given: Any) -> Comparator:
         )
     if name == "own" or (given is None and has_own):
         return Comparator("the problem's own path", problem.comparator)
+    if given is None and not minimisers_are_due(hindsight):
+        why = (
+            "One round need not settle a minimiser"
+            if _unsettled(problem)
+            else "Each round's minimiser is costly"
+        )
+        note = f"{why}, so the comparator is fixed. --switches K or --comparator minimisers lets it move."
+        return replace(fixed_comparator(hindsight), note=note)
     if given is None or name in ("minimisers", "minimizers"):
-        return Comparator("each round's minimiser")
+        note = (
+            "A round need not settle one minimiser, so the path length and the tracking error are arbitrary."
+        )
+        return Comparator("each round's minimiser", note=note if _unsettled(problem) else "")
     path = _checked(_load(given) if isinstance(given, str | os.PathLike) else np.asarray(given), hindsight)
     return Comparator("the given path", lambda start, stop: np.asarray(path[start:stop], dtype=float))
+
+
+def fixed_comparator(hindsight: Hindsight) -> Comparator:
+    x, _, gap = hindsight.best
+    return Comparator("the best fixed decision", lambda start, stop: x.repeat(stop - start, 0), not gap.any())
 
 
 def switching_comparator(grid: Grid, switches: int) -> Comparator:
     cuts = grid.best_cuts(switches)
     x, _, gap = grid.hindsight.solve(cuts[:-1], cuts[1:])
     return Comparator(
-        f"the best path with at most {switches} switch(es)" if switches else "the best fixed decision",
+        f"the best path with at most {switches} switch(es)",
         lambda start, stop: x[np.searchsorted(cuts, np.arange(start, stop), side="right") - 1],
-        not gap.any() and (switches == 0 or (grid.complete and not grid.gap.any())),
+        grid.complete and not (gap.any() or grid.gap.any()),
     )
+
+
+def minimisers_are_due(hindsight: Hindsight) -> bool:
+    """Whether every round's minimiser is worth finding unasked."""
+    problem = hindsight.problem
+    adrift = _unsettled(problem) and not problem.domain.bounded  # their path could have any length
+    return not adrift and hindsight.rounds * hindsight.work(1) <= _FOR_MINIMISERS * hindsight.budget
+
+
+def _unsettled(problem: Problem) -> bool:
+    """Whether a round may have many minimisers or, where its classes can be separated, none."""
+    if not isinstance(problem, LinearProblem) or not problem.nonnegative or problem.l2:
+        return False
+    classes = problem.loss.target in ("binary", "classes")
+    return bool(underdetermined(problem, np.array(1))) or (classes and not problem.domain.bounded)
 
 
 def _load(file: str | os.PathLike[str]) -> Array:

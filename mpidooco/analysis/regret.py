@@ -6,9 +6,14 @@ from typing import Any
 import numpy as np
 
 from mpidooco.analysis.bounds import theorem_bounds
-from mpidooco.analysis.comparators import Comparator, choose_comparator, switching_comparator
+from mpidooco.analysis.comparators import (
+    Comparator,
+    choose_comparator,
+    fixed_comparator,
+    minimisers_are_due,
+    switching_comparator,
+)
 from mpidooco.analysis.hindsight.losses import score
-from mpidooco.analysis.hindsight.rows import underdetermined
 from mpidooco.analysis.hindsight.solver import TOLERANCE, Hindsight
 from mpidooco.analysis.intervals import Found, Intervals, proven
 from mpidooco.analysis.playback import Playback, check_loss
@@ -16,17 +21,14 @@ from mpidooco.analysis.switches import Grid
 from mpidooco.arrays import Array
 from mpidooco.problems.linear import LinearProblem
 
-#: Every round's minimiser is found unasked if that takes at most this many budgets.
-_FOR_MINIMISERS = 20
-
 
 class Ledger:
     """What the learners and their comparators paid in each round, in the units of the stream."""
 
-    def __init__(self, hindsight: Hindsight, comparator: Comparator, minimisers: bool) -> None:
+    def __init__(self, hindsight: Hindsight, comparator: Comparator) -> None:
         self.hindsight, self.comparator = hindsight, comparator
         rounds, n = hindsight.rounds, hindsight.problem.learners
-        self.best = hindsight.solve(np.array([0]), np.array([rounds]))
+        minimisers = comparator.path is None or minimisers_are_due(hindsight)
         self.paid = np.zeros((rounds, n))  # f(t) at each learner's decision
         self.own, self.fixed, self.moving = np.zeros((3, rounds))
         self.least = np.zeros((2, rounds)) if minimisers else None  # each round's minimum, and its gap
@@ -43,7 +45,9 @@ class Ledger:
         if self.comparator.path is not None:
             u = np.array(self.comparator.path(start, start + rounds), dtype=float)
             self.outside |= not np.allclose(problem.domain.project(u.copy()), u, rtol=1e-6, atol=1e-9)
-        points = np.concatenate([x, np.broadcast_to(self.best.x, (rounds, 1, d)), u[:, None]], axis=1)
+        points = np.concatenate(
+            [x, np.broadcast_to(self.hindsight.best.x, (rounds, 1, d)), u[:, None]], axis=1
+        )
         losses, self.own[when] = score(self.hindsight.experiment, start, points)
         self.paid[when], self.fixed[when], self.moving[when] = losses[:, :n], losses[:, n], losses[:, n + 1]
         self.distance += np.linalg.norm(x - u[:, None], axis=2).sum(axis=0)
@@ -57,15 +61,12 @@ def measure_regret(
 ) -> tuple[dict[str, Any], dict[str, Array]]:
     """The figures, and cumulative curves. Lengths that the user ``asked`` for get a larger budget."""
     hindsight = Hindsight(playback.experiment, playback.rounds, effort)
-    comparator = choose_comparator(hindsight, given)
-    minimisers = playback.rounds * hindsight.work(1) <= _FOR_MINIMISERS * hindsight.budget
-    minimisers |= comparator.path is None and given is not None
-    if not minimisers and comparator.path is None and switches is None:
-        switches = 0
-    grid = Grid(hindsight, switches or 0) if lengths or switches is not None else None
-    if grid and switches is not None:
+    grid = Grid(hindsight, switches) if switches else None
+    if grid and switches:
         comparator = switching_comparator(grid, switches)
-    ledger = Ledger(hindsight, comparator, minimisers)
+    else:
+        comparator = fixed_comparator(hindsight) if switches == 0 else choose_comparator(hindsight, given)
+    ledger = Ledger(hindsight, comparator)
     for start, x in playback:
         ledger.add(start, x)
     if isinstance(hindsight.problem, LinearProblem):
@@ -81,8 +82,8 @@ def measure_regret(
     figures: dict[str, Any] = {name: curve[-1] for name, curve in curves.items()}
     figures |= _beside_regret(ledger, unit) | {"notes": _notes(ledger), "tolerance": TOLERANCE}
     figures["lower_bounds"] = _inexact(ledger)
-    if grid and lengths:
-        adaptive, weak = _adaptive(ledger, grid, lengths, asked)
+    if lengths:
+        adaptive, weak = _adaptive(ledger, grid or Grid(hindsight, 0), lengths, asked)
         figures["adaptive_regret"] = {length: unit * found.regret for length, found in adaptive.items()}
         figures["weakly_adaptive_regret"] = unit * weak.regret
         named = {f"adaptive_regret.{length}": found for length, found in adaptive.items()}
@@ -124,7 +125,7 @@ def _beside_regret(ledger: Ledger, unit: float) -> dict[str, Any]:
 
 def _inexact(ledger: Ledger) -> list[str]:
     static = np.append(ledger.paid.sum(axis=0), ledger.own.sum()) - ledger.fixed.sum()
-    exact = proven(static, static + ledger.best.gap)
+    exact = proven(static, static + ledger.hindsight.best.gap)
     names = [] if exact else ["static_regret", "network_regret", "best_constant_wealth"]
     rough = ledger.least is not None and ledger.least[1].sum() > TOLERANCE * abs(ledger.own.sum())
     if not ledger.comparator.exact or (rough and ledger.comparator.path is None):
@@ -133,16 +134,9 @@ def _inexact(ledger: Ledger) -> list[str]:
 
 
 def _notes(ledger: Ledger) -> list[str]:
-    problem, notes = ledger.hindsight.problem, []
+    notes = [ledger.comparator.note] if ledger.comparator.note else []
     if ledger.least is None:
-        notes.append("Finding every round's minimiser was too much work; --comparator minimisers insists.")
+        notes.append("The competitive ratio needs every round's minimum: --comparator minimisers finds them.")
     if ledger.outside:
         notes.append("The comparator leaves the run's domain, where no learner can follow it.")
-    fitted = 0 <= ledger.moving.sum() < TOLERANCE * ledger.own.sum()
-    few = isinstance(problem, LinearProblem) and problem.nonnegative and underdetermined(problem, np.array(1))
-    if ledger.comparator.path is None and (few or fitted):
-        notes.append(
-            "A round's few samples do not settle one minimiser, so the path length and the tracking error "
-            "are those of one choice among many. --switches K gives a steadier comparator."
-        )
     return notes

@@ -66,7 +66,7 @@ def spill(data: Any, folder: Path) -> dict[str, Any]:
 def _plain(name: str, value: Any) -> Array:
     """An array that saves without pickle."""
     try:
-        array = np.asarray(value)
+        array = np.where(value.mask, np.nan, value.data) if np.ma.is_masked(value) else np.asarray(value)
         if name == "y" and array.shape[1:] == (1,):
             array = array[:, 0]
         if array.dtype == object and name == "y":

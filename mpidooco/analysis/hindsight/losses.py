@@ -163,7 +163,10 @@ def _hessians(features: Array, bends: Array) -> Array:
     outputs = bends.shape[-1]
     blocks = np.empty((count, outputs, width, outputs, width))
     for c, e in product(range(outputs), repeat=2):
-        if c <= e:
+        if c == e:  # a matrix times its own transpose is half the work
+            scaled = features * np.sqrt(bends[:, :, c, c, None].clip(min=0))
+            np.matmul(scaled.swapaxes(1, 2), scaled, out=blocks[:, c, :, c])
+        elif c < e:
             block = (features * bends[:, :, c, e, None]).swapaxes(1, 2) @ features
             blocks[:, c, :, e] = blocks[:, e, :, c] = block
     return blocks

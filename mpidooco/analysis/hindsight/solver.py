@@ -5,6 +5,7 @@ gives the same figures on any machine and on any number of ranks.
 """
 
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 
@@ -37,6 +38,11 @@ class Hindsight:
         self.experiment, self.rounds, self.budget = experiment, rounds, effort * BUDGET
         self.problem, self.domain, self.effort = experiment.problem, experiment.problem.domain, effort
         self.sums = RunningSums(experiment, rounds) if self._has_sums() else None
+
+    @cached_property
+    def best(self) -> Minima:
+        """The best fixed decision of the whole run."""
+        return self.solve(np.array([0]), np.array([self.rounds]))
 
     def work(self, length: float) -> float:
         """What one interval of this length takes."""

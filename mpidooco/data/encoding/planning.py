@@ -121,6 +121,6 @@ def _tabular(stats: Statistics, reading: Reading, unnamed: int) -> tuple[Encodin
     if unnamed:
         lines.append(f"dropped as unnamed or nested: {unnamed} column(s)")
     if not encoding.columns:
-        raise InputError("; ".join(["no column is left to learn from", *lines]))
+        raise InputError("; ".join([f"no column is left to learn from in {stats.samples:,} row(s)", *lines]))
     size = f"{len(encoding.columns):,} column(s) give {encoding.width:,} features"
     return encoding, [size + (", with the intercept" if encoding.intercept else ""), *lines]

@@ -4,8 +4,8 @@ import msgspec
 import numpy as np
 
 from mpidooco.arrays import Array
-from mpidooco.data.readers.base import MAX_CLASSES, listed
-from mpidooco.data.readers.cells import in_order, label, positions
+from mpidooco.data.readers.base import MAX_CLASSES, fold, listed
+from mpidooco.data.readers.cells import in_order, is_number, label, positions
 from mpidooco.errors import InputError
 from mpidooco.problems.losses import Loss, make_loss
 
@@ -48,6 +48,8 @@ class Target(msgspec.Struct):
         if self.name is None:
             return f"no target: {self.loss} loss"
         classes = f" on the labels {listed(self.labels)}" if self.labels else ""
+        if len(self.labels) > 2 and all(map(is_number, self.labels)):
+            classes += " (--loss squared takes them for quantities)"
         return f"target {self.name}: {self.loss} loss{classes}"
 
 
@@ -63,6 +65,11 @@ def choose_target(
     codes = in_order(seen, texts)
     labels = [label(value, texts) for value in codes]
     categorical = categorical or bool(seen & texts.keys())
+    if loss is None and len(labels) > 2 == len(set(map(fold, labels))):
+        raise InputError(
+            f"the target {name!r} holds {listed(labels)}, of which some differ only in letter case. "
+            "Spell them alike, or keep them apart with --loss softmax"
+        )
     if loss is None:
         numbered = seen <= set(range(-1, LARGEST_CLASS.get(format, 10) + 1)) and len(seen) > 2
         loss = "logistic" if len(seen) == 2 else "softmax" if categorical or numbered else "squared"

@@ -46,7 +46,8 @@ def is_number(text: str) -> bool:
 
 
 def _bare(text: str) -> str:
-    return unicodedata.normalize("NFKC", text).translate(_DECORATION).strip()
+    text = unicodedata.normalize("NFKC", text).translate(_DECORATION).strip()
+    return "-" + text[1:-1].strip() if text[:1] + text[-1:] == "()" else text  # an accountant's minus
 
 
 def decimal_mark(texts: Iterable[str]) -> str | None:

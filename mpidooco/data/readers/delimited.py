@@ -36,10 +36,10 @@ class DelimitedReader(TableReader):
         at, has_header = _start([cells for *_, cells in records], set(map(fold, known)))
         self.above, end, cells = records[at]
         if has_header:
-            self.skip, self.columns = (
-                end,
-                [cell.strip() for cell in (cells[0].removeprefix("# "), *cells[1:])],
-            )
+            names = [cell.strip() for cell in (cells[0].removeprefix("# "), *cells[1:])]
+            below = [row for *_, row in records[at + 1 :]]
+            unnamed = self.separator != "," and _has_row_names(names, below)  # commas may be decimal
+            self.skip, self.columns = end, [""] * unnamed + names
         else:
             self.skip, self.columns = self.above, [f"column{k + 1}" for k in range(len(cells))]
 
@@ -118,9 +118,9 @@ def _start(rows: list[list[str]], known: set[str]) -> tuple[int, bool]:
     """Which row the table starts with, and whether that is a header. Titles are narrower than the table."""
     usual = Counter(map(_used, rows)).most_common(1)[0][0]
     wide = [at for at, cells in enumerate(rows) if _used(cells) >= usual]
-    for at in [*wide, *range(wide[0])] if known else []:
-        if known <= set(map(fold, rows[at])):
-            return at, True
+    naming = [at for at in [*wide, *range(wide[0])] if known and known <= set(map(fold, rows[at]))]
+    if naming:  # a comment may name a column too, but numpy writes its header as one
+        return min(naming, key=lambda at: rows[at][0].startswith("#")), True
     return wide[0], len(wide) == 1 or _is_header(rows[wide[0]], rows[wide[1]])
 
 
@@ -133,3 +133,9 @@ def _is_header(first: list[str], second: list[str]) -> bool:
         (is_number(a), is_number(b)) for a, b in zip(first, second, strict=False) if a.strip() and b.strip()
     ]
     return not any(a for a, _ in pairs) or any(b and not a for a, b in pairs)
+
+
+def _has_row_names(header: list[str], rows: list[list[str]]) -> bool:
+    """Whether each row starts with a name of its own that the header has no cell for, as R writes them."""
+    longer = all(len(cells) == len(header) + 1 for cells in rows) and any(cells[-1].strip() for cells in rows)
+    return longer and len({cells[0] for cells in rows}) == len(rows) > 2

@@ -109,6 +109,8 @@ def open_live(live: Any, opening: Opening) -> tuple[LiveStream, Saved]:
     settings, world = opening.settings, opening.world
     of_files = ["data", "target", "feature", "drop", "category", "missing", "decimal", "dates", "prices"]
     refuse(settings, [*of_files, "site", "time", "shuffle"], "generators")
+    if "predictions" in settings.record:
+        raise InputError("--record predictions needs rows that can be read again, which generators' cannot")
     learners = opening.learners(None if callable(live) else len(live), "each generator is a learner")
     targeted = settings.loss is None or make_loss(settings.loss).target != "none"
     source = live if callable(live) else live.__getitem__

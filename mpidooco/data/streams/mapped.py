@@ -57,7 +57,9 @@ def open_mapped(reader: Reader, reading: Reading, opening: Opening) -> tuple[Map
     opening.learners(stream.learners, f"the learners are the second axis of the features in {reader.path}")
     if saved is None:
         seen = stream.check(opening.world, bool(reading.target), positive=settings.loss == "portfolio")
-        target = choose_target(reading.target, settings.loss, seen, {}, reader.format)
+        one_output = reader.comparator and reader.comparator.shape[1:] == (stream.width,)
+        loss = settings.loss or ("squared" if one_output and len(seen) > 2 else None)  # so not classes
+        target = choose_target(reading.target, loss, seen, {}, reader.format)
         shape = f"{stream.length:,} rounds of {stream.learners:,} learners and {stream.width:,} features"
         notes = [f"{reader.path.name}: {shape}, used as they are", target.describe()]
         saved = Saved(AsIs(stream.width), target, notes)
