@@ -1,6 +1,6 @@
 """A bank of gossiping learners with different step sizes, weighted by their gossiped losses."""
 
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -101,7 +101,7 @@ class Bank(Algorithm):
         # A cap of 2 takes a squared loss to 0, but averaging shortens steps that point different ways.
         steps = (recipe.sharing * averaged * np.array([2, 1])).clip(1, n)
         bold, usual = 2 * steps * d / (steps + d - 1)
-        table = recipe._asdict() | {
+        table: dict[str, Any] = recipe._asdict() | {
             "cap": [bold, *np.geomspace(usual, 2.3, EXPERTS - 1)],
             "floor": np.resize(np.linspace(-10, -6, EXPERTS), CANDIDATES),
             "trust": recipe.trust * batch * n**0.25 * averaged**0.5,

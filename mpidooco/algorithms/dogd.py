@@ -51,7 +51,7 @@ class DOGD(Algorithm):
             alpha = setup.problem.strong_convexity if alpha is None else alpha
             self.schedule = (1 / (2 * alpha), 1.0) if alpha else (0.5, 0.5)
         self.steps = Steps(setup, self.schedule)
-        self.message = np.hstack([setup.start(), self.steps.init()])
+        self.packed = np.hstack([setup.start(), self.steps.init()])
 
     def init(self) -> State:
         return State(x=self.setup.start(), units=self.steps.init())
@@ -61,7 +61,7 @@ class DOGD(Algorithm):
         if self.schedule:
             eta, message = self.schedule[0] / feedback.t ** self.schedule[1], x
         else:
-            eta, message = 1.0, self.message
+            eta, message = 1.0, self.packed
             steps(state, feedback.t, g, losses=steps.losses(state, feedback))
             _pack(message, x, state.units)
         _descend(x, state.units, mix(message), g, eta, steps.alpha)

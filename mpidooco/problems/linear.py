@@ -92,12 +92,12 @@ class LinearFeedback(Feedback):
         self.rounds, self._learners, self.batch = samples.targets.shape
         self.start = self.t = start
         self.samples, self.loss, self.l2 = samples, loss, l2
-        self.targets = np.require(samples.targets, float, "CW").reshape(-1)
+        self.targets = np.require(samples.targets, float, ["C", "W"]).reshape(-1)
         matrix = samples.matrix()
         #: The arguments that describe the rows to :mod:`mpidooco.problems.kernels`.
         self.rows: tuple[Any, Any, Any]
         if isinstance(matrix, np.ndarray):
-            self.rows = np.require(matrix, float, "CW"), None, None
+            self.rows = np.require(matrix, float, ["C", "W"]), None, None
         else:
             self.rows = matrix.data.reshape(1, -1), matrix.indptr, matrix.indices
         self._dimension = matrix.shape[1] * loss.outputs
