@@ -1,4 +1,4 @@
-"""A linear model on a stream of samples: f(t, i)(x) = sum over its rows of loss(<a, x>, y) + (l2 / 2) |x|^2."""
+"""A linear model on a stream: f(t, i)(x) = sum over its rows of loss(<a, x>, y) + (l2 / 2) |x|^2."""
 
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
