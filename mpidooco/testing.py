@@ -90,7 +90,7 @@ def check_loss(loss: Any) -> None:
     """The slope is a subgradient of a convex loss, and what the loss declares is true."""
     found = make_loss(loss if isinstance(loss, str) else name_of(loss), classes=3)
     rng, rows = np.random.default_rng(0), 500
-    choices = {"binary": [-1.0, 1.0], "classes": np.arange(found.outputs, dtype=float)}.get(found.target)
+    choices = {"binary": [-1.0, 1.0], "classes": list(map(float, range(found.outputs)))}.get(found.target)
     y = 2 * rng.normal(size=rows) if choices is None else rng.choice(choices, rows)
     p, q = 3 * rng.normal(size=(2, rows, found.outputs))
     if found.name == "portfolio":

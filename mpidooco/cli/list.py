@@ -1,6 +1,6 @@
 """``mpidooco list``."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import click
@@ -33,7 +33,12 @@ def command() -> None:
         for name in PROBLEMS:
             factory = resolve("problem", name, PROBLEMS)
             entry(name, {"about": _first_paragraph(factory), "--set": _options(factory)})
-    names = {"--set base": BASES, "--loss": LOSSES, "--graph": FAMILIES, "--mixing": RULES}
+    names: dict[str, Iterable[str]] = {
+        "--set base": BASES,
+        "--loss": LOSSES,
+        "--graph": FAMILIES,
+        "--mixing": RULES,
+    }
     entry("Other names", {flag: ", ".join(known) for flag, known in names.items()})
     click.echo(page.getvalue(), nl=False)
 
