@@ -161,6 +161,18 @@ def test_it_learns_and_never_diverges(case, domain):
     assert late_loss(run, *HARD[case]) < 1.2 * FLOOR
 
 
+@pytest.mark.parametrize("value", [1e-6, 1e-3])
+def test_a_sleeping_feature_does_not_stand_in_for_a_missing_intercept(value):
+    rows, targets = asleep(value, 1)
+    assert play(rows, targets + 1).summary["mean_loss"] < 1.1 * (FLOOR + 1 / 2)
+
+
+def test_an_intercept_is_learned_beside_features_in_huge_units():
+    rows = changed(ROWS * 1e6, np.s_[..., 0], 1)
+    targets = 5 + ROWS[..., 1:] @ WEIGHTS[1:] + NOISE
+    assert late_loss(play(rows, targets), rows, targets) < 1.2 * FLOOR
+
+
 def test_a_target_near_300_and_a_spike_in_a_target_are_soon_forgotten():
     rows = changed(ROWS, np.s_[..., 0], 1)
     for targets in (300 + 0.5 * rows @ WEIGHTS + NOISE, changed(rows @ WEIGHTS + NOISE, (T // 2, 0), 100)):

@@ -6,12 +6,12 @@ import numpy as np
 
 from mpidooco.algorithms import bank_kernels as kernels
 from mpidooco.algorithms.bank_kernels import CANDIDATES, EXPERTS, SECOND
-from mpidooco.algorithms.bank_metric import inverse_curvature
+from mpidooco.algorithms.bank_metric import inverse_curvature, watch_constants
 from mpidooco.algorithms.base import Algorithm, Mix, Setup
 from mpidooco.arrays import Array, State
 from mpidooco.problems.base import Feedback
 from mpidooco.problems.domains import Domain
-from mpidooco.problems.linear import LinearProblem
+from mpidooco.problems.linear import LinearFeedback, LinearProblem
 
 
 class Recipe(NamedTuple):
@@ -63,6 +63,7 @@ class Bank(Algorithm):
             points=np.repeat(x[:, None], CANDIDATES + 1, axis=1),
             gossip=np.zeros((m, 2, EXPERTS, d)),  # the experts' duals, then their velocities
             metric=np.zeros((m, self.tracked or 1, d)),
+            steady=np.full((m, d), np.nan),  # see watch_constants
             due=1,  # the round of the next metric
         )
 
@@ -74,7 +75,7 @@ class Bank(Algorithm):
         message, points, gossip = state.message, state.points, state.gossip
         losses, gradients = feedback.probe(points, EXPERTS)
         if t >= state.due:
-            self._renew_metric(state, t, 0.4 * g**2 / (losses[:, -1:] + kernels.TINY))
+            self._renew_metric(state, feedback, 0.4 * g**2 / (losses[:, -1:] + kernels.TINY))
         kernels.learn(constants, t, message, points, gossip, state.metric, losses, gradients, g, self.scratch)
         kernels.agree(constants, t, message, points, gossip, mix(message))
         if self.constrained:
@@ -86,10 +87,13 @@ class Bank(Algorithm):
         weights = np.exp(state.message[:, -CANDIDATES - 1 : -1])
         return weights / weights.sum(axis=1, keepdims=True)
 
-    def _renew_metric(self, state: State, t: int, first: Array) -> None:
-        m, d = first.shape
+    def _renew_metric(self, state: State, feedback: Feedback, first: Array) -> None:
+        (m, d), t, recipe = first.shape, feedback.t, self.recipe
+        proof = np.full((m, d), recipe.proof)
+        if isinstance(feedback, LinearFeedback):
+            proof[watch_constants(state.steady, feedback.latest_features())] = np.inf
         moments = state.message[:, EXPERTS * d : -CANDIDATES - 1].reshape(m, -1, d)
-        state.metric[:] = inverse_curvature(moments, t, first, self.recipe.shrinkage, self.recipe.proof)
+        state.metric[:] = inverse_curvature(moments, t, first, recipe.shrinkage, proof)
         state.due = t + min(1 + t // 4, 256)
 
     def _constants(self) -> Array:

@@ -9,7 +9,7 @@ from mpidooco.algorithms.bank_kernels import FOURTH, LICENCE, MEAN, SECOND, TINY
 from mpidooco.arrays import Array
 
 
-def inverse_curvature(moments: Array, t: int, first: Array, shrinkage: float, proof: float) -> Array:
+def inverse_curvature(moments: Array, t: int, first: Array, shrinkage: float, proof: Array) -> Array:
     """``[m, 1, d]`` for a diagonal metric, or ``[m, d, d]`` where the moments include those of u u'.
 
     A coordinate's size is the root of its fourth moment, so that a feature that is seldom nonzero gets a
@@ -39,7 +39,7 @@ def _typical(sizes: Array) -> Array:
     return np.maximum(np.take_along_axis(ordered, middle, axis=1), 0.01 * ordered[:, -1:]) + 1e-60
 
 
-def _proven(evidence: Array, small: Array, proof: float) -> Array:
+def _proven(evidence: Array, small: Array, proof: Array) -> Array:
     """The small coordinates that may take the long steps that their size calls for.
 
     Without the floor, a feature that is nearly 0 would gather a huge weight from noise, and ruin the
@@ -47,3 +47,15 @@ def _proven(evidence: Array, small: Array, proof: float) -> Array:
     in standard errors, stands out from chance and from those of the coordinates that are free to move.
     """
     return small & (evidence > proof + 4 * np.where(small, 0.0, evidence).max(axis=1, keepdims=True))
+
+
+def watch_constants(steady: Array, features: Array) -> Array:
+    """The features that have kept one value so far, within 1%, other than an intercept's 1.
+
+    Such a feature can stand in for a missing intercept, so its mean gradient does stand out. But if it is tiny,
+    that takes a huge weight, and it may only be asleep. ``steady`` holds the value, NaN before the first
+    sighting, and 0 once it has varied.
+    """
+    steady[abs(features - steady) > 0.01 * abs(steady)] = 0.0
+    np.copyto(steady, features, where=np.isnan(steady))
+    return (steady != 0) & (steady != 1)

@@ -116,6 +116,12 @@ class LinearFeedback(Feedback):
         """Where the rows of round ``t`` begin."""
         return (self.t - 1 - self.start) * self._per_round
 
+    def latest_features(self) -> Array:
+        """For each weight ``[m, D]``, its feature in a learner's first row of round ``t``; NaN without a sample."""
+        part = slice(self.first_row, self.first_row + self._per_round, self.batch)
+        rows = self.rows[0][part] if self.rows[1] is None else self.samples.matrix()[part].toarray()
+        return np.tile(np.where(np.isnan(self.targets[part, None]), np.nan, rows), self.loss.outputs)
+
     def total(self) -> float:
         """The sum of :attr:`losses`."""
         return sum(self._values.ravel().tolist())
