@@ -107,3 +107,10 @@ def test_a_built_in_problem_has_a_model_too():
     saved = mpidooco.saved_predictions(run)
     assert (saved["prediction"] == saved["target"]).mean() == pytest.approx(run.summary["accuracy"])
     np.testing.assert_array_equal(mpidooco.coefficients(run)["coefficient"], run.model.mean(axis=0))
+
+
+def test_exported_targets_are_those_of_the_data():
+    rng = np.random.default_rng(0)
+    y = rng.integers(0, 900, 200) / 100
+    run = mpidooco.run(data=(rng.normal(size=(200, 2)), y), algorithm="dogd", record="predictions")
+    assert mpidooco.saved_predictions(run)["target"].tolist() == y.tolist()

@@ -61,8 +61,9 @@ def measure_regret(
 ) -> tuple[dict[str, Any], dict[str, Array]]:
     """The figures, and cumulative curves. Lengths that the user ``asked`` for get a larger budget."""
     hindsight = Hindsight(playback.experiment, playback.rounds, effort)
-    grid = Grid(hindsight, switches) if switches else None
-    if grid and switches:
+    grid = None
+    if switches:
+        grid = Grid(hindsight, switches)
         comparator = switching_comparator(grid, switches)
     else:
         comparator = fixed_comparator(hindsight) if switches == 0 else choose_comparator(hindsight, given)
@@ -135,7 +136,7 @@ def _inexact(ledger: Ledger) -> list[str]:
 
 def _notes(ledger: Ledger) -> list[str]:
     notes = [ledger.comparator.note] if ledger.comparator.note else []
-    if ledger.least is None:
+    if ledger.least is None and not notes:
         notes.append("The competitive ratio needs every round's minimum: --comparator minimisers finds them.")
     if ledger.outside:
         notes.append("The comparator leaves the run's domain, where no learner can follow it.")

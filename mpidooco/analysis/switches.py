@@ -32,6 +32,8 @@ class Grid:
         order = np.argsort(lasts - firsts, kind="stable")  # like lengths are solved together
         self.pairs = firsts[order], lasts[order]
         self.starts, self.stops = self.cuts[firsts[order]], self.cuts[lasts[order]]
+        if hindsight.sums:
+            hindsight.sums.hold(self.cuts)
         self.least, self.gap = hindsight.least(self.starts, self.stops)
 
     def best_cuts(self, switches: int) -> Array:

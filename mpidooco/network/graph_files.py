@@ -29,9 +29,8 @@ def read_graph(path: Path) -> nx.Graph:
     """
     try:
         with path.open("rb") as file:
-            content = (gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file).read(
-                MAX_BYTES + 1
-            )
+            source = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
+            content = source.read(MAX_BYTES + 1)
         if len(content) > MAX_BYTES:
             raise ValueError(f"it is past the limit of {MAX_BYTES >> 20} MB")
         given = _parse(content)
@@ -49,10 +48,10 @@ def read_graph(path: Path) -> nx.Graph:
 
 def _parse(content: bytes) -> nx.Graph:
     text = content.decode("utf-8-sig", "backslashreplace")
-    if text.lstrip().startswith("<") or "<\0?\0x\0m\0l" in text[:40]:
-        return nx.parse_graphml(content.lstrip(), force_multigraph=True)
     if "\0" in text:
         raise ValueError("it is not UTF-8 text")
+    if text.lstrip().startswith("<"):
+        return nx.parse_graphml(content.lstrip(), force_multigraph=True)
     if _GML.search(text):  # nodes go by id, because labels repeat, and so may edges
         return nx.parse_gml(_GML.sub(r"\g<0> multigraph 1 ", text, count=1), label="id")
     return _edge_list(text)

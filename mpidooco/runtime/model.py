@@ -89,7 +89,7 @@ def saved_blocks(run: RunLike) -> Iterator[Table]:
             "row": in_turn if samples.rows is None else samples.rows[seats],
             "round": start + t + 1,
             "learner": learner,
-            **({"target": target.decode(samples.targets[seats])} if target.name else {}),
+            **({"target": target.restore(samples.targets[seats])} if target.name else {}),
             **_outcomes(scores.reshape(len(rounds), -1, batch, outputs)[seats], target),
         }
         start = rounds.stop

@@ -33,6 +33,12 @@ class RunningSums:
         self.chunk = max(1, min(_CHUNK_NUMBERS // self.size, 8 * _CHUNK_NUMBERS // rows))
         self._terms = lru_cache(max(1, _CACHED_NUMBERS // (self.chunk * self.size)))(self._read)
         self._total = lru_cache(_CACHED_NUMBERS // self.size // 2)(self._sum)
+        self._held = np.empty(0, int), np.empty(0)
+
+    def hold(self, cuts: Array) -> None:
+        """Keep the sums between these cuts, if they fit: many intervals will run from one to another."""
+        if 2 * len(cuts) * self.size <= _CACHED_NUMBERS:
+            self._held = cuts, self._tree(cuts)
 
     def minima(self, starts: Array, stops: Array) -> tuple[Minima, Array]:
         """The minimum over each interval, and its loss at the domain's starting point."""
@@ -56,7 +62,14 @@ class RunningSums:
 
     def _over(self, starts: Array, stops: Array) -> Array:
         """Cut at every interval's ends, sum each piece, and add up each interval's pieces."""
-        cuts, index = np.unique(np.concatenate([starts, stops]), return_inverse=True)
+        cuts, tree = self._held
+        if not np.isin([starts, stops], cuts).all():
+            cuts = np.union1d(starts, stops)
+            tree = self._tree(cuts)
+        return _range_sums(tree, np.searchsorted(cuts, starts), np.searchsorted(cuts, stops))
+
+    def _tree(self, cuts: Array) -> Array:
+        """A segment tree with only its leaves filled in: the sums between the cuts."""
         count = len(cuts) - 1
         tree = np.zeros((2 * count, self.size))
         for c in range(cuts[0] // self.chunk, (cuts[-1] - 1) // self.chunk + 1):
@@ -68,7 +81,7 @@ class RunningSums:
                 continue
             for piece in range(first, last):  # searches come back to the same few long pieces
                 tree[count + piece] += self._total(max(cuts[piece], begin), min(cuts[piece + 1], end))
-        return _range_sums(tree, index[: len(starts)], index[len(starts) :])
+        return tree
 
     def _sum(self, start: int, stop: int) -> Array:
         """Of some rounds within one chunk."""

@@ -44,6 +44,14 @@ class Target(msgspec.Struct):
             labels = np.array(self.codes, int)
         return labels[values.clip(min=0).astype(int)]
 
+    def restore(self, values: Array) -> Array:
+        """:meth:`decode` for the data's own targets: at 14 digits, a scaled 16 is not 15.999999999999998."""
+        decoded = self.decode(values)
+        if (self.centre, self.scale) == (0, 1):
+            return decoded
+        steps = 10 ** (14 - np.ceil(np.log10(np.abs(decoded) + abs(self.centre) + self.scale)))
+        return np.round(decoded * steps) / steps
+
     def describe(self) -> str:
         if self.name is None:
             return f"no target: {self.loss} loss"
