@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from types import SimpleNamespace
 from typing import Any, TypeVar
 
 import numba
+import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
@@ -41,3 +43,23 @@ def kernel(function: Function, **options: Any) -> Function:
 def lean_kernel(function: Function) -> Function:
     """A :func:`kernel` that creates no array and so counts no references, which at small d is a fifth of its cost."""
     return kernel(function, _nrt=False)
+
+
+_entry_points: dict[tuple[Any, ...], Callable[..., Any]] = {}
+
+
+def bind(function: Any, fixed: tuple[Any, ...], like: tuple[Any, ...]) -> Callable[..., Any]:
+    """A kernel with its first arguments fixed, called without numba's dispatch on types, which costs 0.2 µs.
+
+    Nothing checks the remaining arguments: an array must have the dtype, axes and layout of the one in ``like``.
+    """
+    if numba.config.DISABLE_JIT:
+        return partial(function, *fixed)
+    arguments = fixed + like
+    key = (
+        function,
+        *((a.dtype, a.ndim, a.flags.num) if isinstance(a, np.ndarray) else type(a) for a in arguments),
+    )
+    if key not in _entry_points:
+        _entry_points[key] = function.compile(tuple(map(numba.typeof, arguments)))
+    return partial(_entry_points[key], *fixed)

@@ -62,7 +62,7 @@ class DOGD(Algorithm):
             eta, message = self.schedule[0] / feedback.t ** self.schedule[1], x
         else:
             eta, message = 1.0, self.packed
-            steps(state, feedback.t, g, losses=steps.losses(state, feedback))
+            steps(state, feedback.t, g, steps.losses(state, feedback))
             _pack(message, x, state.units)
         _descend(x, state.units, mix(message), g, eta, steps.alpha)
         state.x = self.domain.project(x)

@@ -65,8 +65,8 @@ class Steps:
         self.reach = reach or min(first, domain.diameter / 20)
         self.start = domain.start if reach is None else domain.start[:0]
         c, a = primal or (1 / caution, 0.5)
-        self.primal, self.dual = (float(c), float(a)), (float(dual[0]), float(dual[1]))
-        self.simplex, self.mixing_time = isinstance(domain, Simplex), 1 / setup.network.gap
+        self.primal = np.array([c, a, isinstance(domain, Simplex)], float)
+        self.dual, self.mixing_time = (float(dual[0]), float(dual[1])), 1 / setup.network.gap
         self.alpha, self._gamma = np.zeros((m, 1)), np.zeros((m, 1))
         self.no_losses = np.zeros((m, 0))
 
@@ -81,9 +81,7 @@ class Steps:
     def __call__(self, state: State, t: int, direction: Array, losses: Array | None = None) -> Array:
         """Take in round t, and return alpha."""
         losses = losses if self.polyak and losses is not None else self.no_losses
-        _primal(
-            state.units, *self.primal, t, state.x, self.start, direction, self.simplex, losses, self.alpha
-        )
+        _primal(self.primal, self.start, state.units, t, state.x, direction, losses, self.alpha)
         return self.alpha
 
     def gamma(self, state: State, t: int, gradient: Array, jacobian: Array) -> Array:
@@ -102,17 +100,9 @@ class Steps:
 
 @lean_kernel
 def _primal(
-    units: Array,
-    c: float,
-    a: float,
-    t: int,
-    x: Array,
-    start: Array,
-    direction: Array,
-    simplex: bool,
-    losses: Array,
-    alpha: Array,
+    rule: Array, start: Array, units: Array, t: int, x: Array, direction: Array, losses: Array, alpha: Array
 ) -> None:
+    c, a, simplex = rule[0], rule[1], rule[2]
     scheduled = c / (math.sqrt(t) if a == 0.5 else t**a)
     for i in range(len(units)):
         alpha[i, 0] = scheduled

@@ -6,14 +6,15 @@ on the same rank read each other's rows directly, so one process alone runs the 
 
 import ctypes
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from mpidooco.arrays import Array
+from mpidooco.arrays import Array, bind
 from mpidooco.errors import RunError
 from mpidooco.network import native
 from mpidooco.network.mixing import Network
@@ -27,8 +28,9 @@ class _Channel:
     """Buffers and persistent requests for rows of one width."""
 
     plan: Array
-    wire: Array  # the rows sent, then the rows received
     mixed: Array
+    mix: Callable[[Array], int]
+    gossip: Callable[[Array, Array, Array], int]
     requests: list[Any]
     handles: Array
     statuses: Array
@@ -47,6 +49,7 @@ class Exchange:
         self.hosted = world.hosted(network.learners)
         self.count = 0  # exchanges so far, per learner
         self._channels: dict[int, _Channel] = {}
+        self._checked: Array | None = None
         self._silent = silent or world.size == 1
         self._sent = np.zeros(3, np.int64)
         self._route()
@@ -54,22 +57,25 @@ class Exchange:
 
     def __call__(self, values: Array) -> Array:
         """The result is a buffer that the next exchange of this width overwrites."""
-        channel = self._channels.get(values.shape[1]) or self._open(values.shape[1])
-        if failure := native.mix(channel.plan, self._links, channel.wire, values, channel.mixed):
+        if values is not self._checked:  # most algorithms send the same array every round
+            values = self._checked = np.ascontiguousarray(values, float)
+            _, width = values.shape
+            self._latest = self._channels.get(width) or self._open(width)
+        channel = self._latest
+        if failure := channel.mix(values):
             with self._once_arrived(channel, failure):
-                native.mix(channel.plan, self._links, channel.wire, values, channel.mixed)
+                channel.mix(values)
         self.count += 1
         return channel.mixed
 
     def gossip(self, z: Array, previous: Array, rows: Array) -> None:
         """One exchange per row (a, b, c): z, previous <- a P z + b z + c previous, z. In place."""
         channel = self._channels.get(z.shape[1]) or self._open(z.shape[1])
-        plan, wire, mixed = channel.plan, channel.wire, channel.mixed
-        while failure := native.gossip(plan, self._links, wire, z, mixed, previous, rows):
-            done, late, rows = np.split(rows, [plan[native.STEP], plan[native.STEP] + 1])
+        while failure := channel.gossip(z, previous, rows):
+            done, late, rows = np.split(rows, channel.plan[native.STEP] + [0, 1])
             self.count += len(done)  # now, because a stall is traced to the rank with the lowest count
             with self._once_arrived(channel, failure):
-                native.gossip(plan, self._links, wire, z, mixed, previous, late)
+                channel.gossip(z, previous, late)
             self.count += 1
         self.count += len(rows)
 
@@ -96,6 +102,7 @@ class Exchange:
             for request in channel.requests:
                 request.Free()
         self._channels.clear()
+        self._checked = None
 
     def _route(self) -> None:
         """Work out which rows go to and come from which rank, and where each lies on the wire."""
@@ -127,8 +134,11 @@ class Exchange:
 
     def _open(self, width: int) -> _Channel:
         plan = np.array([0] * native.OUTGOING + self._outgoing, np.int64)
-        wire, mixed = np.zeros((self._wire_rows, width)), np.zeros((len(self.hosted), width))
-        channel = self._channels[width] = _Channel(plan, wire, mixed, [], np.empty(0), np.empty(0))
+        wire = np.zeros((self._wire_rows, width))  # the rows sent, then the rows received
+        mixed = np.zeros((len(self.hosted), width))
+        buffers = plan, self._links, wire, mixed
+        kernels = bind(native.mix, buffers, (mixed,)), partial(native.gossip, *buffers)
+        channel = self._channels[width] = _Channel(plan, mixed, *kernels, [], np.empty(0), np.empty(0))
         if not self._silent:
             mpi, comm = load_mpi(), self.world.comm
             for route in self._routes:

@@ -59,7 +59,7 @@ def _swap(plan: Array) -> int:
 
 
 @lean_kernel
-def mix(plan: Array, links: Array, wire: Array, values: Array, mixed: Array) -> int:
+def mix(plan: Array, links: Array, wire: Array, mixed: Array, values: Array) -> int:
     """mixed = P @ values. Sums run in the order of the learners, so placement changes no bit."""
     hosted, width = mixed.shape
     if len(values) != hosted:
@@ -91,13 +91,13 @@ def mix(plan: Array, links: Array, wire: Array, values: Array, mixed: Array) -> 
 
 @lean_kernel
 def gossip(
-    plan: Array, links: Array, wire: Array, z: Array, mixed: Array, previous: Array, rows: Array
+    plan: Array, links: Array, wire: Array, mixed: Array, z: Array, previous: Array, rows: Array
 ) -> int:
     """z(k+1) = a P z(k) + b z(k) + c z(k-1), for each row (a, b, c). A failure leaves its k in the plan."""
     if previous.shape != z.shape:
         return BAD_SHAPE
     for k in range(len(rows)):
-        failure = mix(plan, links, wire, z, mixed)
+        failure = mix(plan, links, wire, mixed, z)
         if failure != 0:
             plan[STEP] = k
             return failure

@@ -1,13 +1,12 @@
 """A linear model on a stream: f(t, i)(x) = sum over its rows of loss(<a, x>, y) + (l2 / 2) |x|^2."""
 
 from collections.abc import Callable, Iterator, Mapping
-from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from mpidooco.arrays import Array
+from mpidooco.arrays import Array, bind
 from mpidooco.errors import InputError
 from mpidooco.problems import kernels
 from mpidooco.problems.base import Feedback, Problem
@@ -102,24 +101,24 @@ class LinearFeedback(Feedback):
             self.rows = matrix.data.reshape(1, -1), matrix.indptr, matrix.indices
         self._dimension = matrix.shape[1] * loss.outputs
         self._per_round = self._learners * self.batch
-        self.gradient = np.zeros((self._learners, self._dimension))
-        self.predictions, self._values, self._score = self._assessor(len(self.targets), 1, self.gradient)
-        self._probes: dict[tuple[int, int | None], tuple[Array, Array, Callable[..., None]]] = {}
+        self._shape = self._learners, self._dimension
+        self.gradient = self._checked = np.zeros(self._shape)
+        self.predictions, self._values, self._score = self._assessor(
+            len(self.targets), self.gradient, self.gradient
+        )
+        self._by_round = self._values.reshape(self.rounds, self._learners, self.batch)
+        self._probes: dict[tuple[tuple[int, ...], int | None], tuple[Array, Array, Callable[..., None]]] = {}
 
     @property
     def losses(self) -> Array:  # type: ignore[override]
         """Without the penalty, which says nothing about the predictions."""
-        return self._values.reshape(self.rounds, self._learners, self.batch).sum(axis=2)
-
-    @property
-    def first_row(self) -> int:
-        """Where the rows of round ``t`` begin."""
-        return (self.t - 1 - self.start) * self._per_round
+        return self._by_round.sum(axis=2)
 
     def latest_features(self) -> Array:
         """For each weight ``[m, D]``, its feature in a learner's first row of round ``t``; NaN without a sample."""
-        part = slice(self.first_row, self.first_row + self._per_round, self.batch)
-        rows = self.rows[0][part] if self.rows[1] is None else self.samples.matrix()[part].toarray()
+        end = (self.t - self.start) * self._per_round
+        part, matrix = slice(end - self._per_round, end, self.batch), self.samples.matrix()
+        rows = self.rows[0][part] if isinstance(matrix, np.ndarray) else matrix[part].toarray()
         return np.tile(np.where(np.isnan(self.targets[part, None]), np.nan, rows), self.loss.outputs)
 
     def total(self) -> float:
@@ -131,6 +130,11 @@ class LinearFeedback(Feedback):
         return int(seen[-1]) // self._per_round + 1 if len(seen) else 0
 
     def reveal(self, x: Array, rounds: int = 1) -> None:
+        if x is not self._checked:  # most algorithms play the same array every round
+            x = np.ascontiguousarray(x, float)
+            if x.shape != self._shape:
+                raise ValueError(f"the decisions have the shape {x.shape}, not {self._shape}")
+            self._checked = x
         first = (self.t - self.start) * self._per_round
         self._score(x, first, first, rounds * self._per_round)
         self.t += rounds
@@ -140,31 +144,45 @@ class LinearFeedback(Feedback):
     def suffered(self, x: Array) -> Array:
         if self.batch > 1 or self.l2:
             return self.values(x[:, None])
-        end = (self.t - self.start) * self._learners
-        return self._values[end - self._learners : end]
+        return self._by_round[self.t - self.start - 1]
 
     def probe(self, points: Array, gradients: int | None = None) -> tuple[Array, Array]:
-        count = points.shape[1]
-        if (count, gradients) not in self._probes:
-            found = np.empty((self._learners, count if gradients is None else gradients, self._dimension))
-            self._probes[count, gradients] = found, *self._assessor(self._per_round, count, found)[1:]
-        found, values, assess = self._probes[count, gradients]
-        assess(points, self.first_row, 0, self._per_round)
+        points = np.ascontiguousarray(points, float)
+        found, values, assess = self._probes.get((points.shape, gradients)) or self._prober(points, gradients)
+        rows = self._per_round
+        assess(points, (self.t - 1 - self.start) * rows, 0, rows)
         if self.batch > 1:
-            values = values.reshape(self._learners, self.batch, count).sum(axis=1)
+            values = values.reshape(self._learners, self.batch, -1).sum(axis=1)
         if self.l2:
             return values + 0.5 * self.l2 * np.vecdot(points, points), found + self.l2 * points[:, :gradients]
         return values, found
 
-    def _assessor(self, rows: int, points: int, gradient: Array) -> tuple[Array, Array, Callable[..., None]]:
+    def _prober(self, points: Array, gradients: int | None) -> tuple[Array, Array, Callable[..., None]]:
+        if points.ndim != 3 or points.shape[::2] != self._shape:
+            raise ValueError(
+                f"the points have the shape {points.shape}, not [m, K, D] for [m, D] = {self._shape}"
+            )
+        found = np.empty(points[:, :gradients].shape)
+        prober = self._probes[points.shape, gradients] = (
+            found,
+            *self._assessor(self._per_round, points, found)[1:],
+        )
+        return prober
+
+    def _assessor(self, rows: int, like: Array, gradient: Array) -> tuple[Array, Array, Callable[..., None]]:
         """Arrays for predictions and loss values, and a function (x, first, at, rows) that fills them."""
+        points = like.shape[1] if like.ndim == 3 else 1
         predictions, slopes = np.zeros((2, rows, points * self.loss.outputs))
         values = np.zeros((rows, points))
         gradient = gradient.reshape(self._learners, -1, self._dimension // self.loss.outputs)
         loss, layout, batch, targets = self.loss, self.rows, self.batch, self.targets
         if loss.code is not None:
             arrays = targets, predictions, values, slopes, gradient
-            return predictions, values, partial(kernels.assess, loss.code, *layout, batch, *arrays)
+            return (
+                predictions,
+                values,
+                bind(kernels.assess, (loss.code, *layout, batch, *arrays), (like, 0, 0, 0)),
+            )
 
         def assess(x: Array, first: int, at: int, rows: int) -> None:
             part = slice(at, at + rows)
