@@ -58,7 +58,8 @@ def measure(world: World) -> None:
         pairs = [(run_seconds(settings), *bare_seconds(settings, world)) for _ in range(REPEATS)]
         between = median(guarded / bare - 1 for guarded, bare, _ in pairs)
         short = settings | {"rounds": CHECKPOINTS * pairs[0][2]}
-        checkpoint = (run_seconds(short, checkpoint_every=1e-9) - run_seconds(short)) / CHECKPOINTS
+        saving, plain = (min(run_seconds(short, checkpoint_every=s) for _ in range(3)) for s in (1e-9, 0))
+        checkpoint = (saving - plain) / CHECKPOINTS
         total = between + checkpoint / Settings().checkpoint_every
         if world.rank == 0:
             print(
