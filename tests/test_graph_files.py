@@ -4,8 +4,10 @@ import networkx as nx
 import pytest
 from reading import write
 
+import mpidooco
 from mpidooco import InputError
 from mpidooco.network.graph_files import read_graph
+from mpidooco.network.mixing import load_network
 
 GML = """# a comment
 graph [
@@ -52,3 +54,17 @@ def test_one_way_edges_stay(tmp_path):
 def test_a_bad_graph_file_is_named(tmp_path, text, message):
     with pytest.raises(InputError, match=message):
         read_graph(write(tmp_path / "graph", text))
+
+
+def test_nodes_are_matched_to_sites_and_to_learners_by_name(tmp_path):
+    def hub(**settings):
+        run = mpidooco.run(rounds=3, algorithm="dogd", **settings)
+        return load_network(run.folder / "network.npz").matrix.count_nonzero(axis=1).argmax()
+
+    (tmp_path / "rows.csv").write_text(
+        "site,x,y\n" + "".join(f"{s},{k},{k / 3}\n" for k in range(9) for s in "abc")
+    )
+    table = {"data": tmp_path / "rows.csv", "target": "y", "site": "site"}
+    nx.write_gml(nx.star_graph("CAB"), tmp_path / "star.gml")
+    assert hub(graph=tmp_path / "star.gml", **table) == hub(graph=nx.star_graph("cab"), **table) == 2
+    assert hub(graph=nx.star_graph([1, 2, 0]), problem="drifting-regression") == 1

@@ -22,9 +22,9 @@ _HEADINGS = re.compile(
 
 
 def read_graph(path: Path) -> nx.Graph:
-    """A simple graph, or a DiGraph where the file has one-way edges. Its nodes, in order, are the learners.
+    """A simple graph, or a DiGraph where the file has one-way edges.
 
-    Self-loops, parallel edges and all attributes are dropped. GML and GraphML keep the order of
+    Self-loops, parallel edges and all attributes but labels are dropped. GML and GraphML keep the order of
     their nodes; those of an edge list are sorted by number or name.
     """
     try:
@@ -43,6 +43,7 @@ def read_graph(path: Path) -> nx.Graph:
     one_way = given.is_directed() and not all(given.has_edge(v, u) for u, v in given.edges())
     graph = nx.empty_graph(list(given), nx.DiGraph if one_way else nx.Graph)
     graph.add_edges_from((u, v) for u, v in given.edges() if u != v)
+    nx.set_node_attributes(graph, nx.get_node_attributes(given, "label"), "label")
     return graph
 
 

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -37,11 +37,11 @@ def members(spec: str) -> list[str]:
     return found
 
 
-def make_graphs(spec: str, learners: int | None, seed: int = 0) -> list[nx.Graph]:
+def make_graphs(spec: str, learners: int | None, seed: int = 0, sites: Sequence[str] = ()) -> list[nx.Graph]:
     """One graph, or a sequence with a connected union. The nodes of each, in order, are the learners."""
     parts = members(spec)
     files = {part: _read(part) for part in parts if not is_family(part)}
-    nodes = all_nodes(list(files.values())) if files else list(range(learners or 0))
+    nodes = _seated(list(files.values()), sites) if files else list(range(learners or 0))
     if learners not in (None, len(nodes)):
         raise InputError(f"the graph {spec} has {len(nodes)} nodes, but there are {learners} learners")
     graphs, edges = [], 0
@@ -49,7 +49,7 @@ def make_graphs(spec: str, learners: int | None, seed: int = 0) -> list[nx.Graph
         graphs.append(files[part] if part in files else _family(part, len(nodes), seed + place))
         edges += graphs[-1].number_of_edges() + len(nodes) * (place > 0)
         _limit_edges(edges)
-    if len(graphs) > 1:
+    if files or len(graphs) > 1:
         graphs = [
             on_nodes(graph, nodes) if part in files else on_nodes(_renamed(graph, nodes), nodes)
             for part, graph in zip(parts, graphs, strict=True)
@@ -61,6 +61,23 @@ def make_graphs(spec: str, learners: int | None, seed: int = 0) -> list[nx.Graph
             union, f"the graph {spec}" if len(graphs) == 1 else f"the union of the graphs {spec}"
         )
     return graphs
+
+
+def _seated(graphs: list[nx.Graph], sites: Sequence[str]) -> list[Any]:
+    """The node of each learner: by name or label where those are the sites or 0 to n - 1, else in order."""
+    nodes, labels = all_nodes(graphs), nx.get_node_attributes(graphs[0], "label")
+    by_name = {str(node).casefold(): node for node in nodes}
+    by_label = {str(label).casefold(): node for node, label in labels.items()}
+    for wanted in (
+        sites,
+        [site.partition(".")[0] for site in sites],
+        range(len(nodes)),
+    ):  # a site may be a file
+        names = [str(name).casefold() for name in wanted]
+        for named in (by_name, by_label):
+            if len(names) == len(named) == len(nodes) and set(names) == named.keys():
+                return [named[name] for name in names]
+    return nodes
 
 
 def all_nodes(graphs: list[nx.Graph]) -> list[Any]:

@@ -2,7 +2,7 @@
 semidefinite, and sigma2 < 1. On a directed one the columns sum to 1, and the rows may not.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -96,11 +96,15 @@ def stated_learners(settings: "Settings") -> int | None:
 
 
 def make_network(
-    settings: "Settings", learners: int, default_graph: str = "ring", default_rule: str = RULES[0]
+    settings: "Settings",
+    learners: int,
+    default_graph: str = "ring",
+    default_rule: str = RULES[0],
+    sites: Sequence[str] = (),
 ) -> Network:
     """The network for ``--graph``, ``--mixing`` and ``--link-failure``."""
     if settings.mixing in (None, *RULES):
-        graphs = make_graphs(settings.graph or default_graph, learners, settings.seed)
+        graphs = make_graphs(settings.graph or default_graph, learners, settings.seed, sites)
         rule = settings.mixing or default_rule
         network = weigh(graphs[0], rule) if len(graphs) == 1 else _take_turns(graphs, rule)
     else:

@@ -1,7 +1,7 @@
 """What the runtime and the algorithms may ask of a problem."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -36,8 +36,8 @@ class Feedback(ABC):
     gradient: Array  # [m, D] at the decisions played, summed over the rounds of the last reveal
     losses: Array  # [rounds, m] what is reported as each round's loss; for the runtime, not for algorithms
 
-    #: Set by the runtime: from rows ``[m, ...]`` to all learners' ``[n, ...]``. It plays the world, such as the
-    #: market that sees every firm's output; only a problem may call it, on all ranks alike, and it is counted apart.
+    #: Set by the runtime: from rows ``[m, ...]`` to all learners' ``[n, ...]``. It plays the world, such as
+    #: a market that sees every firm. Only a problem may call it, on all ranks alike. It is counted apart.
     joint: Callable[[Array], Array]
 
     def __init__(self, start: int, rounds: int, learners: int) -> None:
@@ -47,13 +47,13 @@ class Feedback(ABC):
 
     @abstractmethod
     def reveal(self, x: Array, rounds: int = 1) -> None:
-        """Charge the decisions ``x[m, D]`` for the next rounds: fill ``losses``, set ``gradient``, advance ``t``."""
+        """Charge ``x[m, D]`` for the next rounds: fill ``losses``, set ``gradient``, advance ``t``."""
 
     @abstractmethod
     def probe(self, points: Array, gradients: int | None = None) -> tuple[Array, Array]:
-        """Each learner's loss ``[m, K]`` and gradient ``[m, K, D]`` in round ``t`` at its ``points[m, K, D]``.
+        """The losses ``[m, K]`` and gradients ``[m, K, D]`` of round ``t`` at ``points[m, K, D]``.
 
-        With ``gradients``, only that many of the points, the first, get one. The arrays may be reused by the next call.
+        With ``gradients``, only that many points, the first, get one. The next call may reuse the arrays.
         """
 
     def values(self, points: Array) -> Array:
@@ -103,6 +103,8 @@ class Problem(ABC):
     seekable: bool = True
     #: A, where the best decision is known to move as x(t+1) = A x(t) + noise.
     dynamics: Array | None = None
+    #: The learners' names, if they have any. A graph whose nodes have the same names is matched by them.
+    sites: Sequence[str] = ()
     #: The graph to use when the user names none.
     graph: str = "ring"
     #: Facts for the run folder and the opening lines of the log. Values are JSON.

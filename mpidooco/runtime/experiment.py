@@ -80,7 +80,7 @@ def prepare(
         lambda: (
             load_network(saved)
             if saved.exists()
-            else make_network(settings, problem.learners, problem.graph, rule)
+            else make_network(settings, problem.learners, problem.graph, rule, problem.sites)
         )
     )
     algorithm, settings = make_algorithm(settings, problem, network, world)

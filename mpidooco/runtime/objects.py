@@ -52,7 +52,7 @@ def adopt_objects(settings: Mapping[str, Any], world: World) -> Iterator[dict[st
 
 
 def _write_graphs(graphs: list[Any], paths: list[Path]) -> None:
-    """Each graph without attributes, on the nodes of them all, numbered in order."""
+    """Each graph without attributes, on the nodes of them all."""
     import networkx as nx  # here, so that the parent of `--ranks` need not load it
 
     from mpidooco.network.graphs import all_nodes, on_nodes
@@ -62,4 +62,4 @@ def _write_graphs(graphs: list[Any], paths: list[Path]) -> None:
     nodes = all_nodes(graphs)
     for graph, path in zip(graphs, paths, strict=True):
         path.parent.mkdir(exist_ok=True)
-        nx.write_graphml(nx.convert_node_labels_to_integers(on_nodes(graph, nodes)), path)
+        nx.write_graphml(on_nodes(graph, nodes), path)
