@@ -1,4 +1,4 @@
-"""The part of speed.py that runs under mpiexec: microseconds per round, for the product and what it is held against."""
+"""The part of speed.py that runs under mpiexec: microseconds a round, ours and the others'."""
 
 import json
 import sys

@@ -1,4 +1,7 @@
-"""Your own loss, domain and algorithm, in plain numpy. From the command line they are `own_parts:Quantile` and so on."""
+"""Your own loss, domain and algorithm, in plain numpy.
+
+On the command line they are `own_parts:Quantile` and so on.
+"""
 
 import numpy as np
 

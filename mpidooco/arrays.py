@@ -41,7 +41,7 @@ def kernel(function: Function, **options: Any) -> Function:
 
 
 def lean_kernel(function: Function) -> Function:
-    """A :func:`kernel` that creates no array and so counts no references, which at small d is a fifth of its cost."""
+    """A :func:`kernel` that creates no array and so need not count references: a fifth faster at small d."""
     return kernel(function, _nrt=False)
 
 
@@ -51,7 +51,7 @@ _entry_points: dict[tuple[Any, ...], Callable[..., Any]] = {}
 def bind(function: Any, fixed: tuple[Any, ...], like: tuple[Any, ...]) -> Callable[..., Any]:
     """A kernel with its first arguments fixed, called without numba's dispatch on types, which costs 0.2 µs.
 
-    Nothing checks the remaining arguments: an array must have the dtype, axes and layout of the one in ``like``.
+    Nothing checks the other arguments: an array must have the dtype, axes and layout of its ``like``.
     """
     if numba.config.DISABLE_JIT:
         return partial(function, *fixed)

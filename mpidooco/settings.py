@@ -71,7 +71,7 @@ def parse_settings(*layers: Mapping[str, Any]) -> Settings:
             if name == "set":
                 values["set"] |= _options(value)
             elif name in _REPEATABLE:
-                values[name] = [str(item) for item in _listed(value)]
+                values[name] = [str(item) for item in as_list(value)]
             else:
                 values[name] = _plain(value)
     for name, value in values.items():
@@ -83,7 +83,7 @@ def parse_settings(*layers: Mapping[str, Any]) -> Settings:
 
 
 def convert(value: Any, kind: Any) -> Any:
-    """A value, or its text, as this type. Numbers may be spelled as in Python: ``.5``, ``1e4``, ``10_000``."""
+    """A value, or its text, as this type. Numbers may be spelled as in Python: ``.5`` or ``10_000``."""
     try:
         return msgspec.convert(value, kind, strict=False)
     except msgspec.ValidationError:
@@ -101,7 +101,7 @@ def read_settings(path: Path) -> dict[str, Any]:
     except (OSError, ValueError) as error:
         raise InputError(f"cannot read the experiment file {path}: {error}") from None
     if "data" in values:
-        values["data"] = [path.parent / str(item) for item in _listed(values["data"])]
+        values["data"] = [path.parent / str(item) for item in as_list(values["data"])]
     for key in values.keys() & {"graph", "mixing"}:
         parts = str(values[key]).split(",")
         values[key] = ",".join(
@@ -112,8 +112,8 @@ def read_settings(path: Path) -> dict[str, Any]:
     return values
 
 
-def _listed(value: Any) -> list[Any]:
-    return list(value) if isinstance(value, list | tuple) else [value]
+def as_list(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple | range) else [value]
 
 
 def _plain(value: Any) -> Any:
@@ -131,7 +131,7 @@ def _options(given: Any) -> dict[str, Any]:
             options |= {f"problem.{key}": value for key, value in options.pop("problem").items()}
         return options
     options = {}
-    for item in _listed(given):
+    for item in as_list(given):
         key, equals, value = str(item).partition("=")
         if not equals:
             raise InputError(f"--set takes KEY=VALUE, not {item!r}")

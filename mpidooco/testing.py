@@ -110,7 +110,7 @@ def check_loss(loss: Any) -> None:
 
 
 def check_domain(domain: Any, dimension: int = 4) -> None:
-    """``project`` is the Euclidean projection onto a convex set, and ``diameter`` and the linear oracle fit it."""
+    """``project`` is the Euclidean projection onto a convex set, which ``diameter`` and the oracle fit."""
     found = make_domain(domain if isinstance(domain, str) else name_of(domain), dimension)
     rng = np.random.default_rng(0)
     x = rng.normal(size=(300, dimension)) * np.logspace(-2, 3, 300)[:, None]

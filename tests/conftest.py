@@ -25,7 +25,7 @@ def cli():
 
 @pytest.fixture(scope="session")
 def python():
-    """Run `python ARGUMENTS`, under mpiexec if `ranks` is given, with a timeout. `tests/` is importable there."""
+    """Run `python ARGUMENTS`, under mpiexec if `ranks` is given, with a timeout. It can import `tests/`."""
 
     def launch(*arguments, ranks=None, env=None, cwd=None, timeout=TIMEOUT):
         launcher = [find_mpiexec(), "-n", str(ranks)] if ranks else []

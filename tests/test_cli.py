@@ -29,7 +29,8 @@ def test_every_exported_name_exists():
 
 def test_flags_override_the_file_and_the_saved_settings_repeat_the_run(cli, tmp_path):
     (tmp_path / "e.toml").write_text(
-        'problem = "drifting-regression"\nalgorithm = "dogd"\nrounds = 50\nseed = 1\n[set]\nstep = 0.5\nnoise = 0.1\n'
+        'problem = "drifting-regression"\nalgorithm = "dogd"\nrounds = 50\nseed = 1\n'
+        "[set]\nstep = 0.5\nnoise = 0.1\n"
     )
     result = cli(
         "run", tmp_path / "e.toml", "--seed", 2, "--l2", ".5", "--set", "step=.01", "--out", tmp_path / "run"
@@ -68,7 +69,8 @@ def test_bad_input_is_one_line_and_leaves_no_folder(cli, tmp_path, flags, words)
 
 def test_a_users_class_is_found_by_module_and_name(cli, tmp_path, monkeypatch):
     (tmp_path / "my_sets.py").write_text(
-        "import mpidooco\nclass Positive(mpidooco.Domain):\n    def project(self, x):\n        return x.clip(0)\n"
+        "import mpidooco\nclass Positive(mpidooco.Domain):\n"
+        "    def project(self, x):\n        return x.clip(0)\n"
     )
     monkeypatch.chdir(tmp_path)
     assert cli("run", *SMALL, "--domain", "my_sets:Positive", "--out", "run").exit_code == 0

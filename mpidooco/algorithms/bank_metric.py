@@ -52,9 +52,9 @@ def _proven(evidence: Array, small: Array, proof: Array) -> Array:
 def watch_constants(steady: Array, features: Array) -> Array:
     """The features that have kept one value so far, within 1%, other than an intercept's 1.
 
-    Such a feature can stand in for a missing intercept, so its mean gradient does stand out. But if it is tiny,
-    that takes a huge weight, and it may only be asleep. ``steady`` holds the value, NaN before the first
-    sighting, and 0 once it has varied.
+    Such a feature can stand in for a missing intercept, so its mean gradient does stand out. But if it is
+    tiny, that takes a huge weight, and it may only be asleep. ``steady`` holds the value, NaN before the
+    first sighting, and 0 once it has varied.
     """
     steady[abs(features - steady) > 0.01 * abs(steady)] = 0.0
     np.copyto(steady, features, where=np.isnan(steady))

@@ -75,7 +75,7 @@ class Algorithm(ABC):
     def objection(cls, problem: Problem, network: Network) -> str | None:
         """Why it cannot run on this problem and network, if so."""
         if problem.kind not in cls.kinds:
-            return f"it solves {' and '.join(sorted(cls.kinds))} problems, and this one is of the kind {problem.kind}"
+            return f"it solves {' and '.join(sorted(cls.kinds))} problems, not {problem.kind} ones"
         if cls.needs_bounded_domain and not problem.domain.bounded:
             return "it needs a bounded --domain"
         if cls.needs_horizon and problem.rounds is None:
@@ -124,7 +124,7 @@ class Blocked(Algorithm):
 
     @abstractmethod
     def held(self, state: State) -> int:
-        """For how many rounds, the coming one included, the decision stays and no gradient is needed sooner."""
+        """For how many rounds, the coming one included, the decision stays and gradients can wait."""
 
     @abstractmethod
     def coast(self, state: State, mix: Mix, rounds: int) -> None:

@@ -2,7 +2,6 @@
 
 import math
 import operator
-import os
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -16,7 +15,7 @@ from mpidooco.analysis.switches import MAX_SWITCHES
 from mpidooco.arrays import Array
 from mpidooco.errors import InputError
 from mpidooco.network.world import World, launched_world
-from mpidooco.runtime.folder import Run, load_run
+from mpidooco.runtime.folder import RunLike, load_run
 
 _ALWAYS = (
     "static_regret",
@@ -40,7 +39,7 @@ class Evaluation(dict[str, Any]):
 
 
 def evaluate(
-    run: Run | str | os.PathLike[str],
+    run: RunLike,
     *,
     intervals: Iterable[int] | None = None,
     comparator: Any = None,
@@ -75,7 +74,7 @@ def evaluate(
         return _assemble(playback, figures, curves)
 
     world = launched_world() if comm is None else World(comm)
-    opened = world.together(lambda: run if isinstance(run, Run) else load_run(run))
+    opened = world.together(lambda: load_run(run))
     with threadpool_limits(1), np.errstate(all="ignore"):
         playback = Playback(opened, rebuild(opened, world), replay)
         return world.together(work)

@@ -36,7 +36,8 @@ def command(spec: str | None, draw: Path | None, **values: Any) -> None:
     graph = network.graph()
     degrees = [degree for _, degree in graph.degree]
     click.echo(
-        f"{network.learners:,} learners, {graph.number_of_edges():,} edges, degree {min(degrees)} to {max(degrees)}"
+        f"{network.learners:,} learners, {graph.number_of_edges():,} edges, "
+        f"degree {min(degrees)} to {max(degrees)}"
     )
     if network.directed or network.changing:
         click.echo(f"spectral gap {network.gap:.6g}, of the mean matrix")

@@ -24,7 +24,7 @@ learner_option = click.option(
 
 def write_csv(blocks: Iterable[Mapping[str, Any]], out: Path | None) -> None:
     """Write blocks of numpy columns. The file appears only once it is whole."""
-    from mpidooco.runtime.files import replacing
+    from mpidooco.files import replacing
 
     if out and out.exists():
         raise InputError(f"{out} already exists: choose another --out, or delete it")

@@ -22,7 +22,7 @@ from mpidooco.problems.samples import Stream
 from mpidooco.settings import Settings
 
 
-def adopt_data(data: Any, settings: dict[str, Any], folder: Path, world: World) -> tuple[dict[str, Any], Any]:
+def adopt_data(data: Any, folder: Path, world: World) -> tuple[dict[str, Any], Any]:
     """Take in the objects given as ``data=``: the settings that name them, and a live source if any."""
     if is_live(data):
         return {}, data
@@ -50,6 +50,7 @@ def open_data(
             saved.spilled = paths[0].name
     target, loss, notes = saved.target, saved.target.make_loss(), {"data": saved.notes}
     problem = LinearProblem(stream, loss, settings.domain, settings.l2, target.centre, target.scale, notes)
+    problem.sites = saved.sites
     if not earlier:
         world.from_root(lambda: saved.write(folder))
     return problem, replace(settings, loss=target.loss, target=settings.target and target.name)

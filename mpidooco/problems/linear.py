@@ -115,7 +115,7 @@ class LinearFeedback(Feedback):
         return self._by_round.sum(axis=2)
 
     def latest_features(self) -> Array:
-        """For each weight ``[m, D]``, its feature in a learner's first row of round ``t``; NaN without a sample."""
+        """Each weight's feature ``[m, D]`` in the first row of round ``t``; NaN without a sample."""
         end = (self.t - self.start) * self._per_round
         part, matrix = slice(end - self._per_round, end, self.batch), self.samples.matrix()
         rows = self.rows[0][part] if isinstance(matrix, np.ndarray) else matrix[part].toarray()

@@ -21,7 +21,7 @@ class Loss:
     target: TargetKind = "number"
     #: Say so if the loss is never below 0: then `auto` can take `bank`.
     nonnegative: bool = False
-    #: k, where loss(s p, s y) = s^k loss(p, y) and shifting both changes nothing. Only then is a target scaled.
+    #: k, where loss(s p, s y) = s^k loss(p, y) and a shift of both changes nothing. It lets y be scaled.
     degree: int | None = None
     #: Predictions per row; the decision has ``outputs`` times as many entries as a row.
     outputs: int = 1

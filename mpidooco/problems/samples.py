@@ -41,7 +41,7 @@ class Stream(ABC):
 
     @property
     def row_size(self) -> int:
-        """About how many numbers a row takes: less than the width where rows are sparse. The same on all ranks."""
+        """About how many numbers a row takes: less than the width if sparse. The same on all ranks."""
         return self.width
 
     @abstractmethod
@@ -53,5 +53,5 @@ class Stream(ABC):
         """
 
     def comparator(self, start: int, stop: int) -> Array | None:
-        """The decisions ``[rounds, dimension]`` to measure dynamic regret against, if the source has its own."""
+        """The decisions ``[rounds, dimension]`` for dynamic regret, if the source has its own."""
         return None

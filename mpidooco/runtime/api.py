@@ -139,7 +139,7 @@ def _adopt(saved: dict[str, Any], given: dict[str, Any], folder: Path, world: Wo
     if not (data is None or is_path(data) or (isinstance(data, list | tuple) and all(map(is_path, data)))):
         from mpidooco.data.sources import adopt_data
 
-        more, live = adopt_data(given.pop("data"), given, folder, world)
+        more, live = adopt_data(given.pop("data"), folder, world)
         given |= more
     settings = _fitting(parse_settings(saved, given), world)
     world.share()

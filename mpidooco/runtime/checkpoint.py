@@ -11,8 +11,8 @@ import numpy as np
 
 from mpidooco.arrays import State
 from mpidooco.errors import InputError
+from mpidooco.files import sync_folder
 from mpidooco.network.world import World
-from mpidooco.runtime.files import sync_folder
 from mpidooco.runtime.states import load_state, save_state
 
 _KEPT = 2  # the older one stands in, should the disk damage the newer

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mpidooco.errors import InputError
-from mpidooco.runtime.files import replacing
+from mpidooco.files import replacing
 from mpidooco.runtime.records import read_records
 from mpidooco.settings import Settings, parse_settings
 
@@ -109,6 +109,9 @@ class Run:
         return self.folder / name
 
 
-def load_run(folder: str | os.PathLike[str]) -> Run:
-    """Open a run folder."""
-    return Run(Path(folder).absolute())
+RunLike = Run | str | os.PathLike[str]
+
+
+def load_run(folder: RunLike) -> Run:
+    """Open a run folder. A run that is already open is returned as it is."""
+    return folder if isinstance(folder, Run) else Run(Path(folder).absolute())

@@ -136,7 +136,7 @@ class Learner:
         algorithm = self._engine.algorithm
         if algorithm.needs_nonnegative_losses or algorithm.sees is not None:
             raise InputError(
-                f"{self.algorithm} needs the loss itself. For gradients only, create the Learner without `loss`"
+                f"{self.algorithm} needs the loss itself. For gradients only, give the Learner no `loss`"
             )
         given = np.asarray(gradient, dtype=float)
         self._live.function, self._live.anywhere = lambda x: (0.0, given), False

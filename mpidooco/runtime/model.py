@@ -1,6 +1,5 @@
 """What a run's model says, in the data's own units. Tables are dicts of columns, as pandas takes them."""
 
-import os
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -17,12 +16,11 @@ from mpidooco.errors import InputError
 from mpidooco.network.world import World
 from mpidooco.problems.linear import LinearProblem
 from mpidooco.runtime.experiment import prepare
-from mpidooco.runtime.folder import Run, load_run
+from mpidooco.runtime.folder import Run, RunLike, load_run
 from mpidooco.runtime.records import read_records
 from mpidooco.settings import parse_settings
 
 Table = dict[str, Array]
-RunLike = Run | str | os.PathLike[str]
 
 
 def predict(run: RunLike, data: Any, learner: int | None = None, **spelling: Any) -> Table:
@@ -37,7 +35,7 @@ def predict(run: RunLike, data: Any, learner: int | None = None, **spelling: Any
 
 def coefficients(run: RunLike, learner: int | None = None) -> Table:
     """The final model by ``term``, in the units of the input: ``coefficient``, or one column per class."""
-    run = _opened(run)
+    run = load_run(run)
     saved = _saved(run)
     terms, values = saved.terms(_weights(run, saved, learner))
     names = (
@@ -57,7 +55,7 @@ def saved_predictions(run: RunLike) -> Table:
 
 def predicted_blocks(run: RunLike, data: Any, learner: int | None = None, **spelling: Any) -> Iterator[Table]:
     """:func:`predict`, in constant memory."""
-    run = _opened(run)
+    run = load_run(run)
     saved = _saved(run)
     if saved.target.name is None:
         raise InputError(
@@ -72,7 +70,7 @@ def predicted_blocks(run: RunLike, data: Any, learner: int | None = None, **spel
 
 def saved_blocks(run: RunLike) -> Iterator[Table]:
     """:func:`saved_predictions`, in constant memory."""
-    run = _opened(run)
+    run = load_run(run)
     if "predictions" not in run.settings.record:
         raise InputError(f"the run in {run.folder} kept no predictions: run it with --record predictions")
     problem = _problem(run)
@@ -93,10 +91,6 @@ def saved_blocks(run: RunLike) -> Iterator[Table]:
             **_outcomes(scores.reshape(len(rounds), -1, batch, outputs)[seats], target),
         }
         start = rounds.stop
-
-
-def _opened(run: RunLike) -> Run:
-    return run if isinstance(run, Run) else load_run(run)
 
 
 def _problem(run: Run) -> LinearProblem:

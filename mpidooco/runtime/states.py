@@ -14,7 +14,7 @@ import numpy as np
 
 from mpidooco.arrays import Array, State
 from mpidooco.errors import InputError
-from mpidooco.runtime.files import replacing
+from mpidooco.files import replacing
 
 FORMAT = 1
 

@@ -11,12 +11,12 @@ import numpy as np
 
 from mpidooco import __version__
 from mpidooco.arrays import State
+from mpidooco.files import replacing
 from mpidooco.network.world import World, load_mpi
 from mpidooco.problems.linear import LinearProblem
 from mpidooco.runtime.checkpoint import Checkpoints
 from mpidooco.runtime.engine import Engine
 from mpidooco.runtime.experiment import Experiment
-from mpidooco.runtime.files import replacing
 from mpidooco.runtime.folder import UNPLAYED, read_json, write_json, write_table
 from mpidooco.runtime.tally import Tally
 

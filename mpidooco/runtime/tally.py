@@ -17,7 +17,7 @@ _BINS = 1024
 
 
 class Tally:
-    """Sums for each hosted learner in ``learners``, and over them in ``curve``, whose bins double as time goes."""
+    """Sums for each hosted learner in ``learners``, and over them in ``curve``, whose bins double."""
 
     def __init__(self, problem: Problem, hosted: range) -> None:
         self.kind, self.loss_unit, self.target_scale, classes = _NO_TARGET, 1.0, 1.0, 1
@@ -32,7 +32,7 @@ class Tally:
         self.shift = 0  # a bin holds 2^shift rounds
 
     def add(self, feedback: Feedback, rounds: int) -> tuple[int, int] | None:
-        """Count a chunk's first rounds. Returns the first (round, hosted learner) whose loss is not finite."""
+        """Count a chunk's first rounds. Returns the first (round, hosted learner) with a loss not finite."""
         while (feedback.start + rounds - 1) >> self.shift >= _BINS:
             self.curve = np.vstack([self.curve[::2] + self.curve[1::2], np.zeros((_BINS // 2, 5))])
             self.shift += 1

@@ -22,7 +22,7 @@ from mpidooco.plugins import importable, name_of
 from mpidooco.runtime import signals
 from mpidooco.runtime.launch import usable_cores
 from mpidooco.runtime.objects import PLUGINS, is_path, name_objects
-from mpidooco.settings import Settings, parse_settings, read_settings
+from mpidooco.settings import Settings, as_list, parse_settings, read_settings
 
 _MEASURING = ("intervals", "comparator", "switches", "effort")
 _EFFORT = 0.25
@@ -96,7 +96,7 @@ def _plan(
     algorithms = _alternatives(given.get("algorithm", "auto"))
     seeds = _seeds(keywords if keywords.keys() & {"seed", "seeds"} else saved)
     options = _measuring({key: given[key] for key in _MEASURING if key in given}, folder, world)
-    graphs = _graphs(_listed(given.get("graph")), folder, world)
+    graphs = _graphs(as_list(given.get("graph")), folder, world)
     for key in (*_MEASURING, "algorithm", "graph", "seed", "seeds", "set", "out"):
         given.pop(key, None)
     common = _common(given, folder, world)
@@ -125,8 +125,8 @@ def _common(given: dict[str, Any], folder: Path, world: World) -> Settings:
 
     inputs = folder if is_path(given.get("mixing", "")) else _inputs(folder)
     given = name_objects(given, world, inputs)
-    if "data" in given and not all(map(is_path, _listed(given["data"]))):
-        more, live = adopt_data(given.pop("data"), given, _inputs(folder), world)
+    if "data" in given and not all(map(is_path, as_list(given["data"]))):
+        more, live = adopt_data(given.pop("data"), _inputs(folder), world)
         if live is not None:
             raise InputError("a comparison reads its data many times, so it cannot take generators")
         given |= more
@@ -169,7 +169,7 @@ def _inputs(folder: Path, name: str = "") -> Path:
 
 def _choices(given: Any) -> dict[str, list[Any]]:
     """``--set`` as each key's alternatives. A key that is repeated adds to them."""
-    layers = [given] if isinstance(given, Mapping) else _listed(given or [])
+    layers = [given] if isinstance(given, Mapping) else as_list(given or [])
     choices: dict[str, list[Any]] = {}
     for layer in layers:
         for key, value in parse_settings({"set": layer}).set.items():
@@ -179,14 +179,14 @@ def _choices(given: Any) -> dict[str, list[Any]]:
                 else {key: value}
             )
             for name, values in nested.items():
-                choices[name] = _alternatives([*choices.get(name, ()), *_listed(values)])
+                choices[name] = _alternatives([*choices.get(name, ()), *as_list(values)])
     return choices
 
 
 def _alternatives(given: Any) -> list[Any]:
     """A list without repeats, from a list or from text with commas. Classes become their names."""
     found: list[Any] = []
-    for item in _listed(given):
+    for item in as_list(given):
         if isinstance(item, str):
             found += filter(None, map(str.strip, item.split(",")))
         else:
@@ -194,10 +194,6 @@ def _alternatives(given: Any) -> list[Any]:
                 name_of(item) if callable(item) else item.item() if isinstance(item, np.generic) else item
             )
     return [item for k, item in enumerate(found) if item not in found[:k]]
-
-
-def _listed(value: Any) -> list[Any]:
-    return list(value) if isinstance(value, list | tuple | range) else [value]
 
 
 def _portable(trial: Trial) -> bool:

@@ -11,11 +11,9 @@ from mpidooco import __version__
 from mpidooco.analysis.reporting import describe, ranking
 from mpidooco.analysis.reporting.digest import Digest, digest, short_names
 from mpidooco.errors import InputError
+from mpidooco.files import replacing
 from mpidooco.network.world import World, launched_world
-from mpidooco.runtime.files import replacing
-from mpidooco.runtime.folder import Run, load_run
-
-RunLike = Run | str | os.PathLike[str]
+from mpidooco.runtime.folder import Run, RunLike, load_run
 
 _TABLE = [name for name in ranking.COLUMNS if name not in ("disagreement", "loop_seconds")]
 
@@ -34,7 +32,7 @@ def report(
     """
     world, page = launched_world() if comm is None else World(comm), Path(out)
     given = [runs] if isinstance(runs, Run | str | os.PathLike) else list(runs)
-    opened = world.together(lambda: [run if isinstance(run, Run) else load_run(run) for run in given])
+    opened = world.together(lambda: [load_run(run) for run in given])
     opened = list({run.folder: run for run in opened}.values())
     if not opened:
         raise InputError("a report needs at least one run")

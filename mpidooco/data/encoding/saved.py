@@ -1,6 +1,5 @@
 """``data.json``: how a run read its data, so that resuming, replaying and predicting read it the same way."""
 
-import os
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +11,7 @@ from mpidooco.data.encoding.features import Encoding, Tabular
 from mpidooco.data.encoding.targets import Target
 from mpidooco.data.readers.base import Kind
 from mpidooco.errors import InputError
+from mpidooco.files import replacing
 
 NAME = "data.json"
 
@@ -48,12 +48,8 @@ class Saved(msgspec.Struct):
         return names, values
 
     def write(self, folder: Path) -> None:
-        draft = folder / f".{NAME}"
-        with draft.open("wb") as file:
+        with replacing(folder / NAME) as file:
             file.write(msgspec.json.encode(self))
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(folder / NAME)
 
 
 def read_saved(folder: Path) -> Saved | None:
