@@ -67,12 +67,15 @@ def test_every_killed_job_ends_with_the_same_result(tmp_path):
     for attempt in range(10 * KILLS):
         folder, done = tmp_path / "run", places.total()
         victim, in_checkpoint = VICTIMS[done % 4], done % 3 == 0
-        place = kill_once(command(folder), folder, victim, rng.uniform(0, duration), in_checkpoint, rng)
+        delay = rng.uniform(0, duration)
+        place = kill_once(command(folder), folder, victim, delay, in_checkpoint, rng)
         if place:
             again = (*MPIDOOCO, "resume", folder) if (folder / "settings.json").exists() else command(folder)
             status, output = finish(*again)
             assert status == 0, f"attempt {attempt} killed {victim} {place}: {output}"
             places[place] += 1
+        elif delay > duration / 2:
+            duration *= 0.9  # the machine may have got quicker
         assert_same(folder, whole)
         shutil.rmtree(folder)
         if places.total() >= KILLS and "during a checkpoint" in places:
