@@ -8,7 +8,7 @@ from mpidooco.algorithms import bank_kernels as kernels
 from mpidooco.algorithms.bank_kernels import CANDIDATES, EXPERTS, SECOND
 from mpidooco.algorithms.bank_metric import inverse_curvature, watch_constants
 from mpidooco.algorithms.base import Algorithm, Mix, Setup
-from mpidooco.arrays import Array, State
+from mpidooco.arrays import Array, State, bind
 from mpidooco.problems.base import Feedback
 from mpidooco.problems.domains import Domain
 from mpidooco.problems.linear import LinearFeedback, LinearProblem
@@ -51,8 +51,8 @@ class Bank(Algorithm):
         d = self.domain.dimension
         self.tracked = d if 1 < d <= self.recipe.correlated else 0
         self.constrained = type(self.domain) is not Domain
-        self.scratch = np.empty((2, d))
         self.constants = self._constants()
+        self._state: State | None = None
 
     def init(self) -> State:
         x = self.setup.start()
@@ -68,24 +68,43 @@ class Bank(Algorithm):
         )
 
     def play(self, state: State) -> Array:
-        return state.points[:, -1]
+        if state is not self._state:
+            self._bind(state)
+        return self._decision
 
     def step(self, state: State, feedback: Feedback, mix: Mix) -> None:
-        constants, t, g = self.constants, feedback.t, feedback.gradient
-        message, points, gossip = state.message, state.points, state.gossip
-        losses, gradients = feedback.probe(points, EXPERTS)
+        if state is not self._state:
+            self._bind(state)
+        t, g = feedback.t, feedback.gradient
+        losses, gradients = feedback.probe(state.points, EXPERTS)
         if t >= state.due:
             self._renew_metric(state, feedback, 0.4 * g**2 / (losses[:, -1:] + kernels.TINY))
-        kernels.learn(constants, t, message, points, gossip, state.metric, losses, gradients, g, self.scratch)
-        kernels.agree(constants, t, message, points, gossip, mix(message))
-        if self.constrained:
-            rows = points.reshape(-1, points.shape[2])
-            if (inside := self.domain.project(rows)) is not rows:
-                rows[:] = inside
+        self._learn(
+            t,
+            np.ascontiguousarray(losses, float),
+            np.ascontiguousarray(gradients, float),
+            np.ascontiguousarray(g, float),
+        )
+        self._agree(t, mix(state.message))
+        if self.constrained and (inside := self.domain.project(self._rows)) is not self._rows:
+            self._rows[:] = inside
 
     def experts(self, state: State) -> Array:
         weights = np.exp(state.message[:, -CANDIDATES - 1 : -1])
         return weights / weights.sum(axis=1, keepdims=True)
+
+    def _bind(self, state: State) -> None:
+        """A state's arrays only change in place, so the views of them and the calls on them are made once."""
+        arrays = state.message, state.points, state.gossip
+        scratch = np.empty((2, self.domain.dimension))
+        self._learn = bind(
+            kernels.learn,
+            (self.constants, scratch, *arrays, state.metric),
+            (0, scratch, state.points, scratch),
+        )
+        self._agree = bind(kernels.agree, (self.constants, *arrays), (0, state.message))
+        self._decision, self._rows = state.points[:, -1], state.points.reshape(-1, self.domain.dimension)
+        self._state = state
 
     def _renew_metric(self, state: State, feedback: Feedback, first: Array) -> None:
         (m, d), t, recipe = first.shape, feedback.t, self.recipe

@@ -20,15 +20,15 @@ FOURTH, MEAN, LICENCE, SECOND = range(4)
 @lean_kernel
 def learn(
     constants: Array,
-    t: int,
+    scratch: Array,
     message: Array,
     points: Array,
     gossip: Array,
     metric: Array,
+    t: int,
     losses: Array,
     gradients: Array,
     played: Array,
-    scratch: Array,
 ) -> None:
     """Update the message from the losses at all points, and the gradients at the experts and as played."""
     c, d = constants[0], points.shape[2]
@@ -58,7 +58,7 @@ def learn(
 
 
 @lean_kernel
-def agree(constants: Array, t: int, message: Array, points: Array, gossip: Array, mixed: Array) -> None:
+def agree(constants: Array, message: Array, points: Array, gossip: Array, t: int, mixed: Array) -> None:
     """Take in the neighbours' average, and form the next round's points, which are still to be projected."""
     c, d = constants[0], points.shape[2]
     ratio = _ratio(c, t)

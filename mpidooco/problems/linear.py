@@ -107,6 +107,8 @@ class LinearFeedback(Feedback):
             len(self.targets), self.gradient, self.gradient
         )
         self._by_round = self._values.reshape(self.rounds, self._learners, self.batch)
+        self._probed: Array | None = None
+        self._wanted: int | None = None
         self._probes: dict[tuple[tuple[int, ...], int | None], tuple[Array, Array, Callable[..., None]]] = {}
 
     @property
@@ -147,9 +149,11 @@ class LinearFeedback(Feedback):
         return self._by_round[self.t - self.start - 1]
 
     def probe(self, points: Array, gradients: int | None = None) -> tuple[Array, Array]:
-        points = np.ascontiguousarray(points, float)
-        found, values, assess = self._probes.get((points.shape, gradients)) or self._prober(points, gradients)
-        rows = self._per_round
+        if points is not self._probed or gradients != self._wanted:
+            points = np.ascontiguousarray(points, float)
+            self._prober = self._probes.get((points.shape, gradients)) or self._new_prober(points, gradients)
+            self._probed, self._wanted = points, gradients
+        (found, values, assess), rows = self._prober, self._per_round
         assess(points, (self.t - 1 - self.start) * rows, 0, rows)
         if self.batch > 1:
             values = values.reshape(self._learners, self.batch, -1).sum(axis=1)
@@ -157,7 +161,7 @@ class LinearFeedback(Feedback):
             return values + 0.5 * self.l2 * np.vecdot(points, points), found + self.l2 * points[:, :gradients]
         return values, found
 
-    def _prober(self, points: Array, gradients: int | None) -> tuple[Array, Array, Callable[..., None]]:
+    def _new_prober(self, points: Array, gradients: int | None) -> tuple[Array, Array, Callable[..., None]]:
         if points.ndim != 3 or points.shape[::2] != self._shape:
             raise ValueError(
                 f"the points have the shape {points.shape}, not [m, K, D] for [m, D] = {self._shape}"
