@@ -3,6 +3,8 @@
 Each module here has a ``command``, and imports what does the work only when it runs, so ``--help`` is quick.
 """
 
+import atexit
+import gc
 import os
 import sys
 from importlib import import_module
@@ -51,6 +53,9 @@ class _Commands(click.Group):
         """Every rank gets the same error, and one reports it."""
         for name, value in ONE_THREAD.items():
             os.environ.setdefault(name, value)
+        # Searching the libraries' objects for cycles, as they load and at exit, takes a third of a second.
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
         try:
             return super().invoke(ctx)
         except (InputError, RunError, click.UsageError) as error:

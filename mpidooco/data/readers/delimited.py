@@ -4,6 +4,7 @@ import csv
 import io
 import re
 import tempfile
+import weakref
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
@@ -58,13 +59,16 @@ class DelimitedReader(TableReader):
         ragged = f"(c{_used(list(self.columns)) - 1} IS NULL OR coalesce(trim(c{width}), '') <> '')"
         size = max(BLOCK_CHARACTERS, COLUMN_CHARACTERS * width)
         for line, text in text_blocks(self.path, self.skip, size):
-            with scratch_errors(), tempfile.TemporaryFile() as scratch:
+            with scratch_errors():
+                scratch = tempfile.TemporaryFile()  # noqa: SIM115
                 room = scratch.write(_squeeze(text, self.separator).encode()) + 1024
                 scratch.seek(0)
-                parameters = [f"/dev/fd/{scratch.fileno()}", self.separator, room, room + 1]
-                locate, diagnose = partial(self._locate, line, text), partial(self._diagnose, line, text)
-                lines = text.count("\n") + (text[-1] != "\n") if '"' in text else 0
-                yield Block(source, parameters, locate, empty, ragged, diagnose, lines)
+            parameters = [f"/dev/fd/{scratch.fileno()}", self.separator, room, room + 1]
+            locate, diagnose = partial(self._locate, line, text), partial(self._diagnose, line, text)
+            lines = text.count("\n") + (text[-1] != "\n") if '"' in text else 0
+            block = Block(source, parameters, locate, empty, ragged, diagnose, lines)
+            weakref.finalize(block, scratch.close)
+            yield block
 
     def _locate(self, line: int, text: str, row: int) -> str:
         starts = (before for before, _, cells in _records(text, self.separator) if cells)

@@ -1,10 +1,12 @@
 """Tables with named columns, converted a block at a time by DuckDB."""
 
 from abc import abstractmethod
-from collections import Counter
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections import Counter, deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
 from functools import cache
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +16,8 @@ from mpidooco.arrays import Array
 from mpidooco.data.readers.base import MAX_MAGNITUDE, Reader, Reading, Rows, out_of_range
 from mpidooco.data.readers.cells import BAD, Cells, decimal_mark, spread
 from mpidooco.errors import InputError
+
+_THREADS = 2
 
 
 @cache
@@ -46,6 +50,18 @@ class Block:
     diagnose: Callable[[], str | None] = lambda: None
     #: Fewer rows than this are suspect: DuckDB ends a block without a word at a quote that never closes.
     lines: int = 0
+    #: Queries that were started ahead of time, by their expressions.
+    started: dict[tuple[str, ...], Future[list[Any]]] = field(default_factory=dict)
+
+    def run(self, connection: Any, expressions: Sequence[str]) -> list[Any]:
+        selected = ", ".join(f"{expression} AS e{place}" for place, expression in enumerate(expressions))
+        result = connection.execute(f"SELECT {selected} FROM {self.source}", self.parameters)
+        return list(result.fetchnumpy().values())
+
+    def conversions(self, columns: dict[str, Cells]) -> tuple[dict[str, str], tuple[str, ...]]:
+        """The columns that SQL can convert, and the expressions of the block's main query."""
+        plain = {cell: sql for cell, column in columns.items() if (sql := column.sql(cell))}
+        return plain, (self.empty, self.ragged, *plain.values())
 
 
 class TableReader(Reader):
@@ -71,8 +87,7 @@ class TableReader(Reader):
                     f"{self.path}: {counts[name]} columns are named {name!r}. Rename or --drop them"
                 )
         first = 0
-        for block in self.cut(reading):
-            self._settle(block, columns)
+        for block in self._settled(self.cut(reading), columns):
             values, filled = self._convert(block, columns)
             self._require(block, reading, dict(zip(names, values, strict=True)), filled)
             target, site, time = (values[names.index(name)] if name else None for name in special)
@@ -82,13 +97,26 @@ class TableReader(Reader):
             reading.skipped["empty rows"] += int((~filled).sum())
             yield Rows(values[: len(reading.features)].T, targets, numbers, site, time).where(filled)
 
-    def _select(self, block: Block, expressions: list[str]) -> list[Any]:
+    def _settled(self, blocks: Iterator[Block], columns: dict[str, Cells]) -> Iterator[Block]:
+        """The blocks in order, each after `_settle`, while other threads run the next ones' main queries."""
+        ahead = deque(islice(blocks, _THREADS))
+        with ThreadPoolExecutor(_THREADS) as pool:
+            while ahead:
+                block = ahead.popleft()
+                self._settle(block, columns)
+                ahead.extend(islice(blocks, 1))
+                for later in ahead:
+                    if not later.started:
+                        _, expressions = later.conversions(columns)
+                        later.started[expressions] = pool.submit(later.run, connect(), expressions)
+                yield block
+
+    def _select(self, block: Block, expressions: Sequence[str]) -> list[Any]:
         import duckdb
 
-        selected = ", ".join(f"{expression} AS e{place}" for place, expression in enumerate(expressions))
         try:
-            result = self._connection.execute(f"SELECT {selected} FROM {block.source}", block.parameters)
-            return list(result.fetchnumpy().values())
+            started = block.started.pop(tuple(expressions), None)
+            return started.result() if started else block.run(self._connection, expressions)
         except duckdb.Error as error:
             raise self._broken(block, str(error).splitlines()[0]) from None
 
@@ -112,8 +140,8 @@ class TableReader(Reader):
 
     def _convert(self, block: Block, columns: dict[str, Cells]) -> tuple[Array, Array]:
         """The values ``[columns, rows]``, and which rows are not empty."""
-        plain = {cell: sql for cell, column in columns.items() if (sql := column.sql(cell))}
-        empty, ragged, *converted = self._select(block, [block.empty, block.ragged, *plain.values()])
+        plain, expressions = block.conversions(columns)
+        empty, ragged, *converted = self._select(block, expressions)
         if len(empty) < block.lines and (cause := block.diagnose()):
             raise InputError(f"{self.path}, {cause}")
         for row in np.flatnonzero(ragged & ~empty)[:1]:
