@@ -126,11 +126,8 @@ def csv(folder: Path) -> None:
     table, names = np.hstack([targets, features[:, 0]]), [f"x{j}" for j in range(10)]
     np.savetxt(folder / "rows.csv", table, "%.6f", ",", header=",".join(["y", *names]), comments="")
     np.savetxt(folder / "rows.vw", table, "%.6f | " + " ".join(f"{name}:%.6f" for name in names))
-    figures = {
-        "mpidooco": seconds(
-            folder, *CLI, "run", "--data", folder / "rows.csv", "--target", "y", "--out", "out"
-        )
-    }
+    run = (*CLI, "run", "--data", folder / "rows.csv", "--target", "y", "--out", "out", "--algorithm")
+    figures = {name: seconds(folder, *run, name) for name in ("auto", "dogd")}
     if find_spec("river"):
         figures["river"] = seconds(folder, sys.executable, HERE / "peers.py", "river", folder / "rows.csv")
     if find_spec("vowpalwabbit"):

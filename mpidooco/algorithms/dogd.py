@@ -6,7 +6,7 @@ import numpy as np
 
 from mpidooco.algorithms.base import Algorithm, Mix, Setup
 from mpidooco.algorithms.steps import Constants, Schedule, Steps
-from mpidooco.arrays import Array, State, lean_kernel
+from mpidooco.arrays import Array, State, bind, lean_kernel
 from mpidooco.errors import InputError
 from mpidooco.plugins import NonNegative, Positive
 from mpidooco.problems.base import Feedback
@@ -52,20 +52,31 @@ class DOGD(Algorithm):
             self.schedule = (1 / (2 * alpha), 1.0) if alpha else (0.5, 0.5)
         self.steps = Steps(setup, self.schedule)
         self.packed = np.hstack([setup.start(), self.steps.init()])
+        self._state: State | None = None
 
     def init(self) -> State:
         return State(x=self.setup.start(), units=self.steps.init())
 
     def step(self, state: State, feedback: Feedback, mix: Mix) -> None:
-        x, g, steps = state.x, feedback.gradient, self.steps
+        if state is not self._state:
+            self._bind(state)
+        x, g, steps = state.x, np.ascontiguousarray(feedback.gradient, float), self.steps
         if self.schedule:
-            eta, message = self.schedule[0] / feedback.t ** self.schedule[1], x
+            self._descend(mix(x), g, self.schedule[0] / feedback.t ** self.schedule[1])
         else:
-            eta, message = 1.0, self.packed
             steps(state, feedback.t, g, steps.losses(state, feedback))
-            _pack(message, x, state.units)
-        _descend(x, state.units, mix(message), g, eta, steps.alpha)
-        state.x = self.domain.project(x)
+            self._pack()
+            self._descend(mix(self.packed), g, 1.0)
+        if (inside := self.domain.project(x)) is not x:
+            x[:] = inside
+
+    def _bind(self, state: State) -> None:
+        """A state's arrays only change in place, so the calls on them are made once."""
+        self._pack = bind(_pack, (self.packed, state.x, state.units), ())
+        self._descend = bind(
+            _descend, (state.x, state.units, self.steps.alpha), (self.packed, self.packed, 0.0)
+        )
+        self._state = state
 
 
 @lean_kernel
@@ -79,7 +90,7 @@ def _pack(message: Array, x: Array, units: Array) -> None:
 
 
 @lean_kernel
-def _descend(x: Array, units: Array, mixed: Array, g: Array, eta: float, alpha: Array) -> None:
+def _descend(x: Array, units: Array, alpha: Array, mixed: Array, g: Array, eta: float) -> None:
     """Unpack the neighbours' average, and step from it: by alpha if there are units, else by eta."""
     d = x.shape[1]
     for i in range(len(x)):

@@ -146,10 +146,8 @@ class Exchange:
                 channel.requests.append(start(wire[route.rows.start : route.rows.stop], route.peer, _TAG))
             channel.handles = np.zeros(len(self._routes), f"u{mpi._sizeof(mpi.Request)}")
             channel.statuses = np.zeros(len(self._routes) * mpi._sizeof(mpi.Status), np.uint8)
-            plan[native.HANDLES], plan[native.STATUSES] = (
-                channel.handles.ctypes.data,
-                channel.statuses.ctypes.data,
-            )
+            plan[native.HANDLES] = channel.handles.ctypes.data
+            plan[native.STATUSES] = channel.statuses.ctypes.data
             # Look where the linker does: among preloaded profilers, then in mpi4py's library.
             libraries = ctypes.CDLL(None), ctypes.CDLL(mpi.__file__)
             for slot, name in native.FUNCTIONS.items():

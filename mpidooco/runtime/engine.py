@@ -47,12 +47,8 @@ class Engine:
     def play(self, feedback: Feedback, rounds: int, watch: Watch | None = None) -> None:
         """Play the next rounds of a chunk. Nothing here is collective."""
         algorithm, state, mix, network = self.algorithm, self.state, self.mix, self.mix.network
-        play, step, reveal, limit = (
-            algorithm.play,
-            algorithm.step,
-            feedback.reveal,
-            algorithm.exchanges_per_round,
-        )
+        play, step, reveal = algorithm.play, algorithm.step, feedback.reveal
+        limit = algorithm.exchanges_per_round
         shown = feedback if algorithm.sees is None else ValuesOnly(feedback, algorithm.sees)
         changing = network.changing
         blocked = algorithm if isinstance(algorithm, Blocked) and not changing else None
