@@ -16,6 +16,8 @@ LONE_LEARNERS = 8
 MAX_LEARNERS = 100_000
 MAX_DIMENSION = 10_000_000
 MAX_BATCH = 100_000
+#: The settings that may name a user's class.
+PLUGINS = ("problem", "loss", "domain", "algorithm")
 
 Count = Annotated[int, Meta(ge=1)]
 
@@ -102,14 +104,27 @@ def read_settings(path: Path) -> dict[str, Any]:
         raise InputError(f"cannot read the experiment file {path}: {error}") from None
     if "data" in values:
         values["data"] = [path.parent / str(item) for item in as_list(values["data"])]
-    for key in values.keys() & {"graph", "mixing"}:
-        parts = str(values[key]).split(",")
-        values[key] = ",".join(
-            str(path.parent / part) if (path.parent / part).exists() else part for part in parts
-        )
     if "out" in values:
         values["out"] = path.parent / str(values["out"])
+    for key in values.keys() & {"graph", "mixing", "comparator", "set", *PLUGINS}:
+        values[key] = _beside(path.parent, values[key], classes=key in ("set", *PLUGINS))
     return values
+
+
+def _beside(folder: Path, value: Any, classes: bool) -> Any:
+    """Put the folder before each name of a file in it or, for classes, before each ``FILE.py:Name``."""
+    if isinstance(value, dict):
+        return {key: _beside(folder, item, classes) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_beside(folder, item, classes) for item in value]
+    if not isinstance(value, str):
+        return value
+
+    def placed(name: str) -> str:
+        is_file = ".py:" in name if classes else os.path.exists(folder / name.strip())
+        return str(folder / name.strip()) if is_file else name
+
+    return ",".join(map(placed, value.split(",")))
 
 
 def as_list(value: Any) -> list[Any]:

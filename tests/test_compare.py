@@ -127,3 +127,12 @@ def test_ranks_take_whole_runs(python, tmp_path):
     )
     runs = [mpidooco.load_run(folder) for folder in tmp_path.glob("out/runs/*")]
     assert [run.summary["ranks"] for run in runs] == [1] * 4
+
+
+def test_a_file_lists_graphs_and_names_files_and_classes_beside_it(tmp_path):
+    (tmp_path / "links.txt").write_text("0 1\n0 2\n0 3\n")
+    (tmp_path / "mine.py").write_text("from mpidooco.algorithms.dogd import DOGD as Mine\n")
+    (tmp_path / "sweep.toml").write_text('algorithm = "mine.py:Mine"\ngraph = ["ring", "links.txt"]\n')
+    found = compare(tmp_path / "sweep.toml", out=tmp_path / "sweep", ranks=1, **SMALL)
+    graphs = {row["label"].rpartition(" on ")[2] for row in found.rows if not row["error"]}
+    assert graphs == {"ring", str(tmp_path / "links.txt")}

@@ -39,7 +39,10 @@ def fingerprint(network: Any) -> str | None:
             return os.fspath(network)
         with open(network, "rb") as file:
             return f"a file with the SHA-256 {hashlib.file_digest(file, 'sha256').hexdigest()[:12]}"
-    if hasattr(network, "edges"):
+    if isinstance(network, list | tuple):
+        if any(isinstance(part, str) or hasattr(part, "edges") for part in network):
+            return ", ".join(str(fingerprint(part)) for part in network)
+    elif hasattr(network, "edges"):
         number = {node: k for k, node in enumerate(network)}
         network = [(len(number), 0), *sorted((number[a], number[b]) for a, b in network.edges())]
     numbers = np.asarray(network.toarray() if hasattr(network, "toarray") else network, dtype=float)

@@ -21,8 +21,8 @@ from mpidooco.runtime.claim import claim, lock, read_origin, record_start, relea
 from mpidooco.runtime.faults import forget_failure, set_up_timeout
 from mpidooco.runtime.folder import Run, load_settings
 from mpidooco.runtime.launch import check_room, find_mpiexec, launch
-from mpidooco.runtime.objects import PLUGINS, is_path, name_objects
-from mpidooco.settings import LONE_LEARNERS, Settings, parse_settings, read_settings
+from mpidooco.runtime.objects import is_path, name_objects
+from mpidooco.settings import LONE_LEARNERS, PLUGINS, Settings, parse_settings, read_settings
 
 
 def run(

@@ -12,8 +12,7 @@ import numpy as np
 from mpidooco.errors import InputError
 from mpidooco.network.world import World
 from mpidooco.plugins import name_of
-
-PLUGINS = ("problem", "loss", "domain", "algorithm")
+from mpidooco.settings import PLUGINS
 
 
 def is_path(value: Any) -> bool:

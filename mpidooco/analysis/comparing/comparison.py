@@ -21,8 +21,8 @@ from mpidooco.network.world import World, launched_world, load_mpi
 from mpidooco.plugins import importable, name_of
 from mpidooco.runtime import signals
 from mpidooco.runtime.launch import usable_cores
-from mpidooco.runtime.objects import PLUGINS, is_path, name_objects
-from mpidooco.settings import Settings, as_list, parse_settings, read_settings
+from mpidooco.runtime.objects import is_path, name_objects
+from mpidooco.settings import PLUGINS, Settings, as_list, parse_settings, read_settings
 
 _MEASURING = ("intervals", "comparator", "switches", "effort")
 _EFFORT = 0.25
