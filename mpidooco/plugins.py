@@ -5,9 +5,13 @@ import math
 import os
 import sys
 import typing
+import zlib
 from collections.abc import Callable, Mapping
+from functools import cache
 from importlib import import_module
+from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
+from types import ModuleType
 from typing import Annotated, Any
 
 import msgspec
@@ -31,15 +35,26 @@ def resolve(what: str, name: str, built_in: Mapping[str, str]) -> Any:
     place, _, attribute = built_in.get(name, name).rpartition(":")
     if not place:
         raise unknown(what, name, built_in)
-    folder = os.getcwd()
-    if place.endswith(".py"):
-        folder, place = str(Path(place).resolve().parent), Path(place).stem
-    if name not in built_in and folder not in sys.path:
+    file = Path(place).resolve() if place.endswith(".py") else None
+    if name not in built_in and (folder := str(file.parent) if file else os.getcwd()) not in sys.path:
         sys.path.append(folder)
     try:
-        return getattr(import_module(place), attribute)
-    except (ImportError, AttributeError, SyntaxError) as error:
-        raise InputError(f"cannot load the {what} {name!r}: {error}") from None
+        return getattr(_import_file(file) if file else import_module(place), attribute)
+    except InputError:
+        raise
+    except Exception as error:  # whatever the user's module raises
+        raise InputError(f"cannot load the {what} {name!r}: {type(error).__name__}: {error}") from None
+
+
+@cache
+def _import_file(path: Path) -> ModuleType:
+    """Under a name of its own, so that no library or other file with the same stem can stand in for it."""
+    name = f"{path.stem.replace('.', '_')}_{zlib.crc32(os.fsencode(path)):08x}"
+    spec = spec_from_file_location(name, path)
+    assert spec and spec.loader
+    module = sys.modules[name] = module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
 
 
 def name_of(given: Any) -> str:

@@ -56,6 +56,7 @@ def test_flags_override_the_file_and_the_saved_settings_repeat_the_run(cli, tmp_
         (("--learners", "100000000"), "bad --learners"),
         (("--domain", "ball:0"), "bad --domain"),
         (("--loss", "nowhere:Loss"), "cannot load the loss"),
+        (("--domain", "builtins:str"), "subclass of mpidooco.Domain"),
         (("--target", "y"), "goes with --data"),
         (("--data", "x.csv"), "not both"),
     ],
@@ -76,6 +77,17 @@ def test_a_users_class_is_found_by_module_and_name(cli, tmp_path, monkeypatch):
     assert cli("run", *SMALL, "--domain", "my_sets:Positive", "--out", "run").exit_code == 0
     model = mpidooco.load_run("run").model
     assert model.min() == 0 < model.max()
+
+
+def test_files_with_one_name_stay_apart(tmp_path):
+    for top in (1, 2):
+        (tmp_path / str(top)).mkdir()
+        (tmp_path / str(top) / "random.py").write_text(
+            "import mpidooco\nclass Capped(mpidooco.Domain):\n"
+            f"    def project(self, x):\n        return x.clip(0, {top} / 100)\n"
+        )
+        run = mpidooco.run(problem="regression", rounds=50, domain=f"{tmp_path}/{top}/random.py:Capped")
+        assert run.model.max() == pytest.approx(top / 100)
 
 
 def test_auto_says_what_it_took(cli, tmp_path):

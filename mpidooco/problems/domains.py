@@ -138,7 +138,10 @@ def make_domain(spec: str | None, dimension: int) -> Domain:
                 f"bad --domain {spec!r}: use ball:R or l1:R with R > 0, box:LO,HI with LO < HI, "
                 "simplex, none or module:Name"
             )
-    return resolve("domain", str(spec), {})(dimension)
+    domain = resolve("domain", str(spec), {})(dimension)
+    if not isinstance(domain, Domain):
+        raise InputError(f"the domain {spec!r} must be a subclass of mpidooco.Domain")
+    return domain
 
 
 @lean_kernel
