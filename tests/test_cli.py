@@ -79,6 +79,16 @@ def test_a_users_class_is_found_by_module_and_name(cli, tmp_path, monkeypatch):
     assert model.min() == 0 < model.max()
 
 
+@pytest.mark.parametrize("command", [("evaluate", "--interval", "8"), ("export", "coefficients")])
+def test_a_run_finds_its_classes_from_another_folder(cli, tmp_path, monkeypatch, command):
+    (tmp_path / "sets.py").write_text("from mpidooco import Domain as Everything\n")
+    monkeypatch.chdir(tmp_path)
+    assert cli("run", *SMALL, "--domain", "sets.py:Everything", "--out", "run").exit_code == 0
+    monkeypatch.chdir(tmp_path / "run")
+    result = cli(command[0], ".", *command[1:])
+    assert result.exit_code == 0, result.stderr
+
+
 def test_files_with_one_name_stay_apart(tmp_path):
     for top in (1, 2):
         (tmp_path / str(top)).mkdir()

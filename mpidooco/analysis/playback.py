@@ -1,8 +1,6 @@
 """A run's decisions, a chunk at a time: read where they were recorded, and otherwise played again."""
 
-import contextlib
 import math
-import os
 from collections.abc import Iterator
 
 import numpy as np
@@ -12,7 +10,7 @@ from mpidooco.arrays import Array, State
 from mpidooco.errors import InputError
 from mpidooco.network.exchange import Exchange
 from mpidooco.network.world import World
-from mpidooco.runtime.claim import read_origin
+from mpidooco.runtime.claim import at_origin
 from mpidooco.runtime.engine import Engine
 from mpidooco.runtime.experiment import Experiment, prepare
 from mpidooco.runtime.folder import Run
@@ -36,9 +34,8 @@ def rebuild(run: Run, world: World) -> Experiment:
     if not (run.settings.problem or run.settings.data):
         raise Unplayable(f"the run in {run.folder} took its data from generators, which cannot be read again")
     world.hosted(run.summary["learners"])
-    origin = read_origin(run.folder).get("directory", "")  # where the settings' relative names start
     try:
-        with contextlib.chdir(origin if os.path.isdir(origin) else "."):
+        with at_origin(run.folder):
             return world.together(lambda: prepare(replace(run.settings, ranks=None), world, run.folder))
     except InputError as error:
         raise Unplayable(f"cannot rebuild the run in {run.folder}: {error}") from None

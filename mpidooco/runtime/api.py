@@ -17,7 +17,7 @@ from mpidooco.network.world import World, launched_world
 from mpidooco.plugins import importable
 from mpidooco.runtime import signals, tether
 from mpidooco.runtime.agreement import fingerprint, require_agreement
-from mpidooco.runtime.claim import claim, lock, read_origin, record_start, release, unchanged_settings
+from mpidooco.runtime.claim import at_origin, claim, lock, record_start, release, unchanged_settings
 from mpidooco.runtime.faults import forget_failure, set_up_timeout
 from mpidooco.runtime.folder import Run, load_settings
 from mpidooco.runtime.launch import check_room, find_mpiexec, launch
@@ -100,13 +100,11 @@ def resume(
     require_agreement(world, {"the run folder": os.fspath(folder)} | changes)
     path = world.alone(lambda: Path(folder).absolute())
     with signals.catching(pass_on=True), ExitStack() as held:
-        if reopened := world.alone(lambda: _reopen(path, held)):
-            saved, directory = reopened
+        if saved := world.alone(lambda: _reopen(path, held)):
             if world.size > 1:
                 saved["ranks"] = None
             settings = world.together(lambda: _fitting(parse_settings(saved, changes), world))
-            if directory and os.path.isdir(directory):  # the settings' relative paths start there
-                held.enter_context(contextlib.chdir(directory))
+            world.together(lambda: held.enter_context(at_origin(path)))
             _start(settings, world, path, progress)
         return Run(path)
 
@@ -155,8 +153,8 @@ def _fitting(settings: Settings, world: World) -> Settings:
     return settings
 
 
-def _reopen(folder: Path, held: ExitStack) -> tuple[dict[str, Any], str | None] | None:
-    """Lock the folder of an unfinished run. Returns its settings, and the directory it started in."""
+def _reopen(folder: Path, held: ExitStack) -> dict[str, Any] | None:
+    """Lock the folder of an unfinished run, and return its settings."""
 
     def finished() -> bool:
         return (folder / "summary.json").exists() and Run(folder).summary["status"] == "finished"
@@ -170,7 +168,7 @@ def _reopen(folder: Path, held: ExitStack) -> tuple[dict[str, Any], str | None] 
     if not (settings.problem or settings.data):
         raise InputError(f"the run in {folder} cannot resume: its source of data cannot seek")
     forget_failure(folder)
-    return msgspec.to_builtins(settings), read_origin(folder).get("directory")
+    return msgspec.to_builtins(settings)
 
 
 def _start(settings: Settings, world: World, folder: Path, progress: bool, live: Any = None) -> None:

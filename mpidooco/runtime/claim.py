@@ -6,7 +6,7 @@ import os
 import shutil
 import sys
 import time
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack, chdir
 from pathlib import Path
 from typing import Any
 
@@ -92,6 +92,12 @@ def read_origin(folder: Path) -> dict[str, Any]:
     if not (folder / ORIGIN_FILE).exists():
         return {"format": FORMAT}
     return check_format(folder, read_json(folder, ORIGIN_FILE))
+
+
+def at_origin(folder: Path) -> AbstractContextManager[None]:
+    """Work where the run started, if that is still there: its settings name files and modules from there."""
+    directory = read_origin(folder).get("directory", "")
+    return chdir(directory if os.path.isdir(directory) else ".")
 
 
 def unchanged_settings(folder: Path) -> Settings:

@@ -15,6 +15,7 @@ from mpidooco.data.new_rows import encoded_rows
 from mpidooco.errors import InputError
 from mpidooco.network.world import World
 from mpidooco.problems.linear import LinearProblem
+from mpidooco.runtime.claim import at_origin
 from mpidooco.runtime.experiment import prepare
 from mpidooco.runtime.folder import Run, RunLike, load_run
 from mpidooco.runtime.records import read_records
@@ -96,7 +97,8 @@ def saved_blocks(run: RunLike) -> Iterator[Table]:
 def _problem(run: Run) -> LinearProblem:
     if not (run.settings.problem or run.settings.data):
         raise InputError("this run's rows came from generators, which cannot be read again")
-    problem = prepare(run.settings, World(), run.folder).problem
+    with at_origin(run.folder):
+        problem = prepare(run.settings, World(), run.folder).problem
     if not isinstance(problem, LinearProblem):
         raise InputError(
             f"{run.settings.problem} is not a linear model of data. Its decisions are in model.npy"
