@@ -124,3 +124,11 @@ def test_a_glob_that_the_shell_expanded_is_all_data(cli, tmp_path):
     result = cli("run", "--data", *files, "--target", "y", "--out", tmp_path / "run")
     assert result.exit_code == 0, result.stderr
     assert mpidooco.load_run(tmp_path / "run").summary["samples"] == 30
+
+
+@pytest.mark.parametrize("name", ["paper.draft", "origin.json"])
+def test_a_users_file_in_the_folder_is_never_taken_for_a_leftover(cli, tmp_path, name):
+    (tmp_path / name).write_text("mine")
+    result = cli("run", *SMALL, "--loss", "none-such", "--out", tmp_path)
+    assert result.exit_code == 2 and "not an empty folder" in result.stderr
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]

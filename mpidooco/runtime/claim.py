@@ -43,9 +43,8 @@ def claim(folder: Path, held: ExitStack) -> bool:
 
 def _require_empty(folder: Path) -> None:
     """What a job leaves when it is killed before it has saved its settings does not count."""
-    if any(
-        path.name not in (_LOCK_FILE, ORIGIN_FILE) and path.suffix != ".draft" for path in folder.iterdir()
-    ):
+    found = {path.name for path in folder.iterdir() if not path.match(".*.draft")}
+    if found and not {_LOCK_FILE} <= found <= {_LOCK_FILE, ORIGIN_FILE}:
         raise FileExistsError
 
 
