@@ -34,6 +34,13 @@ def test_gradients_alone_need_no_horizon_and_take_the_reduction():
     assert_allclose(learner.decision, TRUTH, atol=0.02)
 
 
+def test_a_penalty_is_not_taken_for_the_whole_loss():
+    learner = Learner(3, loss="squared", algorithm="dogd", l2=0.01)
+    for _ in range(1500):
+        learner.observe_gradient(learner.decision - TRUTH)
+    assert_allclose(learner.decision, TRUTH / 1.01, atol=0.02)
+
+
 def test_state_saves_and_loads(tmp_path):
     first, second = Learner(3, loss="squared"), Learner(3, loss="squared")
     first.observe(FEATURES[:5], TARGETS[:5])

@@ -47,7 +47,8 @@ class DOMDMADGC(Algorithm):
         self.steps = Steps(setup, None if step is None else (step, 0), reach=self.mirror.reach)
         sigma2, self.most = setup.network.sigma2, exchanges or math.inf
         self.log_rate = -math.log(sigma2) if sigma2 else math.inf
-        self.exchanges_per_round = self.exchanges(setup.problem.rounds or 2**63)
+        last = setup.problem.rounds if setup.problem.seekable else None  # a `Learner` may outlive its hint
+        self.exchanges_per_round = self.exchanges(last or 2**63)
 
     def exchanges(self, t: int) -> int:
         return int(min(max(1, math.ceil(2 * math.log(t) / self.log_rate)), self.most))

@@ -72,7 +72,7 @@ class LiveFeedback(Feedback):
         return values, found[:, :gradients]
 
     def suffered(self, x: Array) -> Array:
-        return self.losses
+        return self.losses if self.anywhere else np.zeros((1, 1))  # the penalty alone would mislead a step
 
     def _at(self, x: Array) -> tuple[float, Array]:
         value, gradient = self.function(x.copy())

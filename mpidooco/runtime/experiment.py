@@ -72,8 +72,7 @@ def prepare(
 
         problem, settings = open_data(settings, world, folder, learners, fallback, live)
 
-    if settings.algorithm != "auto" and (own := algorithm_class(settings.algorithm).own_graph):
-        settings = replace(settings, graph=own, mixing=None, link_failure=0.0)
+    settings = with_own_graph(settings)
     rule = "laplacian" if problem.kind == "consensus" else "balanced"  # push-sum serves only the first
     saved = folder / NETWORK_FILE
     network = world.from_root(
@@ -87,6 +86,12 @@ def prepare(
     graph = settings.graph or (None if str(settings.mixing).endswith(".npy") else problem.graph)
     settings = replace(settings, graph=graph, learners=problem.learners, rounds=problem.rounds)
     return Experiment(settings, problem, network, algorithm, world)
+
+
+def with_own_graph(settings: Settings) -> Settings:
+    """The settings on the algorithm's own graph, if it insists on one."""
+    own = None if settings.algorithm == "auto" else algorithm_class(settings.algorithm).own_graph
+    return replace(settings, graph=own, mixing=None, link_failure=0.0) if own else settings
 
 
 def make_algorithm(

@@ -22,7 +22,7 @@ from mpidooco.problems.live import EmptyStream, LiveFeedback, LiveProblem, LossF
 from mpidooco.problems.losses import make_loss
 from mpidooco.problems.samples import Samples
 from mpidooco.runtime.engine import Engine, by_host, rehearse
-from mpidooco.runtime.experiment import make_algorithm
+from mpidooco.runtime.experiment import make_algorithm, with_own_graph
 from mpidooco.runtime.objects import adopt_objects
 from mpidooco.runtime.states import load_state, save_state
 from mpidooco.settings import MAX_DIMENSION, parse_settings
@@ -73,7 +73,7 @@ class Learner:
                 f"the dimension must be a whole number from 1 to {MAX_DIMENSION:,}, not {dimension!r}"
             )
         with adopt_objects(given, world) as named:
-            settings = parse_settings(named)
+            settings = with_own_graph(parse_settings(named))
             network = world.from_root(lambda: make_network(settings, world.size))
         problem: Problem
         if settings.loss:

@@ -29,7 +29,7 @@ def test_spread_learners_play_what_one_process_does(mpi, name):
         assert spread.summary[key] == pytest.approx(alone.summary[key])
 
 
-@pytest.mark.parametrize("algorithm", ["auto", "reduction"])
+@pytest.mark.parametrize("algorithm", ["auto", "reduction", "centralised"])
 def test_learners_in_the_users_program_play_what_a_run_does(mpi, algorithm):
     comm, rng = mpi.COMM_WORLD, np.random.default_rng(0)
     features, targets = rng.normal(size=(50, comm.size, 3)), rng.normal(size=(50, comm.size))
