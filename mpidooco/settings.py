@@ -16,10 +16,11 @@ LONE_LEARNERS = 8
 MAX_LEARNERS = 100_000
 MAX_DIMENSION = 10_000_000
 MAX_BATCH = 100_000
+MAX_ROUNDS = 10**13
 #: The settings that may name a user's class.
 PLUGINS = ("problem", "loss", "domain", "algorithm")
 
-Count = Annotated[int, Meta(ge=1)]
+Seconds = Annotated[float, Meta(ge=0, le=1e12)]
 
 
 class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -47,13 +48,13 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     link_failure: Annotated[float, Meta(ge=0, lt=1)] = 0.0
     algorithm: str = "auto"
     set: dict[str, Any] = {}
-    ranks: Count | None = None
+    ranks: Annotated[int, Meta(ge=1)] | None = None
     learners: Annotated[int, Meta(ge=1, le=MAX_LEARNERS)] | None = None
-    rounds: Count | None = None
+    rounds: Annotated[int, Meta(ge=1, le=MAX_ROUNDS)] | None = None
     seed: Annotated[int, Meta(ge=0, le=2**63 - 1)] = 0
     record: tuple[Literal["decisions", "predictions"], ...] = ()
-    checkpoint_every: Annotated[float, Meta(ge=0)] = 600.0
-    stall_timeout: Annotated[float, Meta(ge=0)] = 900.0
+    checkpoint_every: Seconds = 600.0
+    stall_timeout: Seconds = 900.0
 
 
 _KINDS = {field.name: field.type for field in msgspec.structs.fields(Settings)}

@@ -1,9 +1,11 @@
 import json
+import math
 
 import pytest
 
 import mpidooco
 from mpidooco.algorithms import ALGORITHMS
+from mpidooco.algorithms.dogd import DOGD
 from mpidooco.cli import COMMANDS
 from mpidooco.problems import PROBLEMS
 
@@ -52,6 +54,9 @@ def test_flags_override_the_file_and_the_saved_settings_repeat_the_run(cli, tmp_
         (("--algorithm", "dogd", "--set", "step=-1"), "bad --set step=-1"),
         (("--algorithm", "dogd", "--set", "step=inf"), "finite"),
         (("--set", "step"), "KEY=VALUE"),
+        (("--set", "base=cbce"), "Name an --algorithm that has: reduction"),
+        (("--stall-timeout", "inf"), "bad --stall-timeout"),
+        (("--rounds", str(10**19)), "bad --rounds"),
         (("--learners", "0"), "bad --learners"),
         (("--learners", "100000000"), "bad --learners"),
         (("--domain", "ball:0"), "bad --domain"),
@@ -132,3 +137,11 @@ def test_a_users_file_in_the_folder_is_never_taken_for_a_leftover(cli, tmp_path,
     result = cli("run", *SMALL, "--loss", "none-such", "--out", tmp_path)
     assert result.exit_code == 2 and "not an empty folder" in result.stderr
     assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
+
+
+def test_an_option_may_default_to_infinity():
+    class Capped(DOGD):
+        def __init__(self, setup, *, cap=math.inf):
+            super().__init__(setup)
+
+    assert mpidooco.run(problem="regression", algorithm=Capped, rounds=5).summary["status"] == "finished"

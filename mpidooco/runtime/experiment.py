@@ -1,6 +1,6 @@
 """From settings to the objects that a run needs."""
 
-import inspect
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
@@ -9,7 +9,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from mpidooco.algorithms import algorithm_class, choose
+from mpidooco.algorithms import ALGORITHMS, algorithm_class, choose
 from mpidooco.algorithms.base import Algorithm, Setup
 from mpidooco.errors import InputError, unknown
 from mpidooco.network.mixing import Network, load_network, make_network, stated_learners
@@ -101,9 +101,15 @@ def make_algorithm(
     hosted = world.hosted(problem.learners)
     name = choose(settings.algorithm, problem, network)
     factory = algorithm_class(name)
-    theirs = {key: value for key, value in settings.set.items() if key.startswith("problem.")}
+    theirs = {key: value for key, value in settings.set.items() if settings.problem and "." in key}
     given = {key: value for key, value in settings.set.items() if key not in theirs}
     for key in given.keys() - declared_options(factory):
+        takers = [other for other in ALGORITHMS if key in declared_options(algorithm_class(other))]
+        if takers and settings.algorithm == "auto":
+            raise InputError(
+                f"auto took {name}, which has no option {key!r}. Name an --algorithm that has: "
+                + ", ".join(takers)
+            )
         known = [*declared_options(factory), *(key.removeprefix("problem.") for key in theirs)]
         raise unknown(f"option of {name}" + (f" or {settings.problem}" if theirs else ""), key, known)
     options = convert_options(factory, given)
@@ -147,8 +153,8 @@ def _named_problem(settings: Settings, learners: int | None, fallback: int) -> t
 
 def _with_defaults(factory: Callable[..., Any], options: dict[str, Any]) -> dict[str, Any]:
     """Saved with the run, so that a later change of a default does not change its replay."""
-    parameters: dict[str, inspect.Parameter] = declared_options(factory)
-    plain = {
-        key: p.default for key, p in parameters.items() if isinstance(p.default, bool | int | float | str)
-    }
-    return plain | options
+
+    def fits_json(value: Any) -> bool:
+        return isinstance(value, int | str) or (isinstance(value, float) and math.isfinite(value))
+
+    return {key: p.default for key, p in declared_options(factory).items() if fits_json(p.default)} | options
