@@ -74,6 +74,12 @@ __all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
+    if name == "testing":
+        return import_module("mpidooco.testing")
     if name not in _HOMES:
         raise AttributeError(f"module 'mpidooco' has no attribute {name!r}")
     return getattr(import_module(f"mpidooco.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*globals(), *_HOMES]
