@@ -11,6 +11,8 @@ from mpidooco.errors import InputError
 if TYPE_CHECKING:
     from mpidooco.network.mixing import Network
 
+_MOST_DRAWN = 2000
+
 
 @click.command("graph")
 @click.argument("spec", metavar="[GRAPH]", required=False)
@@ -52,11 +54,14 @@ def command(spec: str | None, draw: Path | None, **values: Any) -> None:
 
 
 def _draw(network: "Network", path: Path) -> None:
-    import networkx as nx
     from matplotlib.figure import Figure
 
-    figure, graph = Figure(figsize=(6, 6)), network.graph()
-    nx.draw(graph, nx.kamada_kawai_layout(graph), figure.subplots())
+    from mpidooco.analysis.reporting.charts import draw_graph
+
+    if network.learners > _MOST_DRAWN:
+        raise InputError(f"--draw takes up to {_MOST_DRAWN:,} learners, not {network.learners:,}")
+    figure = Figure(figsize=(6, 6), layout="constrained")
+    draw_graph(network.graph(), figure.subplots())
     try:
         figure.savefig(path)
     except (OSError, ValueError) as error:

@@ -180,11 +180,15 @@ def _experts(digest: Digest, axes: Axes) -> None:
 def _graph(digest: Digest, axes: Axes) -> None:
     graph = nx.empty_graph(digest.summary["learners"], nx.DiGraph if digest.directed else nx.Graph)
     graph.add_edges_from(digest.links)
+    draw_graph(graph, axes)
+
+
+def draw_graph(graph: nx.Graph, axes: Axes) -> None:
     n = len(graph)
     places = (nx.kamada_kawai_layout if n <= 250 else nx.spectral_layout)(graph.to_undirected())
     size = float(np.clip(6000 / n, 4, 260))
     nx.draw_networkx_edges(
-        graph, places, ax=axes, edge_color="#aab2bf", node_size=size, arrows=digest.directed and n <= 64
+        graph, places, ax=axes, edge_color="#aab2bf", node_size=size, arrows=graph.is_directed() and n <= 64
     )
     nx.draw_networkx_nodes(graph, places, ax=axes, node_color=COLOURS[0], node_size=size)
     if n <= 32:
