@@ -49,9 +49,7 @@ class DisOPDM(PrimalDual):
         s = lagrangian(gradient, jacobian, multipliers)
         alpha = self.steps(state, t, s)
         moved = self.proximal(x - alpha * s, alpha) if self.proximal else self.mirror(x, s, alpha)
-        b, gamma = (
-            linearise(feedback.constraints, jacobian, x, moved),
-            self.steps.gamma(state, t, gradient, jacobian),
-        )
+        b = linearise(feedback.constraints, jacobian, x, moved)
+        gamma = self.steps.gamma(state, t, gradient, jacobian)
         ascend(state.multipliers, multipliers, 0.0 if self.steps.adaptive else 1 / t, gamma, b)
         state.x = self.move(moved)

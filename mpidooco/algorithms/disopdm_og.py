@@ -110,11 +110,6 @@ class DisOPDMOG(PrimalDual):
         steps, s = self.steps, lagrangian(*slopes, multipliers)
         y = x - steps(state, t, s) * s
         y = self.explorer.project(y, self.exploration(t)) if self.explorer else self.domain.project(y)
-        ascend(
-            state.multipliers,
-            multipliers,
-            0.0 if steps.adaptive else 1 / t,
-            steps.gamma(state, t, *slopes),
-            g,
-        )
+        damping = 0.0 if steps.adaptive else 1 / t
+        ascend(state.multipliers, multipliers, damping, steps.gamma(state, t, *slopes), g)
         return y if steps.adaptive else x + t**-_A1 * (y - x)

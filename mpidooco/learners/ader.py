@@ -11,6 +11,8 @@ from mpidooco.learners.forecaster import forecast, init_forecaster, set_reach
 _ADAPTIVE_RATE = 4.0
 #: The descents' prior is exp(-h) of the forecaster's, with h = 10 + log(D / first reach), and at most 40.
 _LEAST_HANDICAP, _MOST_HANDICAP = 10.0, 40.0
+# The rows of the accounts: the log of the prior, the summed loss, the weight.
+_PRIOR, _LOSS, _WEIGHT = range(3)
 
 
 class Ensemble(Learning):
@@ -106,11 +108,6 @@ class DelayedAder(Ensemble, DelayedLearner):
         place = state.awaited.index(round)
         del state.awaited[place]
         self.learn(state, loss, *state.snapshots.pop(place))
-
-
-_PRIOR, _LOSS, _WEIGHT = range(
-    3
-)  # the rows of the accounts: the log of the prior, the summed loss, the weight
 
 
 @lean_kernel

@@ -68,11 +68,8 @@ def _seated(graphs: list[nx.Graph], sites: Sequence[str]) -> list[Any]:
     nodes, labels = all_nodes(graphs), nx.get_node_attributes(graphs[0], "label")
     by_name = {str(node).casefold(): node for node in nodes}
     by_label = {str(label).casefold(): node for node, label in labels.items()}
-    for wanted in (
-        sites,
-        [site.partition(".")[0] for site in sites],
-        range(len(nodes)),
-    ):  # a site may be a file
+    stems = [site.partition(".")[0] for site in sites]  # a site may be a file
+    for wanted in (sites, stems, range(len(nodes))):
         names = [str(name).casefold() for name in wanted]
         for named in (by_name, by_label):
             if len(names) == len(named) == len(nodes) and set(names) == named.keys():

@@ -95,7 +95,7 @@ class Problem(ABC):
     rounds: int | None  # None where it ends when its source runs out
     domain: Domain
 
-    #: "consensus": all learners minimise the sum of the losses over one decision. See docs/algorithms.md.
+    #: "consensus": all learners minimise the sum of the losses over one decision. See docs/problems.md.
     kind: str = "consensus"
     #: Whether the losses are never negative, and :meth:`Feedback.probe` works.
     nonnegative: bool = False

@@ -43,10 +43,8 @@ class Features:
 
     def draw(self, request: Request, rounds: range, hosted: range) -> Array:
         """``[rounds, m, batch, d]``, before the change of units."""
-        size, shape = (
-            request.batch * self.dimension,
-            (len(rounds), len(hosted), request.batch, self.dimension),
-        )
+        size = request.batch * self.dimension
+        shape = len(rounds), len(hosted), request.batch, self.dimension
         rows = draws.normal(request.seed, "features", rounds, hosted, size).reshape(shape)
         if self.correlation:
             fresh = math.sqrt(1 - self.correlation**2)

@@ -132,9 +132,8 @@ class FunctionFeedback(FormulaFeedback):
             return _like(self._x, self.problem.gradient(self._x, self._now))
         part = slice(self.t - self.start - self._span, self.t - self.start)
         played = self._played[part]
-        return _like(played, self.problem.gradient(played, each(self._all, lambda rows: rows[part]))).sum(
-            axis=0
-        )
+        now = each(self._all, lambda rows: rows[part])
+        return _like(played, self.problem.gradient(played, now)).sum(axis=0)
 
     def values(self, points: Array) -> Array:
         return self.problem.cost(points.swapaxes(0, 1), self._now).T

@@ -57,9 +57,8 @@ def _walk(seed: int, dimension: int, period: int) -> Path:
     levels = round(math.log2(period))
 
     def heights(purpose: str, places: Array) -> Array:
-        return draws.normal(seed, purpose, range(places[0], places[-1] + 1), range(1), dimension)[
-            places - places[0], 0
-        ]
+        drawn = draws.normal(seed, purpose, range(places[0], places[-1] + 1), range(1), dimension)
+        return drawn[places - places[0], 0]
 
     def path(t: Array) -> Array:
         place, part = np.divmod(t, 2**levels)

@@ -1,7 +1,5 @@
 """The run folder, and the :class:`Run` that reads it."""
 
-import csv
-import io
 import json
 import os
 from collections.abc import Mapping
@@ -14,6 +12,7 @@ from numpy.typing import NDArray
 
 from mpidooco.errors import InputError
 from mpidooco.files import replacing
+from mpidooco.runtime.csv_text import csv_lines
 from mpidooco.runtime.records import read_records
 from mpidooco.settings import Settings, parse_settings
 
@@ -64,10 +63,9 @@ def load_settings(folder: Path) -> Settings:
 
 
 def write_table(path: Path, columns: Mapping[str, NDArray[Any]]) -> None:
-    rows, text = zip(*(column.tolist() for column in columns.values()), strict=True), io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows([list(columns), *rows])
+    rows = zip(*(column.tolist() for column in columns.values()), strict=True)
     with replacing(path) as file:
-        file.write(text.getvalue().encode())
+        file.write(csv_lines([columns, *rows]))
 
 
 class Run:

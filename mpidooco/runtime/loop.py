@@ -25,9 +25,8 @@ from mpidooco.runtime.tally import Tally
 
 _NO_FAULT = 2**62
 _FIRST_PACE = 16
-_SLOW_SECONDS = (
-    1.0  # a chunk that takes longer is played in pieces, so that a signal need not wait for its end
-)
+#: A chunk that takes longer is played in pieces, so that a signal need not wait for its end.
+_SLOW_SECONDS = 1.0
 
 
 class _Verdict(NamedTuple):
@@ -60,12 +59,8 @@ class Loop:
                 f"the checkpoint has no {min(missing)!r}, so another version of the algorithm saved it: "
                 "resume with that version"
             )
-        engine.t, engine.state, engine.mix.count, engine.joints = (
-            saved.t,
-            own.algorithm,
-            own.exchanges,
-            own.joints,
-        )
+        engine.t, engine.state = saved.t, own.algorithm
+        engine.mix.count, engine.joints = own.exchanges, own.joints
         tally.learners, tally.shift = own.tally, own.shift
         for totals in saved.totals:
             tally.curve += totals.curve
