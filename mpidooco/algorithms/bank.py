@@ -79,12 +79,8 @@ class Bank(Algorithm):
         losses, gradients = feedback.probe(state.points, EXPERTS)
         if t >= state.due:
             self._renew_metric(state, feedback, 0.4 * g**2 / (losses[:, -1:] + kernels.TINY))
-        self._learn(
-            t,
-            np.ascontiguousarray(losses, float),
-            np.ascontiguousarray(gradients, float),
-            np.ascontiguousarray(g, float),
-        )
+        losses, gradients = np.ascontiguousarray(losses, float), np.ascontiguousarray(gradients, float)
+        self._learn(t, losses, gradients, np.ascontiguousarray(g, float))
         self._agree(t, mix(state.message))
         if self.constrained and (inside := self.domain.project(self._rows)) is not self._rows:
             self._rows[:] = inside
@@ -97,11 +93,8 @@ class Bank(Algorithm):
         """A state's arrays only change in place, so the views of them and the calls on them are made once."""
         arrays = state.message, state.points, state.gossip
         scratch = np.empty((2, self.domain.dimension))
-        self._learn = bind(
-            kernels.learn,
-            (self.constants, scratch, *arrays, state.metric),
-            (0, scratch, state.points, scratch),
-        )
+        fixed = self.constants, scratch, *arrays, state.metric
+        self._learn = bind(kernels.learn, fixed, (0, scratch, state.points, scratch))
         self._agree = bind(kernels.agree, (self.constants, *arrays), (0, state.message))
         self._decision, self._rows = state.points[:, -1], state.points.reshape(-1, self.domain.dimension)
         self._state = state

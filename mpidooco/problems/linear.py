@@ -15,6 +15,9 @@ from mpidooco.problems.losses import Loss
 from mpidooco.problems.samples import Samples, Stream
 from mpidooco.settings import MAX_DIMENSION
 
+#: Predictions, loss values, gradients, and a function (x, first row, where to write, rows) that fills them.
+_Assessor = tuple[Array, Array, Array, Callable[..., None]]
+
 
 class LinearProblem(Problem):
     """A stream and a loss. The stream's targets are (y - ``target_centre``) / ``target_scale``."""
@@ -103,13 +106,12 @@ class LinearFeedback(Feedback):
         self._per_round = self._learners * self.batch
         self._shape = self._learners, self._dimension
         self.gradient = self._checked = np.zeros(self._shape)
-        self.predictions, self._values, self._score = self._assessor(
-            len(self.targets), self.gradient, self.gradient
-        )
+        scorer = self._assessor(len(self.targets), self.gradient, self.gradient)
+        self.predictions, self._values, _, self._score = scorer
         self._by_round = self._values.reshape(self.rounds, self._learners, self.batch)
         self._probed: Array | None = None
         self._wanted: int | None = None
-        self._probes: dict[tuple[tuple[int, ...], int | None], tuple[Array, Array, Callable[..., None]]] = {}
+        self._probers: dict[tuple[tuple[int, ...], int | None], _Assessor] = {}
 
     @property
     def losses(self) -> Array:  # type: ignore[override]
@@ -151,47 +153,38 @@ class LinearFeedback(Feedback):
     def probe(self, points: Array, gradients: int | None = None) -> tuple[Array, Array]:
         if points is not self._probed or gradients != self._wanted:
             points = np.ascontiguousarray(points, float)
-            self._prober = self._probes.get((points.shape, gradients)) or self._new_prober(points, gradients)
+            self._prober = self._probers.get((points.shape, gradients)) or self._new_prober(points, gradients)
             self._probed, self._wanted = points, gradients
-        (found, values, assess), rows = self._prober, self._per_round
-        assess(points, (self.t - 1 - self.start) * rows, 0, rows)
+        _, values, found, assess = self._prober
+        assess(points, (self.t - 1 - self.start) * self._per_round, 0, self._per_round)
         if self.batch > 1:
             values = values.reshape(self._learners, self.batch, -1).sum(axis=1)
         if self.l2:
             return values + 0.5 * self.l2 * np.vecdot(points, points), found + self.l2 * points[:, :gradients]
         return values, found
 
-    def _new_prober(self, points: Array, gradients: int | None) -> tuple[Array, Array, Callable[..., None]]:
+    def _new_prober(self, points: Array, gradients: int | None) -> _Assessor:
         if points.ndim != 3 or points.shape[::2] != self._shape:
-            raise ValueError(
-                f"the points have the shape {points.shape}, not [m, K, D] for [m, D] = {self._shape}"
-            )
-        found = np.empty(points[:, :gradients].shape)
-        prober = self._probes[points.shape, gradients] = (
-            found,
-            *self._assessor(self._per_round, points, found)[1:],
-        )
+            raise ValueError(f"the points {points.shape} are not [m, K, D], with [m, D] = {self._shape}")
+        prober = self._assessor(self._per_round, points, np.empty(points[:, :gradients].shape))
+        self._probers[points.shape, gradients] = prober
         return prober
 
-    def _assessor(self, rows: int, like: Array, gradient: Array) -> tuple[Array, Array, Callable[..., None]]:
-        """Arrays for predictions and loss values, and a function (x, first, at, rows) that fills them."""
+    def _assessor(self, rows: int, like: Array, gradients: Array) -> _Assessor:
+        """For that many rows, and points that are laid out as ``like``."""
         points = like.shape[1] if like.ndim == 3 else 1
         predictions, slopes = np.zeros((2, rows, points * self.loss.outputs))
         values = np.zeros((rows, points))
-        gradient = gradient.reshape(self._learners, -1, self._dimension // self.loss.outputs)
+        by_output = gradients.reshape(self._learners, -1, self._dimension // self.loss.outputs)
         loss, layout, batch, targets = self.loss, self.rows, self.batch, self.targets
         if loss.code is not None:
-            arrays = targets, predictions, values, slopes, gradient
-            return (
-                predictions,
-                values,
-                bind(kernels.assess, (loss.code, *layout, batch, *arrays), (like, 0, 0, 0)),
-            )
+            fixed = loss.code, *layout, batch, targets, predictions, values, slopes, by_output
+            return predictions, values, gradients, bind(kernels.assess, fixed, (like, 0, 0, 0))
 
         def assess(x: Array, first: int, at: int, rows: int) -> None:
             part = slice(at, at + rows)
             kernels.predict(*layout, first, batch, x, predictions[part])
             values[part], slopes[part] = loss.evaluate(predictions[part], targets[first : first + rows])
-            kernels.combine(*layout, first, batch, slopes[part], gradient)
+            kernels.combine(*layout, first, batch, slopes[part], by_output)
 
-        return predictions, values, assess
+        return predictions, values, gradients, assess
