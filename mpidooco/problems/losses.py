@@ -48,9 +48,10 @@ class Loss:
         """Values ``[rows, K]`` and slopes of ``predictions[rows, K * outputs]``; 0 where a target is NaN."""
         values, slopes = np.zeros(predictions.shape), np.zeros(predictions.shape)
         seen = ~np.isnan(targets)
-        if seen.any():
-            p, y = predictions[seen], targets[seen, None]
-            values[seen], slopes[seen] = self.value(p, y), self.slope(p, y)
+        rows = slice(None) if seen.all() else seen  # a mask costs more than most losses
+        p, y = predictions[rows], targets[rows, None]
+        if len(y):
+            values[rows], slopes[rows] = self.value(p, y), self.slope(p, y)
         return values, slopes
 
 

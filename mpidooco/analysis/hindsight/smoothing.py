@@ -69,13 +69,16 @@ def _barrier(z: Array, width: Array) -> tuple[Array, Array, Array]:
 def _blurred(loss: Loss, p: Array, y: Array, width: Array) -> tuple[Array, Array, Array]:
     """A user's loss, averaged over p +- h for several h. The wider weigh less, like the barrier's tails."""
     middle = loss.evaluate(p[:, None], y)[0][:, 0]
-    sums = np.zeros((4, len(p)))
+    sums, twice, widest = np.zeros((4, len(p))), np.tile(y, 2), 4 * (1 + np.abs(p) + np.abs(y))
     for k in range(_WIDTHS):
         h = width * 4.0**k
-        values, slopes = loss.evaluate(np.column_stack([p - h, p + h]), y)
-        rise, turn = values[:, 1] - values[:, 0], slopes[:, 1] - slopes[:, 0]
-        parts = np.array([np.ones(len(p)), values.mean(axis=1) - middle, rise / (2 * h), turn / (2 * h)])
-        usable = np.isfinite(parts).all(axis=0) & ((k == 0) | (h <= 4 * (1 + np.abs(p) + np.abs(y))))
+        if k and not (h <= widest).any():
+            break
+        ends = loss.evaluate(np.concatenate([p - h, p + h])[:, None], twice)
+        values, slopes = (part.reshape(2, -1) for part in ends)
+        rise, turn = values[1] - values[0], slopes[1] - slopes[0]
+        parts = np.array([np.ones(len(p)), values.mean(axis=0) - middle, rise / (2 * h), turn / (2 * h)])
+        usable = np.isfinite(parts).all(axis=0) & ((k == 0) | (h <= widest))
         sums += np.where(usable, parts, 0.0) / 4.0**k
     slack, slope, bend = sums[1:] / sums[0]
     return np.maximum(slack, 0) + width * np.abs(slope), slope, np.maximum(bend, 0) + 1e-9 * np.abs(slope)
