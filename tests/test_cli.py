@@ -68,10 +68,10 @@ def test_flags_override_the_file_and_the_saved_settings_repeat_the_run(cli, tmp_
     ],
 )
 def test_bad_input_is_one_line_and_leaves_no_folder(cli, tmp_path, flags, words):
-    result = cli("run", *SMALL, *flags, "--out", tmp_path / "run")
+    result = cli("run", *SMALL, *flags, "--out", tmp_path / "runs" / "run")
     assert result.exit_code == 2
     assert words in result.stderr and len(result.stderr.splitlines()) == 1
-    assert not (tmp_path / "run").exists()
+    assert not any(tmp_path.iterdir())
 
 
 def test_a_users_class_is_found_by_module_and_name(cli, tmp_path, monkeypatch):

@@ -62,7 +62,7 @@ def run(
     scratch = None if len(set(world.hosts)) == 1 else "."  # the likeliest place for all hosts to see
     folder = world.alone(lambda: Path(out or tempfile.mkdtemp(prefix="mpidooco-", dir=scratch)).absolute())
     with signals.catching(pass_on=True) if out else contextlib.nullcontext(), ExitStack() as held:
-        created = world.alone(lambda: claim(folder, held)) or not out
+        created = world.alone(lambda: claim(folder, held)) or ([] if out else [folder])
         try:
             resolved, live = world.together(lambda: _adopt(saved, settings, folder, world))
             learners = world.size if world.size > 1 else resolved.ranks or LONE_LEARNERS

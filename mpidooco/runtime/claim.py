@@ -6,7 +6,7 @@ import os
 import shutil
 import sys
 import time
-from contextlib import AbstractContextManager, ExitStack, chdir
+from contextlib import AbstractContextManager, ExitStack, chdir, suppress
 from pathlib import Path
 from typing import Any
 
@@ -23,10 +23,10 @@ _LOCK_FILE = ".lock"
 _LOCK_SECONDS = 2  # the ranks of a job that was just killed take a moment to go
 
 
-def claim(folder: Path, held: ExitStack) -> bool:
-    """Make the folder for a new run, locked until ``held`` closes. Returns whether it had to be created."""
+def claim(folder: Path, held: ExitStack) -> list[Path]:
+    """Make the folder for a new run, locked until ``held`` closes. Returns the folders that it made."""
     try:
-        created = not folder.exists()
+        created = [path for path in (folder, *folder.parents) if not path.exists()]
         folder.mkdir(parents=True, exist_ok=True)
         _require_empty(folder)
         lock(folder, held)
@@ -66,12 +66,15 @@ def lock(folder: Path, held: ExitStack) -> None:
         time.sleep(0.05)
 
 
-def release(folder: Path, created: bool) -> None:
+def release(folder: Path, created: list[Path]) -> None:
     """Undo :func:`claim` for a run that was refused, so that the corrected command can use the folder."""
     for path in folder.iterdir():
         shutil.rmtree(path, ignore_errors=True) if path.is_dir() else path.unlink()
     if created:
         shutil.rmtree(folder, ignore_errors=True)
+    with suppress(OSError):  # another run may be using a parent by now
+        for parent in created[1:]:
+            parent.rmdir()
 
 
 def record_start(folder: Path, settings: Settings, learners: int) -> None:
