@@ -111,6 +111,11 @@ def test_auto_says_what_it_took(cli, tmp_path):
     assert "auto took bank" in result.stderr and "it learned" in result.stdout
 
 
+def test_a_users_loss_is_not_judged_by_rmse(cli, tmp_path):
+    result = cli("run", *SMALL, "--loss", "hindsight_oracle:Pinball", "--out", tmp_path / "run")
+    assert "`mpidooco evaluate` says whether it learned" in result.stdout
+
+
 def test_list_names_everything(cli):
     text = cli("list").stdout
     assert all(f"{name}:" in text for name in (*ALGORITHMS, *PROBLEMS))

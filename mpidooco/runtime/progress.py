@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 _LINE_SECONDS = 10
+_CENTRAL_LOSSES = ("squared", "absolute", "huber")  # RMSE can judge these, but not a quantile's
 
 
 class Progress:
@@ -51,6 +52,8 @@ def closing_lines(summary: Mapping[str, Any]) -> list[str]:
 
 
 def _verdict(summary: Mapping[str, Any]) -> str:
+    if summary.get("rmse") is not None and summary["loss"] not in _CENTRAL_LOSSES:
+        return "for a loss of your own, `mpidooco evaluate` says whether it learned"
     if summary.get("rmse") is not None:
         ours, theirs = summary["rmse"], summary["rmse_running_mean"]
         figures, better = f"RMSE {ours:.5g}, against {theirs:.5g} for the running mean", ours < 0.99 * theirs
