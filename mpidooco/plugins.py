@@ -6,13 +6,13 @@ import os
 import sys
 import typing
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 from importlib import import_module
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from types import ModuleType
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 import msgspec
 
@@ -24,6 +24,8 @@ Positive = Annotated[float, msgspec.Meta(gt=0)]
 NonNegative = Annotated[float, msgspec.Meta(ge=0)]
 Fraction = Annotated[float, msgspec.Meta(ge=0, le=1)]
 Count = Annotated[int, msgspec.Meta(ge=1)]
+
+Part = TypeVar("Part")
 
 _given: dict[str, Any] = {}
 
@@ -55,6 +57,19 @@ def _import_file(path: Path) -> ModuleType:
     module = sys.modules[name] = module_from_spec(spec)
     spec.loader.exec_module(module)
     return module
+
+
+def build(what: str, name: str, known: Iterable[str], kind: type[Part], *arguments: Any) -> Part:
+    """An instance of the user's subclass of ``kind``, where ``name`` is none of the ``known`` ones."""
+    found = resolve(what, name, dict.fromkeys(known, ""))
+    demand = f"the {what} {name!r} must be a subclass of mpidooco.{kind.__name__}"
+    try:
+        made = found(*arguments)
+    except TypeError as error:
+        raise InputError(f"{demand}: {error}") from error
+    if not isinstance(made, kind):
+        raise InputError(demand)
+    return made
 
 
 def name_of(given: Any) -> str:

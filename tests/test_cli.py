@@ -151,3 +151,9 @@ def test_an_option_may_default_to_infinity():
             super().__init__(setup)
 
     assert mpidooco.run(problem="regression", algorithm=Capped, rounds=5).summary["status"] == "finished"
+
+
+@pytest.mark.parametrize("part", ["loss", "domain"])
+def test_a_plain_function_is_refused_as_a_part(part):
+    with pytest.raises(mpidooco.InputError, match="must be a subclass"):
+        mpidooco.run(problem="drifting-regression", **{part: lambda p, y: p - y})

@@ -7,7 +7,7 @@ import numpy as np
 
 from mpidooco.arrays import Array, kernel, lean_kernel
 from mpidooco.errors import InputError
-from mpidooco.plugins import resolve
+from mpidooco.plugins import build
 
 
 class Domain:
@@ -138,10 +138,7 @@ def make_domain(spec: str | None, dimension: int) -> Domain:
                 f"bad --domain {spec!r}: use ball:R or l1:R with R > 0, box:LO,HI with LO < HI, "
                 "simplex, none or module:Name"
             )
-    domain = resolve("domain", str(spec), {})(dimension)
-    if not isinstance(domain, Domain):
-        raise InputError(f"the domain {spec!r} must be a subclass of mpidooco.Domain")
-    return domain
+    return build("domain", str(spec), (), Domain, dimension)
 
 
 @lean_kernel

@@ -8,7 +8,7 @@ import numpy as np
 
 from mpidooco.arrays import Array
 from mpidooco.errors import InputError
-from mpidooco.plugins import resolve
+from mpidooco.plugins import build
 from mpidooco.problems import kernels
 
 TargetKind = Literal["number", "binary", "classes", "none"]
@@ -99,7 +99,4 @@ def make_loss(name: str, classes: int = 2) -> Loss:
     """The loss for ``--loss``. Only softmax uses the number of classes."""
     if name in LOSSES:
         return BuiltInLoss(name, classes)
-    loss = resolve("loss", name, dict.fromkeys(LOSSES, ""))()
-    if not isinstance(loss, Loss):
-        raise InputError(f"the loss {name!r} must be a subclass of mpidooco.Loss")
-    return loss
+    return build("loss", name, LOSSES, Loss)
