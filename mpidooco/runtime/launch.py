@@ -80,6 +80,7 @@ def launch(folder: Path, settings: Settings, progress: bool) -> None:
     ranks = settings.ranks or 1
     environment = local_environment(ranks)
     environment["PYTHONPATH"] = os.pathsep.join(path or os.getcwd() for path in sys.path)
+    environment.setdefault("OMPI_MCA_btl_vader_eager_limit", "32768")  # no handshake up to 4,000 numbers
     changes = json.dumps({name: getattr(settings, name) for name in OPERATIONAL})
     roomy = None if len(tempfile.gettempdir()) < 60 else "/tmp"  # a socket's whole path has about 100 bytes
     with (
