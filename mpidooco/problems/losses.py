@@ -7,7 +7,6 @@ from typing import Literal
 import numpy as np
 
 from mpidooco.arrays import Array
-from mpidooco.errors import InputError
 from mpidooco.plugins import build
 from mpidooco.problems import kernels
 
