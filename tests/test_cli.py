@@ -157,3 +157,13 @@ def test_an_option_may_default_to_infinity():
 def test_a_plain_function_is_refused_as_a_part(part):
     with pytest.raises(mpidooco.InputError, match="must be a subclass"):
         mpidooco.run(problem="drifting-regression", **{part: lambda p, y: p - y})
+
+
+@pytest.mark.parametrize(
+    "flags", [("--algorithm", "dispdol"), ("--algorithm", "reduction", "--graph", "directed-ring")]
+)
+def test_a_wrong_pairing_is_refused_before_any_rank_starts(cli, tmp_path, monkeypatch, flags):
+    monkeypatch.setattr("mpidooco.runtime.api.launch", lambda *_: pytest.fail("ranks were started"))
+    result = cli("run", *SMALL, *flags, "--ranks", 4, "--out", tmp_path / "run")
+    assert result.exit_code == 2 and "These can: " in result.stderr
+    assert not (tmp_path / "run").exists()

@@ -67,6 +67,10 @@ def run(
             resolved, live = world.together(lambda: _adopt(saved, settings, folder, world))
             learners = world.size if world.size > 1 else resolved.ranks or LONE_LEARNERS
             world.alone(lambda: record_start(folder, resolved, learners))
+            if world.size < (resolved.ranks or 1) and resolved.problem and resolved.algorithm != "auto":
+                from mpidooco.runtime.experiment import check_pairing  # it loads numba, so only if needed
+
+                check_pairing(resolved, folder)
             _start(resolved, world, folder, progress, live)
         except BaseException as error:
             refused = isinstance(error, InputError) and not (folder / "summary.json").exists()

@@ -73,19 +73,24 @@ def prepare(
         problem, settings = open_data(settings, world, folder, learners, fallback, live)
 
     settings = with_own_graph(settings)
-    rule = "laplacian" if problem.kind == "consensus" else "balanced"  # push-sum serves only the first
-    saved = folder / NETWORK_FILE
-    network = world.from_root(
-        lambda: (
-            load_network(saved)
-            if saved.exists()
-            else make_network(settings, problem.learners, problem.graph, rule, problem.sites)
-        )
-    )
+    network = world.from_root(lambda: _network(settings, problem, folder))
     algorithm, settings = make_algorithm(settings, problem, network, world)
     graph = settings.graph or (None if str(settings.mixing).endswith(".npy") else problem.graph)
     settings = replace(settings, graph=graph, learners=problem.learners, rounds=problem.rounds)
     return Experiment(settings, problem, network, algorithm, world)
+
+
+def check_pairing(settings: Settings, folder: Path) -> None:
+    """Refuse an algorithm that cannot run on the named problem or its graph, without building it."""
+    problem, settings = _named_problem(settings, stated_learners(settings), settings.ranks or 1)
+    choose(settings.algorithm, problem, _network(with_own_graph(settings), problem, folder))
+
+
+def _network(settings: Settings, problem: Problem, folder: Path) -> Network:
+    if (folder / NETWORK_FILE).exists():
+        return load_network(folder / NETWORK_FILE)
+    rule = "laplacian" if problem.kind == "consensus" else "balanced"  # push-sum serves only the first
+    return make_network(settings, problem.learners, problem.graph, rule, problem.sites)
 
 
 def with_own_graph(settings: Settings) -> Settings:
