@@ -15,12 +15,12 @@ from pathlib import Path
 from statistics import median
 
 import mpidooco
-from mpidooco.network.exchange import Exchange
-from mpidooco.network.world import World, launched_world
+from mpidooco.messaging.exchange import Exchange
+from mpidooco.parallel.world import World, launched_world
+from mpidooco.processes.launch import find_mpiexec, local_environment
 from mpidooco.runtime.engine import Engine
 from mpidooco.runtime.experiment import prepare
-from mpidooco.runtime.launch import find_mpiexec, local_environment
-from mpidooco.runtime.tally import Tally
+from mpidooco.runtime.metrics import Metrics
 from mpidooco.settings import Settings, parse_settings
 
 REPEATS = 9
@@ -35,13 +35,13 @@ def bare_seconds(settings: dict, world: World) -> tuple[float, int]:
     with tempfile.TemporaryDirectory() as folder:
         experiment = prepare(parse_settings(settings), world, Path(folder))
     engine = Engine(experiment.algorithm, Exchange(experiment.network, world))
-    tally = Tally(experiment.problem, experiment.hosted)
-    world.share()
+    metrics = Metrics(experiment.problem, experiment.hosted)
+    world.barrier()
     began = time.perf_counter()
     while engine.t < settings["rounds"]:
         feedback = engine.read()
         engine.play(feedback, feedback.rounds)
-        tally.add(feedback, feedback.rounds)
+        metrics.add(feedback, feedback.rounds)
     seconds = time.perf_counter() - began
     engine.mix.close()
     return max(world.share(seconds)), engine.chunk

@@ -24,9 +24,9 @@ import numpy as np
 import mpidooco
 from mpidooco.network.mixing import make_network
 from mpidooco.network.schedules import paper_steps, shortest_certified
-from mpidooco.network.world import launched_world
-from mpidooco.runtime.doctor import exchange_seconds
-from mpidooco.runtime.launch import find_mpiexec, local_environment
+from mpidooco.parallel.world import launched_world
+from mpidooco.processes.doctor import exchange_seconds
+from mpidooco.processes.launch import find_mpiexec, local_environment
 from mpidooco.settings import Settings
 
 WIDTHS = 1, 10, 100, 1000, 10_000, 100_000

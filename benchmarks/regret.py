@@ -16,11 +16,11 @@ import numpy as np
 from real_data import JOBS
 
 import mpidooco
-from mpidooco.algorithms.bank import Bank, Recipe
+from mpidooco.algorithms.bank.algorithm import Bank, Recipe
 from mpidooco.algorithms.dogd import DOGD
 from mpidooco.analysis.hindsight.losses import score
 from mpidooco.analysis.playback import rebuild
-from mpidooco.network.world import World
+from mpidooco.parallel.world import World
 
 # A scenario is: the loss, the graph, the number of learners, then any --set options and rounds=T.
 SUITE = """

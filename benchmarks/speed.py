@@ -22,7 +22,7 @@ from common import STEP, regression, regression_file, show
 
 import mpidooco
 from mpidooco.algorithms import ALGORITHMS
-from mpidooco.runtime.launch import find_mpiexec, local_environment
+from mpidooco.processes.launch import find_mpiexec, local_environment
 from mpidooco.testing import small_experiment
 
 HERE = Path(__file__).parent

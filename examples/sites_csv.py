@@ -19,7 +19,7 @@ def write_stations(path: Path) -> None:
     with path.open("w", newline="") as file:
         table = csv.writer(file)
         table.writerow(["hour", "station", "temperature", "wind", "ozone"])
-        for station, climate in {"coast": 14, "hills": 9, "plain": 19, "town": 22}.items():
+        for station, climate in {"advance": 14, "hills": 9, "plain": 19, "town": 22}.items():
             for hour in np.flatnonzero(rng.random(2000) < 0.9).tolist():
                 temperature, wind = rng.normal(climate, 5), rng.choice(["calm", "breeze", "gale"])
                 ozone = 30 + 2 * temperature - 15 * (wind == "gale") + rng.normal(0, 3)

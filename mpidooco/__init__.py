@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from mpidooco.algorithms.base import Algorithm as Algorithm
     from mpidooco.algorithms.base import Setup as Setup
+    from mpidooco.algorithms.reduction.bases.base import BaseLearner as BaseLearner
     from mpidooco.analysis.comparing.comparison import Comparison as Comparison
     from mpidooco.analysis.comparing.comparison import compare as compare
     from mpidooco.analysis.evaluation import Evaluation as Evaluation
@@ -17,7 +18,6 @@ if TYPE_CHECKING:
     from mpidooco.arrays import State as State
     from mpidooco.errors import InputError as InputError
     from mpidooco.errors import RunError as RunError
-    from mpidooco.learners.base import BaseLearner as BaseLearner
     from mpidooco.problems.base import Feedback as Feedback
     from mpidooco.problems.base import Problem as Problem
     from mpidooco.problems.base import Request as Request
@@ -30,19 +30,19 @@ if TYPE_CHECKING:
     from mpidooco.problems.losses import Loss as Loss
     from mpidooco.runtime.api import resume as resume
     from mpidooco.runtime.api import run as run
-    from mpidooco.runtime.folder import Run as Run
-    from mpidooco.runtime.folder import load_run as load_run
     from mpidooco.runtime.learner import Learner as Learner
     from mpidooco.runtime.model import coefficients as coefficients
     from mpidooco.runtime.model import predict as predict
     from mpidooco.runtime.model import saved_predictions as saved_predictions
+    from mpidooco.storage.folder import Run as Run
+    from mpidooco.storage.folder import load_run as load_run
 
 __version__ = "0.1.0"
 
 _HOMES = {
     "AggregativeProblem": "problems.kinds",
     "Algorithm": "algorithms.base",
-    "BaseLearner": "learners.base",
+    "BaseLearner": "algorithms.reduction.bases.base",
     "Comparison": "analysis.comparing.comparison",
     "ConstrainedProblem": "problems.kinds",
     "CoupledProblem": "problems.kinds",
@@ -56,14 +56,14 @@ _HOMES = {
     "Loss": "problems.losses",
     "Problem": "problems.base",
     "Request": "problems.base",
-    "Run": "runtime.folder",
+    "Run": "storage.folder",
     "RunError": "errors",
     "Setup": "algorithms.base",
     "State": "arrays",
     "coefficients": "runtime.model",
     "compare": "analysis.comparing.comparison",
     "evaluate": "analysis.evaluation",
-    "load_run": "runtime.folder",
+    "load_run": "storage.folder",
     "predict": "runtime.model",
     "report": "analysis.reporting.page",
     "resume": "runtime.api",

@@ -19,8 +19,8 @@ from numpy.testing import assert_allclose, assert_array_equal, assert_array_less
 from mpidooco.algorithms.base import Algorithm
 from mpidooco.arrays import Array, State
 from mpidooco.errors import InputError
-from mpidooco.network.exchange import Exchange
-from mpidooco.network.world import World
+from mpidooco.messaging.exchange import Exchange
+from mpidooco.parallel.world import World
 from mpidooco.plugins import convert_options, name_of
 from mpidooco.problems import PROBLEMS
 from mpidooco.problems.domains import make_domain
@@ -28,8 +28,8 @@ from mpidooco.problems.losses import make_loss
 from mpidooco.runtime.engine import Engine
 from mpidooco.runtime.experiment import Experiment, prepare
 from mpidooco.runtime.objects import adopt_objects
-from mpidooco.runtime.states import load_state, save_state
 from mpidooco.settings import parse_settings
+from mpidooco.storage.states import load_state, save_state
 
 _SAVES = (1, 2, 7, 17, 42)  # some of these fall inside a block
 

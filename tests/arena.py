@@ -5,10 +5,10 @@ from types import SimpleNamespace
 import numpy as np
 
 from mpidooco.algorithms.base import Setup
-from mpidooco.algorithms.reduction import Reduction
-from mpidooco.network.exchange import Exchange
+from mpidooco.algorithms.reduction.algorithm import Reduction
+from mpidooco.messaging.exchange import Exchange
 from mpidooco.network.mixing import make_network
-from mpidooco.network.world import World
+from mpidooco.parallel.world import World
 from mpidooco.problems.linear import LinearProblem
 from mpidooco.problems.losses import make_loss
 from mpidooco.problems.samples import Samples, Stream

@@ -8,7 +8,7 @@ from click.testing import CliRunner
 from hypothesis import settings
 
 from mpidooco.cli import main
-from mpidooco.runtime.launch import find_mpiexec, local_environment
+from mpidooco.processes.launch import find_mpiexec, local_environment
 
 ROOT = Path(__file__).parent.parent
 TIMEOUT = 180

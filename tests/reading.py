@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from mpidooco.data.sources import open_data
-from mpidooco.network.world import World
+from mpidooco.parallel.world import World
 from mpidooco.settings import parse_settings
 
 

@@ -16,8 +16,9 @@ import mpidooco
 from mpidooco import InputError, RunError, State
 from mpidooco.algorithms import ALGORITHMS
 from mpidooco.algorithms.dogd import DOGD
-from mpidooco.runtime import checkpoint, claim, engine, job, loop
-from mpidooco.runtime.states import load_state, save_state
+from mpidooco.runtime import engine, job, loop
+from mpidooco.storage import checkpoint, claim
+from mpidooco.storage.states import load_state, save_state
 from mpidooco.testing import small_experiment
 
 SMALL = FAULTY | {"rounds": 200}
@@ -36,7 +37,7 @@ def stop_every_chunk(monkeypatch):
 
     def play_and_signal(self, *arguments):
         play(self, *arguments)
-        if self.t > 3:  # past the rehearsal
+        if self.t > 3:  # past the warm-up
             signal.raise_signal(signal.SIGUSR1)
 
     return lambda: monkeypatch.setattr(engine.Engine, "play", play_and_signal)
@@ -151,7 +152,7 @@ def test_it_works_off_the_main_thread(stopped, whole):
     ("fault", "message"),
     [
         ("raise 2 100", r"learners 0 to 3 on \S+, round 100: ZeroDivisionError: planted"),
-        ("raise 2 1", r"learners 0 to 3 on \S+, in a rehearsal of round 1 to 3: ZeroDivisionError"),
+        ("raise 2 1", r"learners 0 to 3 on \S+, in a warm-up of round 1 to 3: ZeroDivisionError"),
         ("nan 2 100", r"learner 2 on \S+, round 101: .* not finite"),
     ],
 )
@@ -178,7 +179,7 @@ def test_a_job_that_ends_in_set_up_resumes_from_the_start(tmp_path, monkeypatch,
 
 def test_a_signal_in_set_up_stops_before_round_1(tmp_path, monkeypatch, whole):
     with monkeypatch.context() as patch:
-        patch.setenv("FAULT", "usr1 0 1")  # the rehearsal gets there first
+        patch.setenv("FAULT", "usr1 0 1")  # the warm-up gets there first
         run = mpidooco.run(out=tmp_path, **SMALL)
     assert (run.summary["status"], run.summary["checkpoint"], run.summary["mean_loss"]) == (
         "stopped",

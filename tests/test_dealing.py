@@ -10,7 +10,7 @@ import mpidooco
 from mpidooco import InputError
 from mpidooco.data.readers import delimited
 from mpidooco.data.streams import spool
-from mpidooco.data.streams.seating import shuffled
+from mpidooco.data.streams.assignment import shuffled
 
 
 def counting(path, rows):

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from jobs import MPIDOOCO, finish
 
-from mpidooco.runtime.launch import find_mpiexec, local_environment
+from mpidooco.processes.launch import find_mpiexec, local_environment
 
 pytestmark = pytest.mark.ranks
 

@@ -11,7 +11,7 @@ import pytest
 from jobs import FAULTY, MPIDOOCO, TESTS, Job, assert_same, checkpoint_round, errors, finish, flags, until
 
 import mpidooco
-from mpidooco.runtime.launch import find_mpiexec, local_environment
+from mpidooco.processes.launch import find_mpiexec, local_environment
 
 pytestmark = pytest.mark.ranks
 SETTINGS = FAULTY | {"rounds": 5000, "checkpoint_every": 1e-9}
@@ -104,7 +104,7 @@ def test_a_launcher_of_another_library_is_refused(launcher, tmp_path):
 def test_a_launcher_that_fails_is_quoted(tmp_path, monkeypatch):
     (fake := tmp_path / "mpiexec").write_text("#!/bin/sh\necho no slots here\nexit 3\n")
     fake.chmod(0o755)
-    monkeypatch.setattr("mpidooco.runtime.launch.find_mpiexec", lambda: str(fake))
+    monkeypatch.setattr("mpidooco.processes.launch.find_mpiexec", lambda: str(fake))
     with pytest.raises(mpidooco.RunError, match=r"status 3.*\nno slots here"):
         mpidooco.run(ranks=2, **SETTINGS)
 

@@ -9,7 +9,7 @@ import mpidooco
 from mpidooco.analysis.hindsight import losses, solver, sums
 from mpidooco.analysis.hindsight.solver import Hindsight
 from mpidooco.analysis.playback import rebuild
-from mpidooco.network.world import World
+from mpidooco.parallel.world import World
 
 pytestmark = pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
 

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 from arena import path_length
 
+from mpidooco.algorithms.reduction.bases import ader
+from mpidooco.algorithms.reduction.bases.base import Surrogate, Task
+from mpidooco.algorithms.reduction.bases.ogd import OGD
+from mpidooco.algorithms.reduction.bases.restarts import CBCE
+from mpidooco.algorithms.reduction.pool import Pool
 from mpidooco.analysis.bounds import adaptive_ader_factor
-from mpidooco.learners import ader
-from mpidooco.learners.base import Surrogate, Task
-from mpidooco.learners.ogd import OGD
-from mpidooco.learners.pool import Pool
-from mpidooco.learners.restarts import CBCE
 from mpidooco.problems.domains import Ball
 
 D = 2.0  # of [-1, 1]

@@ -7,9 +7,9 @@ import pytest
 from arena import play, regression
 from numpy.testing import assert_allclose
 
-from mpidooco.algorithms.ad_ftgl import ADFTGL
+from mpidooco.algorithms.baselines.ad_ftgl import ADFTGL
+from mpidooco.algorithms.reduction.bases import BASES
 from mpidooco.errors import InputError
-from mpidooco.learners import BASES
 from mpidooco.problems.domains import make_domain
 from mpidooco.testing import check_base
 

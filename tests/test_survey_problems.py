@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 
 import mpidooco
 from mpidooco import InputError, Request, testing
-from mpidooco.algorithms.dbod_osge import DBODOSGE
+from mpidooco.algorithms.survey.dbod_osge import DBODOSGE
 from mpidooco.problems import draws
 from mpidooco.problems.markets import NashCournot, VehicleCharging
 from mpidooco.problems.regression import ConstrainedRegression

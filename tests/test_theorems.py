@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from arena import network, path_length, play
 
-from mpidooco.algorithms.reduction import Reduction
+from mpidooco.algorithms.reduction.algorithm import Reduction
 from mpidooco.analysis.bounds import Constants
 from mpidooco.network import schedules
 

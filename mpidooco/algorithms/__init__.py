@@ -1,4 +1,4 @@
-"""The decentralized algorithms, one a file, and their registry."""
+"""The registry of algorithms. Read reduction/ first: bank/, the default, is built on it."""
 
 from typing import TYPE_CHECKING
 
@@ -12,24 +12,24 @@ if TYPE_CHECKING:
 
 ALGORITHMS = {
     "dogd": "mpidooco.algorithms.dogd:DOGD",
-    "bank": "mpidooco.algorithms.bank:Bank",
-    "tracking": "mpidooco.algorithms.tracking:Tracking",
-    "dual-averaging": "mpidooco.algorithms.dual_averaging:DualAveraging",
-    "local": "mpidooco.algorithms.local:Local",
-    "centralised": "mpidooco.algorithms.centralised:Centralised",
-    "reduction": "mpidooco.algorithms.reduction:Reduction",
-    "ad-ftgl": "mpidooco.algorithms.ad_ftgl:ADFTGL",
-    "domd": "mpidooco.algorithms.domd:DOMD",
-    "domd-madgc": "mpidooco.algorithms.domd_madgc:DOMDMADGC",
-    "d-bocg": "mpidooco.algorithms.d_bocg:DBOCG",
-    "doco-ltc": "mpidooco.algorithms.doco_ltc:DOCOLTC",
-    "doa": "mpidooco.algorithms.doa:DOA",
-    "dispdol": "mpidooco.algorithms.dispdol:DisPDOL",
-    "disopdm": "mpidooco.algorithms.disopdm:DisOPDM",
-    "dbod-osge": "mpidooco.algorithms.dbod_osge:DBODOSGE",
-    "disopdm-og": "mpidooco.algorithms.disopdm_og:DisOPDMOG",
-    "aggregative-tracking": "mpidooco.algorithms.aggregative:AggregativeTracking",
-    "push-sum": "mpidooco.algorithms.push_sum:PushSum",
+    "bank": "mpidooco.algorithms.bank.algorithm:Bank",
+    "tracking": "mpidooco.algorithms.baselines.tracking:Tracking",
+    "dual-averaging": "mpidooco.algorithms.baselines.dual_averaging:DualAveraging",
+    "local": "mpidooco.algorithms.baselines.local:Local",
+    "centralised": "mpidooco.algorithms.baselines.centralised:Centralised",
+    "reduction": "mpidooco.algorithms.reduction.algorithm:Reduction",
+    "ad-ftgl": "mpidooco.algorithms.baselines.ad_ftgl:ADFTGL",
+    "domd": "mpidooco.algorithms.survey.domd:DOMD",
+    "domd-madgc": "mpidooco.algorithms.survey.domd_madgc:DOMDMADGC",
+    "d-bocg": "mpidooco.algorithms.survey.d_bocg:DBOCG",
+    "doco-ltc": "mpidooco.algorithms.survey.doco_ltc:DOCOLTC",
+    "doa": "mpidooco.algorithms.survey.doa:DOA",
+    "dispdol": "mpidooco.algorithms.survey.dispdol:DisPDOL",
+    "disopdm": "mpidooco.algorithms.survey.disopdm:DisOPDM",
+    "dbod-osge": "mpidooco.algorithms.survey.dbod_osge:DBODOSGE",
+    "disopdm-og": "mpidooco.algorithms.survey.disopdm_og:DisOPDMOG",
+    "aggregative-tracking": "mpidooco.algorithms.survey.aggregative:AggregativeTracking",
+    "push-sum": "mpidooco.algorithms.survey.push_sum:PushSum",
 }
 
 #: `auto` takes the first of these that can run.

@@ -110,14 +110,14 @@ class Algorithm(ABC):
         """The weights ``[m, K]`` on its experts, if it has any, for the report. K may grow."""
         return None
 
-    def rehearse(self) -> None:  # noqa: B027
+    def warm_up(self) -> None:  # noqa: B027
         """Call the kernels that the first three rounds do not reach, so that none compiles during the run."""
 
 
 class Blocked(Algorithm):
     """An algorithm that holds a decision for a block of rounds, and needs only their summed gradient.
 
-    To play k rounds at once, the runtime calls ``coast(state, mix, k - 1)``, reveals all k, and calls
+    To play k rounds at once, the runtime calls ``advance(state, mix, k - 1)``, reveals all k, and calls
     ``step``, whose ``feedback.gradient`` is their sum. It may choose any k up to ``held(state)``, so
     ``step`` must also work alone, round by round.
     """
@@ -127,5 +127,5 @@ class Blocked(Algorithm):
         """For how many rounds, the coming one included, the decision stays and gradients can wait."""
 
     @abstractmethod
-    def coast(self, state: State, mix: Mix, rounds: int) -> None:
+    def advance(self, state: State, mix: Mix, rounds: int) -> None:
         """Let that many rounds pass, with their exchanges, before their gradients arrive."""

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from mpidooco.algorithms.reduction import Reduction
+from mpidooco.algorithms.reduction.algorithm import Reduction
 from mpidooco.errors import InputError
 from mpidooco.runtime.experiment import Experiment
-from mpidooco.runtime.folder import Run
+from mpidooco.storage.folder import Run
 
 _THEOREMS = {
     ("paper", "cbce"): "Theorem 5",

@@ -14,8 +14,8 @@ from mpidooco.analysis.regret import measure_regret
 from mpidooco.analysis.switches import MAX_SWITCHES
 from mpidooco.arrays import Array
 from mpidooco.errors import InputError
-from mpidooco.network.world import World, launched_world
-from mpidooco.runtime.folder import RunLike, load_run
+from mpidooco.parallel.world import World, launched_world
+from mpidooco.storage.folder import RunLike, load_run
 
 _ALWAYS = (
     "static_regret",

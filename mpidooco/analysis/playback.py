@@ -8,13 +8,13 @@ from msgspec.structs import replace
 
 from mpidooco.arrays import Array, State
 from mpidooco.errors import InputError
-from mpidooco.network.exchange import Exchange
-from mpidooco.network.world import World
-from mpidooco.runtime.claim import at_origin
+from mpidooco.messaging.exchange import Exchange
+from mpidooco.parallel.world import World
 from mpidooco.runtime.engine import Engine
 from mpidooco.runtime.experiment import Experiment, prepare
-from mpidooco.runtime.folder import Run
-from mpidooco.runtime.records import read_records
+from mpidooco.storage.claim import at_origin
+from mpidooco.storage.folder import Run
+from mpidooco.storage.records import read_records
 
 #: The first round of a chunk, counting from 0, and all learners' decisions ``[rounds, n, D]`` in it.
 Plays = Iterator[tuple[int, Array]]
@@ -97,7 +97,7 @@ class Playback:
             start, feedback = engine.t, engine.read()
             rounds = min(feedback.rounds, self.rounds - start)
             played = np.empty((len(engine.hosted), rounds, engine.problem.dimension))
-            world.share()
+            world.barrier()
             engine.play(feedback, rounds, watch)
             loss += feedback.losses[:rounds].sum()
             yield start, world.join(played, engine.problem.learners).swapaxes(0, 1)

@@ -15,7 +15,7 @@ import click
 from mpidooco import __version__
 from mpidooco.cli.options import spread_data
 from mpidooco.errors import EXIT_BAD_INPUT, EXIT_FAILED, InputError, RunError
-from mpidooco.network.launcher import launched_rank
+from mpidooco.parallel.launcher import launched_rank
 from mpidooco.threads import ONE_THREAD
 
 COMMANDS = (

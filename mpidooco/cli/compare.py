@@ -12,7 +12,7 @@ from mpidooco.cli.evaluate import evaluation_flags
 from mpidooco.cli.options import FLAGS, flags, given
 from mpidooco.cli.tables import echo_table
 from mpidooco.errors import EXIT_STOPPED, InputError
-from mpidooco.runtime import signals
+from mpidooco.processes import signals
 
 _OWN = ("algorithm", "set", "graph", "seed", "ranks")
 

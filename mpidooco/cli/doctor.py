@@ -15,7 +15,7 @@ def command() -> None:
     Alone it checks this machine. Under mpirun or srun it checks the job's hosts and their network.
     It exits with 1 if it finds a problem.
     """
-    from mpidooco.runtime.doctor import examine
+    from mpidooco.processes.doctor import examine
 
     healthy = True
     for finding in examine():

@@ -6,7 +6,7 @@ import click
 
 from mpidooco.cli.options import flags, given
 from mpidooco.cli.run import conclude
-from mpidooco.runtime import signals
+from mpidooco.processes import signals
 
 
 @click.command("resume")

@@ -10,10 +10,10 @@ import click
 from mpidooco.cli import speaks
 from mpidooco.cli.options import FLAGS, flags, given
 from mpidooco.errors import EXIT_STOPPED, RunError
-from mpidooco.runtime import signals
+from mpidooco.processes import signals
 
 if TYPE_CHECKING:
-    from mpidooco.runtime.folder import Run
+    from mpidooco.storage.folder import Run
 
 
 @click.command("run")

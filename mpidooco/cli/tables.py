@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from mpidooco.errors import InputError
-from mpidooco.runtime.csv_text import csv_lines
+from mpidooco.storage.csv_text import csv_lines
 
 out_option = click.option(
     "--out",

@@ -16,7 +16,7 @@ from mpidooco.data.readers.base import Reader, Reading, listed
 from mpidooco.data.readers.files import expand
 from mpidooco.data.readers.formats import open_reader
 from mpidooco.errors import InputError
-from mpidooco.network.world import World
+from mpidooco.parallel.world import World
 from mpidooco.settings import Settings
 
 

@@ -16,7 +16,7 @@ from mpidooco.data.streams.mapped import open_mapped
 from mpidooco.data.streams.opening import Opening
 from mpidooco.data.streams.parsing import Parsed
 from mpidooco.errors import InputError
-from mpidooco.network.world import World
+from mpidooco.parallel.world import World
 from mpidooco.problems.linear import LinearProblem
 from mpidooco.problems.samples import Stream
 from mpidooco.settings import Settings

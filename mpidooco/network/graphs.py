@@ -41,7 +41,7 @@ def make_graphs(spec: str, learners: int | None, seed: int = 0, sites: Sequence[
     """One graph, or a sequence with a connected union. The nodes of each, in order, are the learners."""
     parts = members(spec)
     files = {part: _read(part) for part in parts if not is_family(part)}
-    nodes = _seated(list(files.values()), sites) if files else list(range(learners or 0))
+    nodes = _in_site_order(list(files.values()), sites) if files else list(range(learners or 0))
     if learners not in (None, len(nodes)):
         raise InputError(f"the graph {spec} has {len(nodes)} nodes, but there are {learners} learners")
     graphs, edges = [], 0
@@ -63,7 +63,7 @@ def make_graphs(spec: str, learners: int | None, seed: int = 0, sites: Sequence[
     return graphs
 
 
-def _seated(graphs: list[nx.Graph], sites: Sequence[str]) -> list[Any]:
+def _in_site_order(graphs: list[nx.Graph], sites: Sequence[str]) -> list[Any]:
     """The node of each learner: by name or label where those are the sites or 0 to n - 1, else in order."""
     nodes, labels = all_nodes(graphs), nx.get_node_attributes(graphs[0], "label")
     by_name = {str(node).casefold(): node for node in nodes}

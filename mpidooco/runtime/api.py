@@ -13,16 +13,16 @@ import msgspec
 
 from mpidooco import __version__
 from mpidooco.errors import InputError
-from mpidooco.network.world import World, launched_world
+from mpidooco.parallel.agreement import fingerprint, require_agreement
+from mpidooco.parallel.world import World, launched_world
 from mpidooco.plugins import importable
-from mpidooco.runtime import signals, tether
-from mpidooco.runtime.agreement import fingerprint, require_agreement
-from mpidooco.runtime.claim import at_origin, claim, lock, record_start, release, unchanged_settings
-from mpidooco.runtime.faults import forget_failure, set_up_timeout
-from mpidooco.runtime.folder import Run, load_settings
-from mpidooco.runtime.launch import check_room, find_mpiexec, launch
+from mpidooco.processes import parent_link, signals
+from mpidooco.processes.faults import forget_failure, set_up_timeout
+from mpidooco.processes.launch import check_room, find_mpiexec, launch
 from mpidooco.runtime.objects import is_path, name_objects
 from mpidooco.settings import LONE_LEARNERS, PLUGINS, Settings, parse_settings, read_settings
+from mpidooco.storage.claim import at_origin, claim, lock, record_start, release, unchanged_settings
+from mpidooco.storage.folder import Run, load_settings
 
 
 def run(
@@ -60,13 +60,13 @@ def run(
     )
     require_agreement(world, {"the run folder": out and os.fspath(out)} | networks)
     scratch = None if len(set(world.hosts)) == 1 else "."  # the likeliest place for all hosts to see
-    folder = world.alone(lambda: Path(out or tempfile.mkdtemp(prefix="mpidooco-", dir=scratch)).absolute())
+    folder = world.on_root(lambda: Path(out or tempfile.mkdtemp(prefix="mpidooco-", dir=scratch)).absolute())
     with signals.catching(pass_on=True) if out else contextlib.nullcontext(), ExitStack() as held:
-        created = world.alone(lambda: claim(folder, held)) or ([] if out else [folder])
+        created = world.on_root(lambda: claim(folder, held)) or ([] if out else [folder])
         try:
             resolved, live = world.together(lambda: _adopt(saved, settings, folder, world))
             learners = world.size if world.size > 1 else resolved.ranks or LONE_LEARNERS
-            world.alone(lambda: record_start(folder, resolved, learners))
+            world.on_root(lambda: record_start(folder, resolved, learners))
             if world.size < (resolved.ranks or 1) and resolved.problem and resolved.algorithm != "auto":
                 from mpidooco.runtime.experiment import check_pairing  # it loads numba, so only if needed
 
@@ -80,7 +80,7 @@ def run(
         result = Run(folder)
     if not out:
         (mark := folder / ".readers" / str(world.rank)).mkdir(parents=True)
-        world.share()
+        world.barrier()
         weakref.finalize(result, _leave, mark)
     return result
 
@@ -102,9 +102,9 @@ def resume(
     world = _world(comm)
     changes = {"ranks": ranks, "checkpoint_every": checkpoint_every, "stall_timeout": stall_timeout}
     require_agreement(world, {"the run folder": os.fspath(folder)} | changes)
-    path = world.alone(lambda: Path(folder).absolute())
+    path = world.on_root(lambda: Path(folder).absolute())
     with signals.catching(pass_on=True), ExitStack() as held:
-        if saved := world.alone(lambda: _reopen(path, held)):
+        if saved := world.on_root(lambda: _reopen(path, held)):
             if world.size > 1:
                 saved["ranks"] = None
             settings = world.together(lambda: _fitting(parse_settings(saved, changes), world))
@@ -122,7 +122,7 @@ def _leave(mark: Path) -> None:
 
 
 def _world(comm: Any) -> World:
-    if tether.attached():
+    if parent_link.attached():
         raise InputError(
             "new ranks import your script to find its classes, and it started a run again: "
             'put that under `if __name__ == "__main__":`'
@@ -144,7 +144,7 @@ def _adopt(saved: dict[str, Any], given: dict[str, Any], folder: Path, world: Wo
         more, live = adopt_data(given.pop("data"), folder, world)
         given |= more
     settings = _fitting(parse_settings(saved, given), world)
-    world.share()
+    world.barrier()
     require_agreement(world, msgspec.to_builtins(settings))
     return settings, live
 

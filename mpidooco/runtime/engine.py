@@ -8,8 +8,8 @@ import numpy as np
 from mpidooco.algorithms.base import Algorithm, Blocked
 from mpidooco.arrays import Array, State
 from mpidooco.errors import RunError
-from mpidooco.network.exchange import Exchange
-from mpidooco.network.world import World
+from mpidooco.messaging.exchange import Exchange
+from mpidooco.parallel.world import World
 from mpidooco.problems.base import Feedback, ValuesOnly
 
 #: Called with the rounds done, how many are about to be played at x[m, D], x, and the state.
@@ -64,7 +64,7 @@ class Engine:
                 if changing:
                     mix.reweigh(network.weights(t + 1))
                 if span > 1:
-                    blocked.coast(state, mix, span - 1)  # type: ignore[union-attr]
+                    blocked.advance(state, mix, span - 1)  # type: ignore[union-attr]
                 reveal(x, span)
                 step(state, shown, mix)
                 if mix.count - before > span * limit:
@@ -80,7 +80,7 @@ class Engine:
         return self.mix.world.join(rows, self.problem.learners)
 
 
-def rehearse(algorithm: Algorithm, mix: Exchange) -> Feedback:
+def warm_up(algorithm: Algorithm, mix: Exchange) -> Feedback:
     """Play three rounds that count for nothing, over a silent exchange, to compile or load the kernels."""
     engine = Engine(algorithm, mix)
     shape = len(engine.hosted), engine.problem.dimension
@@ -92,7 +92,7 @@ def rehearse(algorithm: Algorithm, mix: Exchange) -> Feedback:
     feedback.joint = lambda rows: np.resize(rows, (engine.problem.learners, *rows.shape[1:]))
     with np.errstate(all="ignore"):
         engine.play(feedback, min(3, feedback.rounds))
-        algorithm.rehearse()
+        algorithm.warm_up()
     return feedback
 
 
@@ -102,4 +102,4 @@ def by_host(world: World, compiling: Callable[[], object]) -> None:
     for turn in (leads, not leads):
         if turn:
             compiling()
-        world.share()
+        world.barrier()

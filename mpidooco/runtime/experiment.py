@@ -13,7 +13,7 @@ from mpidooco.algorithms import ALGORITHMS, algorithm_class, choose
 from mpidooco.algorithms.base import Algorithm, Setup
 from mpidooco.errors import InputError, unknown
 from mpidooco.network.mixing import Network, load_network, make_network, stated_learners
-from mpidooco.network.world import World
+from mpidooco.parallel.world import World
 from mpidooco.plugins import convert_options, declared_options, resolve
 from mpidooco.problems import PROBLEMS
 from mpidooco.problems.base import Problem, Request

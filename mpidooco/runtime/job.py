@@ -9,20 +9,21 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from mpidooco.errors import InputError, RunError
-from mpidooco.network.exchange import Exchange
-from mpidooco.network.world import World, cause_of, shared
+from mpidooco.messaging.exchange import Exchange
+from mpidooco.parallel.world import World, cause_of, shared
 from mpidooco.problems.linear import LinearProblem
-from mpidooco.runtime import summary, tether
-from mpidooco.runtime.claim import read_origin, record_set_up
-from mpidooco.runtime.engine import by_host, rehearse
+from mpidooco.processes import parent_link
+from mpidooco.processes.faults import FaultReporter, set_up_timeout
+from mpidooco.runtime import summary
+from mpidooco.runtime.engine import by_host, warm_up
 from mpidooco.runtime.experiment import NETWORK_FILE, Experiment, prepare
-from mpidooco.runtime.faults import Witness, set_up_timeout
-from mpidooco.runtime.folder import write_json
 from mpidooco.runtime.loop import Loop
-from mpidooco.runtime.records import discard_records
-from mpidooco.runtime.states import encode
-from mpidooco.runtime.tally import Tally
+from mpidooco.runtime.metrics import Metrics
 from mpidooco.settings import Settings
+from mpidooco.storage.claim import read_origin, record_set_up
+from mpidooco.storage.folder import write_json
+from mpidooco.storage.records import discard_records
+from mpidooco.storage.states import encode
 
 
 def execute(settings: Settings, world: World, folder: Path, progress: bool, live: Any = None) -> None:
@@ -30,9 +31,9 @@ def execute(settings: Settings, world: World, folder: Path, progress: bool, live
     speaks = progress and world.rank == 0
     world.timeout = set_up_timeout(settings.stall_timeout)
     world.introduce()
-    witness = Witness(world, folder)
-    with threadpool_limits(1), witness.ending_the_job():
-        loop = world.together(lambda: _set_up(settings, witness, live))
+    reporter = FaultReporter(world, folder)
+    with threadpool_limits(1), reporter.ending_the_job():
+        loop = world.together(lambda: _set_up(settings, reporter, live))
         if speaks:
             lines = summary.opening_lines(loop.experiment, settings.algorithm, loop.checkpoints)
             print(*lines, sep="\n", file=sys.stderr, flush=True)
@@ -41,11 +42,11 @@ def execute(settings: Settings, world: World, folder: Path, progress: bool, live
             loop.run(speaks)
 
 
-def _set_up(settings: Settings, witness: Witness, live: Any) -> Loop:
-    world, folder = witness.world, witness.folder
+def _set_up(settings: Settings, reporter: FaultReporter, live: Any) -> Loop:
+    world, folder = reporter.world, reporter.folder
     if not folder.is_dir():
         raise InputError(
-            f"{witness.who(world.rank)} cannot see {folder}: the run folder must be on a shared file system"
+            f"{reporter.who(world.rank)} cannot see {folder}: the run folder must be on a shared file system"
         )
     origin = world.from_root(lambda: read_origin(folder))
     first = "settings" not in origin
@@ -56,16 +57,16 @@ def _set_up(settings: Settings, witness: Witness, live: Any) -> Loop:
         raise InputError("--record predictions needs a model that predicts a target")
     if not (first or experiment.problem.seekable):
         raise InputError(f"the run in {folder} cannot resume: its source of data cannot seek")
-    witness.learners = experiment.problem.learners
-    tether.tell(place=witness.place(world.rank))
-    by_host(world, lambda: _rehearse(experiment, witness))
+    reporter.learners = experiment.problem.learners
+    parent_link.tell(place=reporter.place(world.rank))
+    by_host(world, lambda: _warm_up(experiment, reporter))
 
-    loop = Loop(experiment, witness)
+    loop = Loop(experiment, reporter)
     if experiment.problem.seekable:
         _require_saveable(loop)
     if saved := loop.checkpoints.restore():
         loop.restore(saved)
-    world.share()  # nothing has been refused, so the folder may change
+    world.barrier()  # nothing has been refused, so the folder may change
     if world.rank == 0:
         write_json(folder / "environment.json", summary.environment(world))
         if first:
@@ -77,15 +78,15 @@ def _set_up(settings: Settings, witness: Witness, live: Any) -> Loop:
     return loop
 
 
-def _rehearse(experiment: Experiment, witness: Witness) -> None:
+def _warm_up(experiment: Experiment, reporter: FaultReporter) -> None:
     world = experiment.world
     try:
-        feedback = rehearse(experiment.algorithm, Exchange(experiment.network, world, silent=True))
-        Tally(experiment.problem, experiment.hosted).add(feedback, 1)
+        feedback = warm_up(experiment.algorithm, Exchange(experiment.network, world, silent=True))
+        Metrics(experiment.problem, experiment.hosted).add(feedback, 1)
     except InputError:
         raise
     except Exception as error:
-        message = f"{witness.who(world.rank)}, in a rehearsal of round 1 to 3: {cause_of(error)}"
+        message = f"{reporter.who(world.rank)}, in a warm-up of round 1 to 3: {cause_of(error)}"
         raise (RunError(message) if world.size > 1 else shared(RunError(message))) from error
 
 

@@ -12,20 +12,20 @@ from scipy import sparse
 
 from mpidooco.arrays import Array, State
 from mpidooco.errors import InputError, RunError, unknown
-from mpidooco.network.exchange import Exchange
+from mpidooco.messaging.exchange import Exchange
 from mpidooco.network.mixing import make_network
-from mpidooco.network.world import World, launched_world
+from mpidooco.parallel.world import World, launched_world
 from mpidooco.problems.base import Feedback, Problem
 from mpidooco.problems.domains import make_domain
 from mpidooco.problems.linear import LinearFeedback, LinearProblem
 from mpidooco.problems.live import EmptyStream, LiveFeedback, LiveProblem, LossFunction, admit, no_loss
 from mpidooco.problems.losses import make_loss
 from mpidooco.problems.samples import Samples
-from mpidooco.runtime.engine import Engine, by_host, rehearse
+from mpidooco.runtime.engine import Engine, by_host, warm_up
 from mpidooco.runtime.experiment import make_algorithm, with_own_graph
 from mpidooco.runtime.objects import adopt_objects
-from mpidooco.runtime.states import load_state, save_state
 from mpidooco.settings import MAX_DIMENSION, parse_settings
+from mpidooco.storage.states import load_state, save_state
 
 _SETTINGS = (
     *("loss", "l2", "domain", "graph", "mixing", "link_failure"),
@@ -93,7 +93,7 @@ class Learner:
         self._identity = msgspec.json.encode(kept, order="sorted").decode()
         if len(set(world.share(self._identity))) > 1:
             raise InputError("the ranks created their Learners with different settings")
-        by_host(world, lambda: rehearse(algorithm, Exchange(network, world, silent=True)))
+        by_host(world, lambda: warm_up(algorithm, Exchange(network, world, silent=True)))
         self._problem, self._width = problem, int(dimension)
         self._engine = Engine(algorithm, Exchange(network, world, settings.stall_timeout))
         self._live = LiveFeedback(problem.dimension, settings.l2, no_loss)

@@ -11,17 +11,18 @@ import numpy as np
 from mpidooco.algorithms.base import Blocked
 from mpidooco.arrays import Array, State
 from mpidooco.errors import InputError
-from mpidooco.network.exchange import Exchange
+from mpidooco.messaging.exchange import Exchange
 from mpidooco.problems.base import Feedback
 from mpidooco.problems.linear import LinearFeedback
-from mpidooco.runtime import signals, summary, tether
-from mpidooco.runtime.checkpoint import Checkpoints
+from mpidooco.processes import parent_link, signals
+from mpidooco.processes.faults import FaultReporter
+from mpidooco.runtime import summary
 from mpidooco.runtime.engine import Engine
 from mpidooco.runtime.experiment import Experiment
-from mpidooco.runtime.faults import Witness
+from mpidooco.runtime.metrics import Metrics
 from mpidooco.runtime.progress import Progress
-from mpidooco.runtime.records import Recorder
-from mpidooco.runtime.tally import Tally
+from mpidooco.storage.checkpoint import Checkpoints
+from mpidooco.storage.records import Recorder
 
 _NO_FAULT = 2**62
 _FIRST_PACE = 16
@@ -39,12 +40,12 @@ class _Verdict(NamedTuple):
 
 
 class Loop:
-    def __init__(self, experiment: Experiment, witness: Witness) -> None:
-        self.experiment, self.witness = experiment, witness
-        self.world, self.folder, self.problem = experiment.world, witness.folder, experiment.problem
+    def __init__(self, experiment: Experiment, reporter: FaultReporter) -> None:
+        self.experiment, self.reporter = experiment, reporter
+        self.world, self.folder, self.problem = experiment.world, reporter.folder, experiment.problem
         mix = Exchange(experiment.network, self.world, experiment.settings.stall_timeout)
         self.engine = Engine(experiment.algorithm, mix)
-        self.tally = Tally(self.problem, experiment.hosted)
+        self.metrics = Metrics(self.problem, experiment.hosted)
         self.checkpoints = Checkpoints(self.folder, self.world, self.problem.learners)
         self.recorders: dict[str, Recorder] = {}
         self.earlier_traffic, self.earlier_seconds = np.zeros(3, np.int64), 0.0  # of the jobs before this one
@@ -53,7 +54,7 @@ class Loop:
         self.fault = _NO_FAULT
 
     def restore(self, saved: State) -> None:
-        engine, tally, own = self.engine, self.tally, saved.learners
+        engine, metrics, own = self.engine, self.metrics, saved.learners
         if missing := vars(engine.state).keys() - vars(own.algorithm).keys():
             raise InputError(
                 f"the checkpoint has no {min(missing)!r}, so another version of the algorithm saved it: "
@@ -61,16 +62,16 @@ class Loop:
             )
         engine.t, engine.state = saved.t, own.algorithm
         engine.mix.count, engine.joints = own.exchanges, own.joints
-        tally.learners, tally.shift = own.tally, own.shift
+        metrics.learners, metrics.shift = own.tally, own.shift
         for totals in saved.totals:
-            tally.curve += totals.curve
+            metrics.curve += totals.curve
             self.earlier_traffic += totals.traffic
             self.earlier_seconds = max(self.earlier_seconds, totals.seconds)
 
     def run(self, speaks: bool) -> None:
         """Play to the end or to a stop, and write the results."""
         engine, settings = self.engine, self.experiment.settings
-        self.witness.clock = lambda: (
+        self.reporter.clock = lambda: (
             min(engine.t + 1, self.problem.rounds or engine.t + 1),
             engine.mix.count,
         )
@@ -81,14 +82,14 @@ class Loop:
                 status = self._chunks()
             self._save(status)
             engine.mix.close()
-            self.world.share()
+            self.world.barrier()
         finally:
             for recorder in self.recorders.values():
                 recorder.close()
 
     def _chunks(self) -> str:
         engine, horizon = self.engine, self.problem.rounds
-        self.world.share()  # start the clock together
+        self.world.barrier()  # start the clock together
         self.began = time.monotonic()
         self._schedule()
         while True:
@@ -101,7 +102,7 @@ class Loop:
             if verdict.fault != _NO_FAULT:
                 t, learner = divmod(verdict.fault, self.problem.learners)
                 engine.mix.close()
-                raise self.witness.diverged(learner, t)
+                raise self.reporter.diverged(learner, t)
             if not verdict.rounds or verdict.stop:
                 return "stopped" if verdict.rounds else "finished"
             if verdict.save:
@@ -117,7 +118,7 @@ class Loop:
         self.pace = -pace
         self.progress.update(self.engine.t)
         if now > self.told + 0.1:
-            tether.tell(place=f"{self.witness.who(self.world.rank)}, after round {self.engine.t}")
+            parent_link.tell(place=f"{self.reporter.who(self.world.rank)}, after round {self.engine.t}")
             self.told = now
         return _Verdict(rounds, stop, save, -fault)
 
@@ -146,7 +147,7 @@ class Loop:
                 break
 
         rounds = engine.t - start
-        if bad := self.tally.add(feedback, rounds) or self._bad_decision():
+        if bad := self.metrics.add(feedback, rounds) or self._bad_decision():
             self.fault = bad[0] * self.problem.learners + hosted[bad[1]]
         if played is not None:
             recorders["decisions"].write(played[:rounds])
@@ -168,17 +169,19 @@ class Loop:
 
     def _save(self, status: str) -> None:
         """Write the results so far, after a checkpoint unless the run is over or cannot resume."""
-        engine, tally = self.engine, self.tally
+        engine, metrics = self.engine, self.metrics
         seconds = self.earlier_seconds + time.monotonic() - self.began
-        totals = State(curve=tally.curve, traffic=self.earlier_traffic + engine.mix.traffic, seconds=seconds)
+        totals = State(
+            curve=metrics.curve, traffic=self.earlier_traffic + engine.mix.traffic, seconds=seconds
+        )
         for recorder in self.recorders.values():
             recorder.sync()
         if status != "finished" and self.problem.seekable:
-            counts = {"exchanges": engine.mix.count, "joints": engine.joints, "shift": tally.shift}
+            counts = {"exchanges": engine.mix.count, "joints": engine.joints, "shift": metrics.shift}
             self.checkpoints.save(
-                engine.t, State(algorithm=engine.state, tally=tally.learners, **counts), totals
+                engine.t, State(algorithm=engine.state, tally=metrics.learners, **counts), totals
             )
         ending = {"status": status, "checkpoint": None if status == "finished" else self.checkpoints.latest}
-        summary.publish(self.folder, self.experiment, engine, tally, totals, ending)
+        summary.publish(self.folder, self.experiment, engine, metrics, totals, ending)
         if status == "finished" and self.world.rank == 0:
             self.checkpoints.clear()

@@ -13,13 +13,13 @@ from mpidooco.data.encoding.saved import Saved, read_saved
 from mpidooco.data.encoding.targets import Target
 from mpidooco.data.new_rows import encoded_rows
 from mpidooco.errors import InputError
-from mpidooco.network.world import World
+from mpidooco.parallel.world import World
 from mpidooco.problems.linear import LinearProblem
-from mpidooco.runtime.claim import at_origin
 from mpidooco.runtime.experiment import prepare
-from mpidooco.runtime.folder import Run, RunLike, load_run
-from mpidooco.runtime.records import read_records
 from mpidooco.settings import parse_settings
+from mpidooco.storage.claim import at_origin
+from mpidooco.storage.folder import Run, RunLike, load_run
+from mpidooco.storage.records import read_records
 
 Table = dict[str, Array]
 
@@ -82,14 +82,14 @@ def saved_blocks(run: RunLike) -> Iterator[Table]:
         if not rounds:
             return
         scores = read_records(run.folder, "predictions", rounds, learners, batch * outputs)
-        seats = t, learner, place = np.nonzero(~np.isnan(samples.targets[: len(rounds)]))
+        slots = t, learner, place = np.nonzero(~np.isnan(samples.targets[: len(rounds)]))
         in_turn = ((start + t) * len(learners) + learner) * batch + place
         yield {
-            "row": in_turn if samples.rows is None else samples.rows[seats],
+            "row": in_turn if samples.rows is None else samples.rows[slots],
             "round": start + t + 1,
             "learner": learner,
-            **({"target": target.restore(samples.targets[seats])} if target.name else {}),
-            **_outcomes(scores.reshape(len(rounds), -1, batch, outputs)[seats], target),
+            **({"target": target.restore(samples.targets[slots])} if target.name else {}),
+            **_outcomes(scores.reshape(len(rounds), -1, batch, outputs)[slots], target),
         }
         start = rounds.stop
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from mpidooco.errors import InputError
-from mpidooco.network.world import World
+from mpidooco.parallel.world import World
 from mpidooco.plugins import name_of
 from mpidooco.settings import PLUGINS
 

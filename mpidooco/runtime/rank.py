@@ -6,27 +6,27 @@ import sys
 from pathlib import Path
 
 from mpidooco.errors import InputError, RunError
-from mpidooco.network.launcher import launched_rank
-from mpidooco.runtime import signals, tether
+from mpidooco.parallel.launcher import launched_rank
+from mpidooco.processes import parent_link, signals
 
 
 def main(address: str, folder: str, progress: str, changes: str) -> None:
     with signals.catching_until_exit():
-        tether.attach(address)
-        tether.tell(place=f"rank {launched_rank()} on {platform.node()}, in set-up")
+        parent_link.attach(address)
+        parent_link.tell(place=f"rank {launched_rank()} on {platform.node()}, in set-up")
 
         from msgspec.structs import replace
 
-        from mpidooco.network.world import launched_world
-        from mpidooco.runtime.folder import load_settings
+        from mpidooco.parallel.world import launched_world
         from mpidooco.runtime.job import execute
+        from mpidooco.storage.folder import load_settings
 
         try:
             settings = replace(load_settings(Path(folder)), **json.loads(changes))
             execute(settings, launched_world(), Path(folder), progress == "1")
         except (InputError, RunError) as error:  # all ranks have it, so none needs aborting
-            tether.report(error)
-        tether.tell(done=True)
+            parent_link.report(error)
+        parent_link.tell(done=True)
 
 
 if __name__ == "__main__":

@@ -12,13 +12,13 @@ import numpy as np
 from mpidooco import __version__
 from mpidooco.arrays import State
 from mpidooco.files import replacing
-from mpidooco.network.world import World, load_mpi
+from mpidooco.parallel.world import World, load_mpi
 from mpidooco.problems.linear import LinearProblem
-from mpidooco.runtime.checkpoint import Checkpoints
 from mpidooco.runtime.engine import Engine
 from mpidooco.runtime.experiment import Experiment
-from mpidooco.runtime.folder import UNPLAYED, read_json, write_json, write_table
-from mpidooco.runtime.tally import Tally
+from mpidooco.runtime.metrics import Metrics
+from mpidooco.storage.checkpoint import Checkpoints
+from mpidooco.storage.folder import UNPLAYED, read_json, write_json, write_table
 
 
 def environment(world: World) -> dict[str, Any]:
@@ -58,19 +58,19 @@ def publish(
     folder: Path,
     experiment: Experiment,
     engine: Engine,
-    tally: Tally,
+    metrics: Metrics,
     totals: State,
     ending: Mapping[str, Any],
 ) -> None:
     """Gather the results so far from all ranks, and write them. The summary goes last."""
-    parts = experiment.world.gather((engine.decisions, tally.learners.sums, totals))
+    parts = experiment.world.gather((engine.decisions, metrics.learners.sums, totals))
     if not parts:
         return
     models, sums, all_totals = zip(*parts, strict=True)
     with replacing(folder / "model.npy") as file:
         np.save(file, np.vstack(models))
     write_table(
-        folder / "metrics.csv", tally.table(np.sum([part.curve for part in all_totals], axis=0), engine.t)
+        folder / "metrics.csv", metrics.table(np.sum([part.curve for part in all_totals], axis=0), engine.t)
     )
     messages, sent, between_ranks = np.sum([part.traffic for part in all_totals], axis=0).tolist()
     counts = {
@@ -82,8 +82,8 @@ def publish(
         "world_collectives": engine.joints,
         "loop_seconds": max(part.seconds for part in all_totals),
     }
-    metrics = plain_numbers(tally.metrics(np.vstack(sums).sum(axis=0)))
-    write_json(folder / "summary.json", outline(experiment) | counts | metrics | dict(ending))
+    means = plain_numbers(metrics.means(np.vstack(sums).sum(axis=0)))
+    write_json(folder / "summary.json", outline(experiment) | counts | means | dict(ending))
 
 
 def plain_numbers(metrics: Mapping[str, Any]) -> dict[str, Any]:

@@ -5,7 +5,7 @@ import subprocess
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from mpidooco.runtime.launch import find_mpiexec, local_environment
+from mpidooco.processes.launch import find_mpiexec, local_environment
 
 #: It takes the place of ssh.
 AGENT = """#!/bin/sh

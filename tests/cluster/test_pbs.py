@@ -7,7 +7,7 @@ import pytest
 from jobs import FAULTY, TESTS, assert_same, finish
 
 import mpidooco
-from mpidooco.runtime.launch import local_environment
+from mpidooco.processes.launch import local_environment
 
 pytestmark = pytest.mark.cluster
 

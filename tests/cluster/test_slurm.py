@@ -15,7 +15,7 @@ from hosts import is_open_mpi
 from jobs import FAULTY, TESTS, Job, assert_same, errors, flags
 
 import mpidooco
-from mpidooco.runtime.launch import local_environment
+from mpidooco.processes.launch import local_environment
 
 pytestmark = pytest.mark.cluster
 LAUNCH = TESTS.parent / "launch"

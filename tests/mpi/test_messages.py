@@ -5,8 +5,8 @@ import ctypes
 import pytest
 
 import mpidooco
-from mpidooco.network import native
-from mpidooco.network.exchange import Exchange
+from mpidooco.messaging import native
+from mpidooco.messaging.exchange import Exchange
 from mpidooco.runtime.engine import Engine
 
 pytestmark = pytest.mark.mpi

@@ -12,9 +12,9 @@ from numpy.testing import assert_array_equal
 import mpidooco
 from mpidooco import InputError, RunError
 from mpidooco.algorithms import ALGORITHMS
-from mpidooco.network.exchange import Exchange
+from mpidooco.messaging.exchange import Exchange
 from mpidooco.network.mixing import make_network
-from mpidooco.network.world import World
+from mpidooco.parallel.world import World
 from mpidooco.runtime import api, engine
 from mpidooco.settings import Settings
 from mpidooco.testing import small_experiment

@@ -17,10 +17,10 @@ from mpidooco.analysis.reporting import ranking
 from mpidooco.analysis.reporting.digest import Digest
 from mpidooco.analysis.reporting.page import save, write_page
 from mpidooco.errors import InputError, RunError, unknown
-from mpidooco.network.world import World, launched_world, load_mpi
+from mpidooco.parallel.world import World, launched_world, load_mpi
 from mpidooco.plugins import importable, name_of
-from mpidooco.runtime import signals
-from mpidooco.runtime.launch import usable_cores
+from mpidooco.processes import signals
+from mpidooco.processes.launch import usable_cores
 from mpidooco.runtime.objects import is_path, name_objects
 from mpidooco.settings import PLUGINS, Settings, as_list, parse_settings, read_settings
 
@@ -65,7 +65,7 @@ def compare(
         raise InputError(f"bad --shard {shard[0]}/{shard[1]}: use K/N, with K from 0 to N - 1 or from 1 to N")
     folder, common, trials = world.together(lambda: _plan(experiment, out, settings, world))
     ours = trials[shard[0] % shard[1] :: shard[1]]
-    due = world.alone(lambda: [trial for trial in ours if not trial.done()])
+    due = world.on_root(lambda: [trial for trial in ours if not trial.done()])
 
     def say(line: str) -> None:
         if progress:
@@ -81,7 +81,7 @@ def compare(
             work_apart(due, say, workers)
         else:
             work_here(due, say, world.comm)
-    return world.alone(lambda: _conclude(folder, trials, ours, by))
+    return world.on_root(lambda: _conclude(folder, trials, ours, by))
 
 
 def _plan(

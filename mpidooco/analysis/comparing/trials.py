@@ -15,12 +15,12 @@ from mpidooco.analysis.reporting.describe import number
 from mpidooco.analysis.reporting.digest import Digest, digest
 from mpidooco.analysis.reporting.page import save
 from mpidooco.errors import InputError, unknown
-from mpidooco.network.world import cause_of
+from mpidooco.parallel.world import cause_of
 from mpidooco.plugins import declared_options, resolve
 from mpidooco.problems import PROBLEMS
 from mpidooco.runtime import api
-from mpidooco.runtime.claim import OPERATIONAL
 from mpidooco.settings import Settings, parse_settings
+from mpidooco.storage.claim import OPERATIONAL
 
 MAX_TRIALS = 100_000
 

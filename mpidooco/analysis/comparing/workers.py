@@ -15,7 +15,7 @@ import msgspec
 
 from mpidooco.analysis.comparing.trials import Trial
 from mpidooco.errors import InputError
-from mpidooco.runtime import signals
+from mpidooco.processes import signals
 from mpidooco.threads import ONE_THREAD
 
 

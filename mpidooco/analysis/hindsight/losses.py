@@ -9,7 +9,7 @@ from mpidooco.analysis.hindsight.gradient import Slopes
 from mpidooco.analysis.hindsight.rows import IntervalRows, read_intervals, read_rounds
 from mpidooco.analysis.hindsight.smoothing import curvature, smoothed
 from mpidooco.arrays import Array
-from mpidooco.network.world import World
+from mpidooco.parallel.world import World
 from mpidooco.problems.linear import LinearProblem
 from mpidooco.runtime.experiment import Experiment
 
@@ -22,7 +22,7 @@ def total(world: World, values: Array) -> Array:
     """The sum over the ranks, on every rank. For use inside ``world.together``."""
     if world.size == 1:
         return values
-    world.share()  # a rank that has failed says so here, and leaves nobody waiting
+    world.barrier()  # a rank that has failed says so here, and leaves nobody waiting
     summed = np.empty(values.shape)
     world.comm.Allreduce(np.ascontiguousarray(values, dtype=float), summed)
     return summed

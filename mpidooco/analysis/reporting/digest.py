@@ -11,7 +11,7 @@ from mpidooco.analysis.playback import Unplayable
 from mpidooco.arrays import Array
 from mpidooco.network.mixing import load_network
 from mpidooco.runtime.experiment import NETWORK_FILE
-from mpidooco.runtime.folder import Run
+from mpidooco.storage.folder import Run
 
 _POINTS = 400
 _BINS = 128

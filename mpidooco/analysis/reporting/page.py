@@ -12,8 +12,8 @@ from mpidooco.analysis.reporting import describe, ranking
 from mpidooco.analysis.reporting.digest import Digest, digest, short_names
 from mpidooco.errors import InputError
 from mpidooco.files import replacing
-from mpidooco.network.world import World, launched_world
-from mpidooco.runtime.folder import Run, RunLike, load_run
+from mpidooco.parallel.world import World, launched_world
+from mpidooco.storage.folder import Run, RunLike, load_run
 
 _TABLE = [name for name in ranking.COLUMNS if name not in ("disagreement", "loop_seconds")]
 
@@ -41,7 +41,7 @@ def report(
     digests = [
         digest(run, name, comm, **options) for run, name in zip(opened, short_names(opened), strict=True)
     ]
-    world.alone(lambda: write_page(digests, ranking.default_column(digests), page, figures))
+    world.on_root(lambda: write_page(digests, ranking.default_column(digests), page, figures))
     return page
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from mpidooco.analysis.reporting.describe import number
 from mpidooco.analysis.reporting.digest import Digest
-from mpidooco.runtime.csv_text import csv_lines
+from mpidooco.storage.csv_text import csv_lines
 
 #: Of a figure that each learner has, the worst learner's counts.
 COLUMNS = (

@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from mpidooco.analysis.evaluation import Evaluation, evaluate
 from mpidooco.arrays import Array
 from mpidooco.runtime.api import run
-from mpidooco.runtime.folder import write_table
+from mpidooco.storage.folder import write_table
 
 ROUNDS = 2500
 NETWORK: dict[str, Any] = {"learners": 50, "graph": "random:0.1", "mixing": "metropolis"}

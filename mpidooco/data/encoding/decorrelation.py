@@ -14,7 +14,7 @@ import numpy as np
 from scipy import sparse
 
 from mpidooco.arrays import Array
-from mpidooco.network.world import World
+from mpidooco.parallel.world import World
 
 #: It pays when the leading direction holds the variance of this many features.
 LEADING = 16
@@ -49,7 +49,7 @@ def decorrelation(places: list[int], blocks: Iterable[Any], world: World) -> Dec
     for rows in blocks:
         chosen = rows[:, places].toarray() if sparse.issparse(rows) else rows[:, places]
         products, count = products + chosen.T @ chosen, count + len(chosen)
-    world.share()  # a rank that has failed says so here
+    world.barrier()  # a rank that has failed says so here
     sums = world.gather((products, count))
 
     def decide() -> Decorrelation | None:

@@ -15,8 +15,8 @@ from pathlib import Path
 from typing import IO
 
 from mpidooco.errors import InputError
-from mpidooco.network.world import World
 from mpidooco.ordering import natural_order
+from mpidooco.parallel.world import World
 
 BLOCK_CHARACTERS = 2**22
 MAX_LINE = 2**26

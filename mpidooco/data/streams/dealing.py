@@ -11,12 +11,12 @@ from mpidooco.data.encoding.planning import plan
 from mpidooco.data.encoding.saved import Saved
 from mpidooco.data.encoding.statistics import moments, pooled
 from mpidooco.data.encoding.targets import choose_target
+from mpidooco.data.streams.assignment import Assignment
 from mpidooco.data.streams.opening import Opening
 from mpidooco.data.streams.parsing import Parsed
-from mpidooco.data.streams.seating import Seating
 from mpidooco.data.streams.spool import SpooledStream
 from mpidooco.errors import InputError
-from mpidooco.network.world import World
+from mpidooco.parallel.world import World
 from mpidooco.problems.linear import LinearProblem
 
 
@@ -24,15 +24,15 @@ def open_parsed(parsed: Parsed, opening: Opening) -> tuple[SpooledStream, Saved]
     settings, world, sites = opening.settings, opening.world, parsed.sites()
     saved = opening.earlier or world.from_root(lambda: _decide(parsed))
     learners = opening.learners(len(sites), "each site is a learner")
-    seating = Seating(parsed.stats, parsed.reading, learners, sites)
-    shape = min(seating.rounds, settings.rounds or seating.rounds), learners, settings.batch
+    assignment = Assignment(parsed.stats, parsed.reading, learners, sites)
+    shape = min(assignment.rounds, settings.rounds or assignment.rounds), learners, settings.batch
     stream = SpooledStream(shape, world.hosted(learners), saved.encoding.blank(), saved.encoding.row_size)
     target, loss = saved.target, saved.target.make_loss()
     LinearProblem(stream, loss, settings.domain, settings.l2)  # refuse what it refuses before the work
     if not (opening.earlier or settings.domain or settings.l2):  # those two would change their meaning
         _decorrelate(parsed, saved)
-    _deal(parsed, _encoded(parsed, seating, saved, stream.rounds), stream)
-    parsed.shelf.close()
+    _deal(parsed, _encoded(parsed, assignment, saved, stream.rounds), stream)
+    parsed.spill.close()
     if loss.degree and not (opening.earlier or parsed.reading.verbatim):
         target.centre, target.scale, rounds = _scale_from_start(stream, world)
         scaling = f"centre {target.centre:.4g} and scale {target.scale:.4g}"
@@ -71,14 +71,14 @@ def _decorrelate(parsed: Parsed, saved: Saved) -> None:
         saved.notes.insert(-1, f"the {count} standardised features move together, so they are decorrelated")
 
 
-def _encoded(parsed: Parsed, seating: Seating, saved: Saved, rounds: int) -> Iterator[list[Any]]:
-    """Seats, features, targets and numbers of the rows that are played."""
+def _encoded(parsed: Parsed, assignment: Assignment, saved: Saved, rounds: int) -> Iterator[list[Any]]:
+    """Slots, features, targets and numbers of the rows that are played."""
     for block in parsed.blocks(saved.columns):
-        rows, seats = seating.seat(block)
-        played = seats[:, 0] < rounds
+        rows, slots = assignment.assign(block)
+        played = slots[:, 0] < rounds
         if played.any():
             rows = rows.where(played)
-            yield [seats[played], saved.encode(rows.features), rows.targets, rows.numbers]
+            yield [slots[played], saved.encode(rows.features), rows.targets, rows.numbers]
 
 
 def _deal(parsed: Parsed, encoded: Iterator[list[Any]], stream: SpooledStream) -> None:

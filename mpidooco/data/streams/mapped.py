@@ -11,7 +11,7 @@ from mpidooco.data.readers.base import Reader, Reading
 from mpidooco.data.readers.npz import RoundsReader
 from mpidooco.data.streams.opening import Opening
 from mpidooco.errors import InputError
-from mpidooco.network.world import World
+from mpidooco.parallel.world import World
 from mpidooco.problems.samples import Samples, Stream
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from mpidooco.data.encoding.saved import Saved
 from mpidooco.errors import InputError
-from mpidooco.network.world import World
+from mpidooco.parallel.world import World
 from mpidooco.settings import Settings
 
 

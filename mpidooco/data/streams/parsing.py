@@ -17,9 +17,9 @@ from mpidooco.data.readers.base import Reader, Reading, Rows, listed
 from mpidooco.data.readers.cells import in_order, label
 from mpidooco.data.readers.formats import open_reader
 from mpidooco.data.readers.prices import PriceRatios
-from mpidooco.data.streams.spool import Shelf
+from mpidooco.data.streams.spool import SpillFile
 from mpidooco.errors import InputError
-from mpidooco.network.world import World
+from mpidooco.parallel.world import World
 
 
 class Parsed:
@@ -33,7 +33,7 @@ class Parsed:
     ) -> None:
         self.paths, self.own, self.first, self.world = paths, own, first, world
         self.by_file = chosen.settings.site == "file"
-        self.shelf, self.stats = Shelf(), Statistics()
+        self.spill, self.stats = SpillFile(), Statistics()
         self._lengths: list[int] = []
         readings: list[tuple[Path, Reading]] = []
         later = (open_reader(paths[file], [chosen.target] if chosen.target else []) for file in own[1:])
@@ -57,7 +57,7 @@ class Parsed:
                 rows.sites = np.full(len(rows), float(file))
             rows = ratios(rows, reader.path) if ratios else rows
             self.stats.add(rows, reading)
-            self.shelf.put(file, rows.parts())
+            self.spill.put(file, rows.parts())
 
     def _agree(self, readings: list[tuple[Path, Reading]]) -> None:
         """Merge the ranks' findings, in the same order everywhere."""
@@ -74,7 +74,7 @@ class Parsed:
         """This rank's rows again, numbered across all files, with only these columns if they have names."""
         places = {name: place for place, name in enumerate(self.reading.features)}
         for file in self.own:
-            for rows in starmap(Rows, self.shelf.get(file)):
+            for rows in starmap(Rows, self.spill.get(file)):
                 rows.numbers += self._offsets[file]
                 if columns != self.reading.features:
                     rows.features = rows.features[:, [places[name] for name in columns]]

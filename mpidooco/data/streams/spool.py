@@ -23,7 +23,7 @@ from mpidooco.data.readers.files import scratch_errors
 from mpidooco.problems.samples import Samples, Stream
 
 
-class Shelf:
+class SpillFile:
     """Lists of arrays, dense or CSR, filed under numbers. Only their offsets stay in memory."""
 
     def __init__(self) -> None:
@@ -91,23 +91,25 @@ class SpooledStream(Stream):
         self.target = Target()
         self._page_rounds = max(1, BLOCK_NUMBERS // (len(hosted) * self.batch * (row_size + 3)))
         self._page_slots = self._page_rounds * len(hosted) * self.batch
-        self._shelf = Shelf()
+        self._spill = SpillFile()
         self._open: tuple[int, list[Any]] = -1, []
 
     @property
     def row_size(self) -> int:
         return self._row_size
 
-    def add(self, seats: Array, *columns: Any) -> None:
-        """File the features, targets and numbers of rows whose seats are (round, learner, place)."""
-        slots = (seats[:, 0] * len(self.hosted) + seats[:, 1] - self.hosted.start) * self.batch + seats[:, 2]
-        pages, slots = np.divmod(slots, self._page_slots)
-        parts = [slots, *columns]
+    def add(self, slots: Array, *columns: Any) -> None:
+        """File the features, targets and numbers of rows whose slots are (round, learner, place)."""
+        positions = (slots[:, 0] * len(self.hosted) + slots[:, 1] - self.hosted.start) * self.batch + slots[
+            :, 2
+        ]
+        pages, positions = np.divmod(positions, self._page_slots)
+        parts = [positions, *columns]
         if (pages[1:] < pages[:-1]).any():
             order = np.argsort(pages, kind="stable")
             pages, parts = pages[order], [part[order] for part in parts]
         for start, stop in pairwise([*np.flatnonzero(np.diff(pages, prepend=-1)), len(pages)]):
-            self._shelf.put(int(pages[start]), [part[start:stop] for part in parts])
+            self._spill.put(int(pages[start]), [part[start:stop] for part in parts])
 
     def read(self, start: int, stop: int, hosted: range) -> Samples:
         assert self.hosted.start <= hosted.start and hosted.stop <= self.hosted.stop, (
@@ -132,12 +134,12 @@ class SpooledStream(Stream):
         return Samples(features, self.target.encode(targets).reshape(shape), numbers.reshape(shape))
 
     def _page(self, page: int) -> list[Any]:
-        """Which row is in each seat, and the rows' features, targets and numbers. The last is the gap."""
+        """Which row is in each slot, and the rows' features, targets and numbers. The last is the gap."""
         if self._open[0] != page:
             gap = [np.empty(0, np.int64), self._blank, np.array([np.nan]), np.array([-1])]
-            pieces = [*self._shelf.get(page), gap]
-            slots, *columns = map(stack, zip(*pieces, strict=True))
-            where = np.full(self._page_slots, len(slots))
-            where[slots] = np.arange(len(slots))
+            pieces = [*self._spill.get(page), gap]
+            positions, *columns = map(stack, zip(*pieces, strict=True))
+            where = np.full(self._page_slots, len(positions))
+            where[positions] = np.arange(len(positions))
             self._open = page, [where.reshape(self._page_rounds, -1, self.batch), *columns]
         return self._open[1]

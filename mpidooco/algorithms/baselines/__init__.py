@@ -1,0 +1,1 @@
+"""What the main algorithms are compared with."""

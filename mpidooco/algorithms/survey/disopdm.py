@@ -1,0 +1,55 @@
+"""Distributed online primal-dual dynamic mirror descent."""
+
+from typing import Any
+
+from mpidooco.algorithms.base import Mix, Setup
+from mpidooco.algorithms.steps import Constants, Steps
+from mpidooco.algorithms.survey.mirror import Divergence, Dynamics, Mirror, Motion
+from mpidooco.algorithms.survey.primal_dual import PrimalDual, ascend, lagrangian, linearise
+from mpidooco.arrays import State
+from mpidooco.errors import InputError
+
+
+class DisOPDM(PrimalDual):
+    """Algorithm 9 of Li, Xie and Li (2023), from Yi and others. lambda~ is the average over neighbours::
+
+        s             = grad f_i(t) + grad g_i(t)^T lambda~_i(t)
+        x~            = argmin_x alpha <x, s> + alpha r(x) + D(x, x_i(t))
+        lambda_i(t+1) = max((1 - beta gamma) lambda~_i(t) + gamma (g_i(t) + grad g_i(t) (x~ - x_i(t))), 0)
+        x_i(t+1)      = A x~
+
+    The survey gives no schedule: ``constants=paper`` takes alpha = beta = gamma = 1 / sqrt t. By default the
+    steps are those of :class:`Steps`, and beta is 0.
+    """
+
+    setting = "coupled constraints that change, a regulariser, known dynamics"
+    guarantee = "dynamic regret O(sqrt T (1 + P_T)) and violation O(T^(3/4)), with constants=paper"
+    message = "p (p + 4 with the default step), for p constraints"
+    kinds = frozenset({"coupled"})
+
+    def __init__(
+        self,
+        setup: Setup,
+        *,
+        mirror: Divergence = "euclidean",
+        dynamics: Dynamics = "problem",
+        constants: Constants = "adaptive",
+    ) -> None:
+        super().__init__(setup)
+        problem: Any = setup.problem
+        self.mirror, self.move = Mirror(self.domain, mirror), Motion(problem, dynamics)
+        self.proximal = problem.proximal if problem.regularised else None
+        if self.proximal and self.mirror.entropic:
+            raise InputError("--set mirror=entropic takes no regulariser")
+        self.steps = Steps(setup, (1.0, 0.5) if constants == "paper" else None, reach=self.mirror.reach)
+
+    def step(self, state: State, feedback: Any, mix: Mix) -> None:
+        x, t, gradient, jacobian = state.x, feedback.t, feedback.gradient, feedback.jacobian
+        multipliers = self.steps.mix(state, mix, state.multipliers)
+        s = lagrangian(gradient, jacobian, multipliers)
+        alpha = self.steps(state, t, s)
+        moved = self.proximal(x - alpha * s, alpha) if self.proximal else self.mirror(x, s, alpha)
+        b = linearise(feedback.constraints, jacobian, x, moved)
+        gamma = self.steps.gamma(state, t, gradient, jacobian)
+        ascend(state.multipliers, multipliers, 0.0 if self.steps.adaptive else 1 / t, gamma, b)
+        state.x = self.move(moved)

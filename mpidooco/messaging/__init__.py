@@ -1,0 +1,1 @@
+"""What learners say to their neighbours, and how it gets there."""

@@ -1,0 +1,1 @@
+"""Starting, watching and ending processes: local ranks, signals, faults and the doctor."""

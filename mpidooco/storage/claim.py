@@ -1,0 +1,115 @@
+"""One job to a folder, and what a later job needs to carry on as the first would have."""
+
+import errno
+import fcntl
+import os
+import shutil
+import sys
+import time
+from contextlib import AbstractContextManager, ExitStack, chdir, suppress
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from mpidooco.errors import InputError
+from mpidooco.settings import Settings, parse_settings
+from mpidooco.storage.folder import FORMAT, check_format, load_settings, read_json, write_json
+
+ORIGIN_FILE = "origin.json"
+#: The settings that a resumed job may change, because no result depends on them.
+OPERATIONAL = ("ranks", "checkpoint_every", "stall_timeout")
+_LOCK_FILE = ".lock"
+_LOCK_SECONDS = 2  # the ranks of a job that was just killed take a moment to go
+
+
+def claim(folder: Path, held: ExitStack) -> list[Path]:
+    """Make the folder for a new run, locked until ``held`` closes. Returns the folders that it made."""
+    try:
+        created = [path for path in (folder, *folder.parents) if not path.exists()]
+        folder.mkdir(parents=True, exist_ok=True)
+        _require_empty(folder)
+        lock(folder, held)
+        _require_empty(folder)
+    except FileExistsError:
+        raise InputError(
+            f"{folder} already exists and is not an empty folder. Choose another --out, delete it, "
+            f"or continue a run in it with `mpidooco resume {folder}`"
+        ) from None
+    except OSError as error:
+        raise InputError(f"cannot write the run folder {folder}: {error.strerror}") from None
+    return created
+
+
+def _require_empty(folder: Path) -> None:
+    """What a job leaves when it is killed before it has saved its settings does not count."""
+    found = {path.name for path in folder.iterdir() if not path.match(".*.draft")}
+    if found and not {_LOCK_FILE} <= found <= {_LOCK_FILE, ORIGIN_FILE}:
+        raise FileExistsError
+
+
+def lock(folder: Path, held: ExitStack) -> None:
+    """The system drops this lock when the process ends, however it ends, so none is ever stale."""
+    try:
+        file = held.enter_context((folder / _LOCK_FILE).open("a"))
+    except OSError as error:
+        raise InputError(f"cannot write the run folder {folder}: {error.strerror}") from None
+    deadline = time.monotonic() + _LOCK_SECONDS
+    while True:
+        try:
+            return fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError as error:
+            if error.errno not in (errno.EAGAIN, errno.EACCES):
+                return print(f"{folder} cannot be locked: start no second job on it", file=sys.stderr)
+        if time.monotonic() > deadline:
+            raise InputError(f"another job is running in {folder}")
+        time.sleep(0.05)
+
+
+def release(folder: Path, created: list[Path]) -> None:
+    """Undo :func:`claim` for a run that was refused, so that the corrected command can use the folder."""
+    for path in folder.iterdir():
+        shutil.rmtree(path, ignore_errors=True) if path.is_dir() else path.unlink()
+    if created:
+        shutil.rmtree(folder, ignore_errors=True)
+    with suppress(OSError):  # another run may be using a parent by now
+        for parent in created[1:]:
+            parent.rmdir()
+
+
+def record_start(folder: Path, settings: Settings, learners: int) -> None:
+    """From here on the run can be resumed. ``learners`` is their number if nothing else states it."""
+    write_json(folder / ORIGIN_FILE, {"format": FORMAT, "directory": os.getcwd(), "learners": learners})
+    write_json(folder / "settings.json", msgspec.to_builtins(settings))
+
+
+def record_set_up(folder: Path, resolved: Settings) -> None:
+    """Save the resolved settings, and then a copy that marks the set-up as complete."""
+    write_json(folder / "settings.json", msgspec.to_builtins(resolved))
+    write_json(folder / ORIGIN_FILE, read_origin(folder) | {"settings": msgspec.to_builtins(resolved)})
+
+
+def read_origin(folder: Path) -> dict[str, Any]:
+    """Empty for a folder that was handed straight to the job."""
+    if not (folder / ORIGIN_FILE).exists():
+        return {"format": FORMAT}
+    return check_format(folder, read_json(folder, ORIGIN_FILE))
+
+
+def at_origin(folder: Path) -> AbstractContextManager[None]:
+    """Work where the run started, if that is still there: its settings name files and modules from there."""
+    directory = read_origin(folder).get("directory", "")
+    return chdir(directory if os.path.isdir(directory) else ".")
+
+
+def unchanged_settings(folder: Path) -> Settings:
+    """The folder's settings, unless they were edited after the run had been set up."""
+    settings, origin = load_settings(folder), read_origin(folder)
+    original = parse_settings(origin["settings"]) if "settings" in origin else settings
+    for name in Settings.__struct_fields__:
+        if name not in OPERATIONAL and getattr(settings, name) != getattr(original, name):
+            raise InputError(
+                f"the setting {name!r} in {folder / 'settings.json'} has changed from "
+                f"{getattr(original, name)!r} to {getattr(settings, name)!r}. Restore it, or start a new run"
+            )
+    return settings

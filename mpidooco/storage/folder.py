@@ -1,0 +1,115 @@
+"""The run folder, and the :class:`Run` that reads it."""
+
+import json
+import os
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mpidooco.errors import InputError
+from mpidooco.files import replacing
+from mpidooco.settings import Settings, parse_settings
+from mpidooco.storage.csv_text import csv_lines
+from mpidooco.storage.records import read_records
+
+FORMAT = 1
+#: The summary of a run before its set-up is complete.
+UNPLAYED = {
+    "format": FORMAT,
+    "status": "failed",  # until it says otherwise: a job that is killed gets no last word
+    "algorithm": None,
+    "learners": None,
+    "ranks": None,
+    "rounds": 0,
+    "samples": 0,
+    "mean_loss": None,
+    "exchanges": 0,
+    "messages": 0,
+    "bytes_sent": 0,
+    "loop_seconds": 0.0,
+    "checkpoint": None,
+}
+
+
+def write_json(path: Path, value: Any) -> None:
+    with replacing(path) as file:
+        file.write((json.dumps(value, indent=2, allow_nan=False) + "\n").encode())
+
+
+def read_json(folder: Path, name: str) -> Any:
+    try:
+        return json.loads((folder / name).read_text(encoding="utf-8"))
+    except FileNotFoundError:
+        raise InputError(f"{folder} is not the folder of a run: it has no {name}") from None
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot read {folder / name}: {error}") from None
+
+
+def check_format(folder: Path, content: Any) -> dict[str, Any]:
+    found = content.get("format") if isinstance(content, dict) else None
+    if found != FORMAT:
+        raise InputError(f"{folder} has format {found}; this release reads format {FORMAT}")
+    return content
+
+
+def load_settings(folder: Path) -> Settings:
+    if not isinstance(saved := read_json(folder, "settings.json"), dict):
+        raise InputError(f"{folder / 'settings.json'} does not hold the settings of a run")
+    return parse_settings(saved)
+
+
+def write_table(path: Path, columns: Mapping[str, NDArray[Any]]) -> None:
+    rows = zip(*(column.tolist() for column in columns.values()), strict=True)
+    with replacing(path) as file:
+        file.write(csv_lines([columns, *rows]))
+
+
+class Run:
+    """A run's results, read from its folder. Large arrays load on first use."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.summary = check_format(folder, read_json(folder, "summary.json"))
+        self.settings = load_settings(folder)
+
+    def __repr__(self) -> str:
+        shown = ", ".join(f"{key}={self.summary.get(key)!r}" for key in ("status", "algorithm", "mean_loss"))
+        return f"Run({str(self.folder)!r}, {shown})"
+
+    @cached_property
+    def metrics(self) -> dict[str, NDArray[Any]]:
+        """The columns of ``metrics.csv``: ``pandas.DataFrame(run.metrics)`` is the learning curve."""
+        table = np.genfromtxt(self._result("metrics.csv"), delimiter=",", names=True, dtype=None, ndmin=1)
+        return {name: np.ascontiguousarray(table[name]) for name in table.dtype.names or ()}
+
+    @cached_property
+    def model(self) -> NDArray[Any]:
+        """Every learner's decision ``[n, d]`` after the last round."""
+        return np.load(self._result("model.npy"))
+
+    @cached_property
+    def decisions(self) -> NDArray[Any] | None:
+        """The decisions played, ``[T, n, d]``, if the run recorded them."""
+        if "decisions" not in self.settings.record:
+            return None
+        rounds, learners = range(self.summary["rounds"]), range(self.summary["learners"])
+        return read_records(self.folder, "decisions", rounds, learners, self.summary["dimension"])
+
+    def _result(self, name: str) -> Path:
+        if not (self.folder / name).exists():
+            raise InputError(
+                f"the run in {self.folder} has no {name}: its status is {self.summary['status']}"
+            )
+        return self.folder / name
+
+
+RunLike = Run | str | os.PathLike[str]
+
+
+def load_run(folder: RunLike) -> Run:
+    """Open a run folder. A run that is already open is returned as it is."""
+    return folder if isinstance(folder, Run) else Run(Path(folder).absolute())
