@@ -229,7 +229,7 @@ def test_with_no_sound_checkpoint_it_refuses(stopped):
     ("name", "change", "message"),
     [
         ("settings.json", {"seed": 1}, "'seed' .* changed from 0 to 1"),
-        ("origin.json", {"format": 2}, "format 2"),
+        ("origin.json", {"format": 3}, "format 3"),
     ],
 )
 def test_changed_settings_and_later_formats_are_refused(stopped, name, change, message):

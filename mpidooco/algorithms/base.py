@@ -98,6 +98,10 @@ class Algorithm(ABC):
         """The state before round 1."""
         return State(x=self.setup.start())
 
+    def upgrade(self, state: State, format: int) -> State:
+        """Today's state, from one that was saved in an earlier format. Override it if the layout changed."""
+        return state
+
     def play(self, state: State) -> Array:
         """The decisions ``[m, D]`` for the coming round."""
         return state.x

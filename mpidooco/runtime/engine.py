@@ -7,10 +7,11 @@ import numpy as np
 
 from mpidooco.algorithms.base import Algorithm, Blocked
 from mpidooco.arrays import Array, State
-from mpidooco.errors import RunError
+from mpidooco.errors import InputError, RunError
 from mpidooco.messaging.exchange import Exchange
 from mpidooco.parallel.world import World
 from mpidooco.problems.base import Feedback, ValuesOnly
+from mpidooco.storage.states import FORMAT
 
 #: Called with the rounds done, how many are about to be played at x[m, D], x, and the state.
 Watch = Callable[[int, int, Array, State], None]
@@ -36,6 +37,23 @@ class Engine:
     @property
     def decisions(self) -> Array:
         return self.algorithm.play(self.state)
+
+    def snapshot(self) -> State:
+        """Its part of a checkpoint or of a saved Learner. The arrays are not copies."""
+        counts = {"t": self.t, "exchanges": self.mix.count, "joints": self.joints}
+        return State(format=FORMAT, algorithm=self.state, **counts)
+
+    def restore(self, saved: State) -> None:
+        """Continue from a :meth:`snapshot`, of this format or an earlier one."""
+        state = saved.algorithm
+        if saved.format < FORMAT:
+            state = self.algorithm.upgrade(state, saved.format)
+        if missing := vars(self.state).keys() - vars(state).keys():
+            raise InputError(
+                f"the saved state has no {min(missing)!r}, so another version of the algorithm saved it: "
+                "continue with that version"
+            )
+        self.t, self.state, self.joints, self.mix.count = saved.t, state, saved.joints, saved.exchanges
 
     def read(self) -> Feedback:
         """The next chunk's losses."""

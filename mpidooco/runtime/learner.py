@@ -151,16 +151,12 @@ class Learner:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write this learner's state. Every rank saves after the same round, each to a path of its own."""
-        engine = self._engine
         identity = {"settings": self._identity, "learner": self._world.rank}
-        save_state(
-            Path(path), State(**identity, t=engine.t, exchanges=engine.mix.count, algorithm=engine.state)
-        )
+        save_state(Path(path), State(**identity, engine=self._engine.snapshot()))
 
     def load(self, path: str | os.PathLike[str]) -> None:
         """Continue from what :meth:`save` wrote. Like creation, it is done on all ranks together."""
-        saved = self._world.together(lambda: self._read(Path(path)))
-        self._engine.state, self._engine.t, self._engine.mix.count = saved.algorithm, saved.t, saved.exchanges
+        self._world.together(lambda: self._engine.restore(self._read(Path(path)).engine))
 
     def close(self) -> None:
         """Free the requests and the communicator."""
@@ -180,7 +176,7 @@ class Learner:
             raise InputError(f"{path} was not saved by a Learner with these settings: {self._identity}")
         if saved.learner != self._world.rank:
             raise InputError(f"{path} is the state of learner {saved.learner}, not of {self._world.rank}")
-        if len(rounds := set(self._world.share(saved.t))) > 1:
+        if len(rounds := set(self._world.share(saved.engine.t))) > 1:
             raise InputError(f"the learners' states were saved after different rounds: {sorted(rounds)}")
         return saved
 

@@ -10,7 +10,6 @@ import numpy as np
 
 from mpidooco.algorithms.base import Blocked
 from mpidooco.arrays import Array, State
-from mpidooco.errors import InputError
 from mpidooco.messaging.exchange import Exchange
 from mpidooco.problems.base import Feedback
 from mpidooco.problems.linear import LinearFeedback
@@ -54,17 +53,9 @@ class Loop:
         self.fault = _NO_FAULT
 
     def restore(self, saved: State) -> None:
-        engine, metrics, own = self.engine, self.metrics, saved.learners
-        if missing := vars(engine.state).keys() - vars(own.algorithm).keys():
-            raise InputError(
-                f"the checkpoint has no {min(missing)!r}, so another version of the algorithm saved it: "
-                "resume with that version"
-            )
-        engine.t, engine.state = saved.t, own.algorithm
-        engine.mix.count, engine.joints = own.exchanges, own.joints
-        metrics.learners, metrics.shift = own.tally, own.shift
+        self.engine.restore(saved.learners.engine)
+        self.metrics.restore(saved.learners.metrics, [totals.curve for totals in saved.totals])
         for totals in saved.totals:
-            metrics.curve += totals.curve
             self.earlier_traffic += totals.traffic
             self.earlier_seconds = max(self.earlier_seconds, totals.seconds)
 
@@ -177,10 +168,8 @@ class Loop:
         for recorder in self.recorders.values():
             recorder.sync()
         if status != "finished" and self.problem.seekable:
-            counts = {"exchanges": engine.mix.count, "joints": engine.joints, "shift": metrics.shift}
-            self.checkpoints.save(
-                engine.t, State(algorithm=engine.state, tally=metrics.learners, **counts), totals
-            )
+            parts = State(engine=engine.snapshot(), metrics=metrics.snapshot())
+            self.checkpoints.save(engine.t, parts, totals)
         ending = {"status": status, "checkpoint": None if status == "finished" else self.checkpoints.latest}
         summary.publish(self.folder, self.experiment, engine, metrics, totals, ending)
         if status == "finished" and self.world.rank == 0:

@@ -8,6 +8,7 @@ import numpy as np
 from mpidooco.arrays import Array, State, kernel
 from mpidooco.problems.base import Feedback, Problem
 from mpidooco.problems.linear import LinearFeedback, LinearProblem
+from mpidooco.storage.states import FORMAT
 
 # The columns of the sums. An error is a squared error, or a wrong class. The baselines predict a learner's
 # running mean (or majority class), and its previous target.
@@ -30,6 +31,16 @@ class Metrics:
         self.learners = State(sums=np.zeros((m, 5)), seen=np.zeros((m, classes)), previous=np.zeros(m))
         self.curve = np.zeros((_BINS, 5))
         self.shift = 0  # a bin holds 2^shift rounds
+
+    def snapshot(self) -> State:
+        """Its part of a checkpoint, but for the curve, which is a sum over learners."""
+        return State(format=FORMAT, learners=self.learners, shift=self.shift)
+
+    def restore(self, saved: State, curves: list[Array]) -> None:
+        """Continue from a :meth:`snapshot`, and from the curves of the ranks that this one succeeds."""
+        self.learners, self.shift = saved.learners, saved.shift
+        for curve in curves:
+            self.curve += curve
 
     def add(self, feedback: Feedback, rounds: int) -> tuple[int, int] | None:
         """Count a chunk's first rounds. Returns the first (round, hosted learner) with a loss not finite."""

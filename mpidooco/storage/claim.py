@@ -86,11 +86,12 @@ def record_start(folder: Path, settings: Settings, learners: int) -> None:
 def record_set_up(folder: Path, resolved: Settings) -> None:
     """Save the resolved settings, and then a copy that marks the set-up as complete."""
     write_json(folder / "settings.json", msgspec.to_builtins(resolved))
-    write_json(folder / ORIGIN_FILE, read_origin(folder) | {"settings": msgspec.to_builtins(resolved)})
+    complete = {"format": FORMAT, "settings": msgspec.to_builtins(resolved)}
+    write_json(folder / ORIGIN_FILE, read_origin(folder) | complete)
 
 
 def read_origin(folder: Path) -> dict[str, Any]:
-    """Empty for a folder that was handed straight to the job."""
+    """Its ``format`` is that of the files written in set-up, and stays when a later release resumes."""
     if not (folder / ORIGIN_FILE).exists():
         return {"format": FORMAT}
     return check_format(folder, read_json(folder, ORIGIN_FILE))

@@ -16,7 +16,7 @@ from mpidooco.settings import Settings, parse_settings
 from mpidooco.storage.csv_text import csv_lines
 from mpidooco.storage.records import read_records
 
-FORMAT = 1
+FORMAT = 2
 #: The summary of a run before its set-up is complete.
 UNPLAYED = {
     "format": FORMAT,
@@ -51,8 +51,8 @@ def read_json(folder: Path, name: str) -> Any:
 
 def check_format(folder: Path, content: Any) -> dict[str, Any]:
     found = content.get("format") if isinstance(content, dict) else None
-    if found != FORMAT:
-        raise InputError(f"{folder} has format {found}; this release reads format {FORMAT}")
+    if found not in range(1, FORMAT + 1):
+        raise InputError(f"{folder} has format {found}; this release reads formats 1 to {FORMAT}")
     return content
 
 

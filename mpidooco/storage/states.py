@@ -16,7 +16,8 @@ from mpidooco.arrays import Array, State
 from mpidooco.errors import InputError
 from mpidooco.files import replacing
 
-FORMAT = 1
+#: Raise it when the layout of any saved state changes. Every earlier format stays readable.
+FORMAT = 2
 
 
 def save_state(path: str | os.PathLike[str], state: State) -> None:
@@ -28,19 +29,33 @@ def save_state(path: str | os.PathLike[str], state: State) -> None:
 
 
 def load_state(path: str | os.PathLike[str]) -> State:
+    """Each part of a checkpoint or saved Learner states its ``format``, and its owner converts an old one."""
     try:
         with zipfile.ZipFile(path) as archive:
             if archive.testzip():
                 raise ValueError("a checksum does not match")
         with np.load(path, allow_pickle=False) as arrays:
             tree = json.loads(arrays["tree"].tobytes())
-            if tree["format"] == FORMAT:
-                return _decode(tree["state"], arrays)
+            if tree["format"] in range(1, FORMAT + 1):
+                state = _decode(tree["state"], arrays)
+                return _in_parts(state) if tree["format"] == 1 else state
     except FileNotFoundError:
         raise InputError(f"{path} is missing") from None
     except Exception as error:  # zipfile and numpy have many ways to reject a file
         raise InputError(f"{path} is damaged, or is not a saved state: {error}") from None
-    raise InputError(f"{path} has format {tree['format']}; this release reads format {FORMAT}")
+    raise InputError(f"{path} has format {tree['format']}; this release reads formats 1 to {FORMAT}")
+
+
+def _in_parts(old: State) -> State:
+    """Format 1 kept the fields of the engine and the metrics side by side. Give each its own part."""
+    own = getattr(old, "learners", old)  # a checkpoint, or else a saved Learner
+    engine = State(
+        format=1, t=old.t, algorithm=own.algorithm, exchanges=own.exchanges, joints=getattr(own, "joints", 0)
+    )
+    if own is old:
+        return State(settings=old.settings, learner=old.learner, engine=engine)
+    metrics = State(format=1, learners=own.tally, shift=own.shift)
+    return State(t=old.t, learners=State(engine=engine, metrics=metrics), totals=old.totals)
 
 
 def encode(value: Any, arrays: dict[str, Array], name: str = "state") -> Any:
