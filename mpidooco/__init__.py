@@ -18,10 +18,10 @@ if TYPE_CHECKING:
     from mpidooco.arrays import State as State
     from mpidooco.errors import InputError as InputError
     from mpidooco.errors import RunError as RunError
-    from mpidooco.problems.base import Feedback as Feedback
     from mpidooco.problems.base import Problem as Problem
     from mpidooco.problems.base import Request as Request
     from mpidooco.problems.domains import Domain as Domain
+    from mpidooco.problems.feedback import Feedback as Feedback
     from mpidooco.problems.kinds import AggregativeProblem as AggregativeProblem
     from mpidooco.problems.kinds import ConstrainedProblem as ConstrainedProblem
     from mpidooco.problems.kinds import CoupledProblem as CoupledProblem
@@ -48,7 +48,7 @@ _HOMES = {
     "CoupledProblem": "problems.kinds",
     "Domain": "problems.domains",
     "Evaluation": "analysis.evaluation",
-    "Feedback": "problems.base",
+    "Feedback": "problems.feedback",
     "FunctionProblem": "problems.kinds",
     "Game": "problems.kinds",
     "InputError": "errors",

@@ -60,7 +60,7 @@ class DOGD(Algorithm):
     def step(self, state: State, feedback: Feedback, mix: Mix) -> None:
         if state is not self._state:
             self._bind(state)
-        x, g, steps = state.x, np.ascontiguousarray(feedback.gradient, float), self.steps
+        x, g, steps = state.x, feedback.borrow_gradient(), self.steps
         if self.schedule:
             self._descend(mix(x), g, self.schedule[0] / feedback.t ** self.schedule[1])
         else:

@@ -83,7 +83,7 @@ def theorem_bounds(
             "theorem": theorem,
             "unmet": [f"Assumption 1 (G-Lipschitz losses) is not established: {error}"],
         }
-    diameter, unit = problem.domain.diameter, getattr(problem, "loss_unit", 1.0)
+    diameter, unit = problem.domain.diameter, problem.loss_unit
     horizon = facts["certified_rounds"]
     known = Constants(problem.learners, horizon, algorithm.block / 2, lipschitz, diameter, facts["alpha"])
     bounds: dict[str, Any] = {"theorem": theorem, "G": lipschitz, "D": diameter, "L": known.L, "unmet": []}

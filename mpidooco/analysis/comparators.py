@@ -13,7 +13,6 @@ from mpidooco.analysis.switches import Grid
 from mpidooco.arrays import Array
 from mpidooco.errors import InputError
 from mpidooco.problems.base import Problem
-from mpidooco.problems.linear import LinearProblem
 
 #: Every round's minimiser is found unasked if that takes at most this many budgets.
 _FOR_MINIMISERS = 20
@@ -81,10 +80,11 @@ def minimisers_are_due(hindsight: Hindsight) -> bool:
 
 def _unsettled(problem: Problem) -> bool:
     """Whether a round may have many minimisers or, where its classes can be separated, none."""
-    if not isinstance(problem, LinearProblem) or not problem.nonnegative or problem.l2:
+    model = problem.linear_model
+    if model is None or not problem.nonnegative or problem.l2:
         return False
-    classes = problem.loss.target in ("binary", "classes")
-    return bool(underdetermined(problem, np.array(1))) or (classes and not problem.domain.bounded)
+    classes = model.loss.target in ("binary", "classes")
+    return bool(underdetermined(model, np.array(1))) or (classes and not problem.domain.bounded)
 
 
 def _load(file: str | os.PathLike[str]) -> Array:

@@ -12,7 +12,7 @@ import numpy as np
 
 from mpidooco.analysis.equilibrium import Unsolved, solve
 from mpidooco.arrays import Array
-from mpidooco.problems.formulas import Formulas, Now, each
+from mpidooco.problems.formulas import Formulas, RoundData, each
 from mpidooco.problems.kinds import FunctionProblem, Game
 
 if TYPE_CHECKING:
@@ -67,7 +67,7 @@ class _Scores:
         length = max(1, _PART_NUMBERS // width)
         for first in range(0, len(played), length):
             part = slice(first, first + length)
-            x, then = played[part], Now(**{name: values[part] for name, values in vars(now).items()})
+            x, then = played[part], RoundData(**{name: values[part] for name, values in vars(now).items()})
             comparators = {"static": self.static, "dynamic": None if best is None else best[part]}
             for name, values in (*_regrets(problem, x, comparators, then), *_violations(problem, x, then)):
                 self.parts[name].append(values)
@@ -82,7 +82,7 @@ class _Scores:
             curves["net_violation"] = np.linalg.norm(np.maximum(curves["net_violation"], 0), axis=1)
         return curves
 
-    def _solve(self, which: str, now: Now) -> Array | None:
+    def _solve(self, which: str, now: RoundData) -> Array | None:
         try:
             return solve(self.problem, now)[:, 0]
         except Unsolved as cause:
@@ -91,7 +91,7 @@ class _Scores:
 
 
 def _regrets(
-    problem: Formulas, x: Array, comparators: dict[str, Array | None], now: Now
+    problem: Formulas, x: Array, comparators: dict[str, Array | None], now: RoundData
 ) -> Iterator[tuple[str, Array]]:
     """Each round's share of the regrets: (9) to (12), or in a game (51) and (52)."""
     paid = problem.charge(x, lambda: x, now)
@@ -112,7 +112,7 @@ def _regrets(
             yield f"{which}_regret", (paid - least).sum(axis=1, keepdims=True).repeat(x.shape[1], axis=1)
 
 
-def _violations(problem: Formulas, x: Array, now: Now) -> Iterator[tuple[str, Array]]:
+def _violations(problem: Formulas, x: Array, now: RoundData) -> Iterator[tuple[str, Array]]:
     """Each round's share of (40), (41) and the sum in (42)."""
     if not problem.constraint_count:
         return

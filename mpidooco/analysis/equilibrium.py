@@ -14,7 +14,7 @@ from itertools import count
 import numpy as np
 
 from mpidooco.arrays import Array
-from mpidooco.problems.formulas import Formulas, Now, each
+from mpidooco.problems.formulas import Formulas, RoundData, each
 
 #: The mean residual sought, and the most that is accepted once progress stalls, as fractions of the diameter.
 TOLERANCE, ROUGH = 1e-8, 1e-5
@@ -27,7 +27,7 @@ class Unsolved(Exception):
     """There is no solution, or it was not found. The message says which."""
 
 
-def solve(problem: Formulas, now: Now) -> Array:
+def solve(problem: Formulas, now: RoundData) -> Array:
     """The solutions ``[programmes, 1, learners, d]``, with one learner where the decision is shared.
 
     Few of the rounds' constraints bind. So it solves with some, adds the most violated, and repeats.
@@ -48,7 +48,7 @@ def solve(problem: Formulas, now: Now) -> Array:
     raise Unsolved(f"the constraints of more than {_CUTS} rounds bind")
 
 
-def _worst_rounds(problem: Formulas, now: Now, x: Array) -> Array:
+def _worst_rounds(problem: Formulas, now: RoundData, x: Array) -> Array:
     """``[programmes, p]``: the round in which each constraint is most violated."""
     g = problem.constraint(x, now)
     return np.broadcast_to(g, (*now.t.shape[:3], g.shape[-1])).mean(axis=2).argmax(axis=1)
@@ -57,7 +57,7 @@ def _worst_rounds(problem: Formulas, now: Now, x: Array) -> Array:
 class _Programmes:
     """The programmes with only the constraints of the rounds ``chosen[programmes, W]``, scaled around x."""
 
-    def __init__(self, problem: Formulas, now: Now, chosen: Array, x: Array) -> None:
+    def __init__(self, problem: Formulas, now: RoundData, chosen: Array, x: Array) -> None:
         self.problem, self.now, self.x = problem, now, x
         self.kept = each(now, lambda values: np.take_along_axis(values, chosen[:, :, None, None], axis=1))
         self.shape = (*chosen.shape, x.shape[2], problem.constraint_count)

@@ -92,7 +92,7 @@ def check_options(comparator: Any, switches: int | None, effort: float) -> None:
 def _assemble(playback: Playback, figures: dict[str, Any], curves: dict[str, Array]) -> Evaluation:
     run, problem = playback.run, playback.experiment.problem
     figures = dict.fromkeys(_ALWAYS) | {"adaptive_regret": {}, "lower_bounds": [], "notes": []} | figures
-    if getattr(problem, "shared", True):  # players with a decision each are not meant to agree
+    if problem.shared:  # players with a decision each are not meant to agree
         figures["disagreement"], curves["disagreement"] = playback.disagreement.mean(), playback.disagreement
     figures |= {name: run.summary[name] for name in ("messages", "bytes_sent", "rounds", "learners")}
     evaluation = Evaluation(plain(figures | {"replayed": playback.replayed}))

@@ -19,7 +19,6 @@ from mpidooco.analysis.intervals import Found, Intervals, proven
 from mpidooco.analysis.playback import Playback, check_loss
 from mpidooco.analysis.switches import Grid
 from mpidooco.arrays import Array
-from mpidooco.problems.linear import LinearProblem
 
 
 class Ledger:
@@ -53,7 +52,7 @@ class Ledger:
         self.distance += np.linalg.norm(x - u[:, None], axis=2).sum(axis=0)
         steps = np.diff(u, axis=0, prepend=u[:1] if self._last is None else self._last)
         self.path_length, self._last = self.path_length + np.linalg.norm(steps, axis=1).sum(), u[-1:]
-        self.penalty += getattr(problem, "l2", 0.0) / 2 * np.vecdot(x, x).sum()
+        self.penalty += problem.l2 / 2 * np.vecdot(x, x).sum()
 
 
 def measure_regret(
@@ -70,10 +69,10 @@ def measure_regret(
     ledger = Ledger(hindsight, comparator)
     for start, x in playback:
         ledger.add(start, x)
-    if isinstance(hindsight.problem, LinearProblem):
+    if hindsight.problem.linear_model:
         check_loss(playback.run, playback.experiment, ledger.own.sum() - ledger.penalty)
 
-    unit = getattr(hindsight.problem, "loss_unit", 1.0)
+    unit = hindsight.problem.loss_unit
     curves = {
         "static_regret": unit * np.cumsum(ledger.paid - ledger.fixed[:, None], axis=0),
         "dynamic_regret": unit * np.cumsum(ledger.paid - ledger.moving[:, None], axis=0),
@@ -119,7 +118,7 @@ def _beside_regret(ledger: Ledger, unit: float) -> dict[str, Any]:
         "competitive_ratio": own / least if least - gap > TOLERANCE * abs(own) else None,
         "best_fixed_loss": unit * fixed,
     }
-    if isinstance(problem, LinearProblem) and problem.loss.name == "portfolio" and not problem.l2:
+    if problem.linear_model and problem.linear_model.loss.prices and not problem.l2:
         figures |= {"wealth": np.exp(-own), "best_constant_wealth": np.exp(-fixed)}
     return figures
 

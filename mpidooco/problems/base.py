@@ -1,15 +1,17 @@
 """What the runtime and the algorithms may ask of a problem."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
-
-import numpy as np
+from typing import TYPE_CHECKING, Any
 
 from mpidooco.arrays import Array
 from mpidooco.errors import InputError
 from mpidooco.problems.domains import Domain
+from mpidooco.problems.feedback import Feedback
+
+if TYPE_CHECKING:
+    from mpidooco.problems.linear import LinearProblem
 
 
 @dataclass(frozen=True)
@@ -25,69 +27,6 @@ class Request:
     domain: str | None = None
 
 
-class Feedback(ABC):
-    """The losses of the hosted learners over one chunk of rounds, revealed in order.
-
-    The runtime calls :meth:`reveal` with the decisions played. An algorithm then sees the
-    attributes below, and can probe the loss of that round and of no later one.
-    """
-
-    t: int  # the round last revealed, counting from 1
-    gradient: Array  # [m, D] at the decisions played, summed over the rounds of the last reveal
-    losses: Array  # [rounds, m] what is reported as each round's loss; for the runtime, not for algorithms
-
-    #: Set by the runtime: from rows ``[m, ...]`` to all learners' ``[n, ...]``. It plays the world, such as
-    #: a market that sees every firm. Only a problem may call it, on all ranks alike. It is counted apart.
-    joint: Callable[[Array], Array]
-
-    def __init__(self, start: int, rounds: int, learners: int) -> None:
-        self.start = self.t = start
-        self.rounds = rounds
-        self.losses = np.zeros((rounds, learners))
-
-    @abstractmethod
-    def reveal(self, x: Array, rounds: int = 1) -> None:
-        """Charge ``x[m, D]`` for the next rounds: fill ``losses``, set ``gradient``, advance ``t``."""
-
-    @abstractmethod
-    def probe(self, points: Array, gradients: int | None = None) -> tuple[Array, Array]:
-        """The losses ``[m, K]`` and gradients ``[m, K, D]`` of round ``t`` at ``points[m, K, D]``.
-
-        With ``gradients``, only that many points, the first, get one. The next call may reuse the arrays.
-        """
-
-    def values(self, points: Array) -> Array:
-        """The first half of :meth:`probe`."""
-        return self.probe(points, 0)[0]
-
-    def suffered(self, x: Array) -> Array:
-        """The losses ``[m, 1]`` of round ``t`` at ``x``, which must be the decisions just revealed."""
-        return self.values(x[:, None])
-
-    def filled(self) -> int:
-        """How many of the rounds come before the source's end. Asked only where the horizon is unknown."""
-        return self.rounds
-
-
-class ValuesOnly:
-    """What a bandit algorithm gets in place of the feedback: function values, and no way to a gradient."""
-
-    __slots__ = ("__reach",)
-
-    def __init__(self, feedback: Feedback, allowed: frozenset[str]) -> None:
-        def reach(name: str) -> Any:
-            if name not in allowed:
-                raise AttributeError(
-                    f"a bandit algorithm sees only {', '.join(sorted(allowed))}, not {name!r}"
-                )
-            return getattr(feedback, name)
-
-        self.__reach: Callable[[str], Any] = reach
-
-    def __getattr__(self, name: str) -> Any:
-        return self.__reach(name)
-
-
 class Problem(ABC):
     """A sequence of losses f(t, i) for n learners, and the set that their decisions lie in."""
 
@@ -100,6 +39,12 @@ class Problem(ABC):
     #: Whether the losses are never negative, and :meth:`Feedback.probe` works.
     nonnegative: bool = False
     strong_convexity: float = 0.0
+    #: Each loss includes the penalty (l2 / 2) |x|^2, which the reported losses leave out.
+    l2: float = 0.0
+    #: Whether all learners seek one decision, or each its own.
+    shared: bool = True
+    #: Each round's loss reaches the algorithm this many rounds later than usual. The runtime sets it.
+    feedback_delay: int = 0
     seekable: bool = True
     #: A, where the best decision is known to move as x(t+1) = A x(t) + noise.
     dynamics: Array | None = None
@@ -113,6 +58,26 @@ class Problem(ABC):
     @property
     def dimension(self) -> int:
         return self.domain.dimension
+
+    @property
+    def linear_model(self) -> "LinearProblem | None":
+        """The problem as a linear model of rows, if it is one: with a width, outputs, batch and loss."""
+        return None
+
+    @property
+    def loss_unit(self) -> float:
+        """A loss, times this, is in the user's units."""
+        return 1.0
+
+    @property
+    def constraint_count(self) -> int:
+        """p, the constraints that hold only in the long run."""
+        return 0
+
+    @property
+    def regularised(self) -> bool:
+        """Whether the costs have a part that only a proximal step handles."""
+        return False
 
     @property
     def numbers_per_round(self) -> int:

@@ -10,20 +10,21 @@ import numpy as np
 
 from mpidooco.arrays import Array
 from mpidooco.errors import InputError
-from mpidooco.problems.base import Feedback, Problem, Request
+from mpidooco.problems.base import Problem, Request
 from mpidooco.problems.domains import make_domain
+from mpidooco.problems.feedback import Feedback
 
 _NUDGE = 1e-5
 
 
-class Now(SimpleNamespace):
+class RoundData(SimpleNamespace):
     """What a formula may depend on besides x: the round ``t`` (from 1), the learner ``i`` (from 0), and the
     problem's ``conditions``. Each is an array ``[..., width]`` whose other axes broadcast with those of x.
     """
 
 
-def each(now: Now, change: Callable[[Array], Array]) -> Now:
-    return Now(**{name: change(values) for name, values in vars(now).items()})
+def each(now: RoundData, change: Callable[[Array], Array]) -> RoundData:
+    return RoundData(**{name: change(values) for name, values in vars(now).items()})
 
 
 def differences(function: Callable[[Array], Array], x: Array) -> Array:
@@ -43,7 +44,6 @@ class Formulas(Problem):
     """
 
     rounds: int
-    #: Whether all learners seek one decision, or each its own.
     shared = False
 
     def __init__(self, request: Request, dimension: int, domain: str, rounds: int = 2500) -> None:
@@ -62,11 +62,11 @@ class Formulas(Problem):
         """
         return {}
 
-    def constraint(self, x: Array, now: Now) -> Array:
+    def constraint(self, x: Array, now: RoundData) -> Array:
         """g(x) ``[..., p]``, convex in x."""
         return x[..., :0]
 
-    def jacobian(self, x: Array, now: Now) -> Array:
+    def jacobian(self, x: Array, now: RoundData) -> Array:
         """The gradients ``[..., p, d]`` of :meth:`constraint`."""
         return differences(lambda point: self.constraint(point, now), x)
 
@@ -75,14 +75,14 @@ class Formulas(Problem):
         return self.domain.project(x)
 
     @abstractmethod
-    def charge(self, x: Array, joint: Callable[[], Array], now: Now) -> Array:
+    def charge(self, x: Array, joint: Callable[[], Array], now: RoundData) -> Array:
         """The losses ``[..., m]`` of ``x[..., m, d]``. ``joint()`` is everyone's, ``[..., n, d]``."""
 
     @abstractmethod
-    def field(self, joint: Array, now: Now) -> Array:
+    def field(self, joint: Array, now: RoundData) -> Array:
         """The direction ``[..., n, d]`` that no learner can move against at a solution."""
 
-    def over(self, start: int, stop: int, hosted: range) -> Now:
+    def over(self, start: int, stop: int, hosted: range) -> RoundData:
         """The ``now`` of these rounds and learners, as arrays ``[rounds, learners, width]``."""
         t, i = np.arange(start + 1, stop + 1)[:, None, None], np.array(hosted)[None, :, None]
         found = {"t": t, "i": i, **self.conditions(range(start, stop), hosted)}
@@ -93,7 +93,7 @@ class Formulas(Problem):
                     f"the condition {name!r} has the shape {shape}, not [rounds, learners, width]"
                 )
             found[name] = np.broadcast_to(values, (stop - start, len(hosted), shape[2]))
-        return Now(**found)
+        return RoundData(**found)
 
     @cached_property
     def constraint_count(self) -> int:
@@ -128,7 +128,7 @@ class FormulaFeedback(Feedback):
         self._played = np.tile(problem.domain.start, (self.rounds, len(hosted), 1))
         self._jacobian = np.empty((len(hosted), problem.constraint_count, problem.dimension))
         self._columns = list(vars(self._all).items())
-        self._now = Now()
+        self._now = RoundData()
 
     def reveal(self, x: Array, rounds: int = 1) -> None:
         k = self.t - self.start
@@ -147,23 +147,19 @@ class FormulaFeedback(Feedback):
 
     @property
     def value(self) -> Array:
-        """Each learner's loss ``[m]`` at what all of them played."""
         return self.problem.charge(self._x, lambda: self.joint(self._x), self._now)
 
     @property
     def constraints(self) -> Array:
-        """g ``[m, p]`` at the decisions played."""
         return np.ascontiguousarray(self.problem.constraint(self._x, self._now), float)
 
     @property
     def jacobian(self) -> Array:
-        """The gradients ``[m, p, d]`` of g at the decisions played."""
         if self._jacobian.size:
             self._jacobian[:] = self.problem.jacobian(self._x, self._now)
         return self._jacobian
 
     def constraint_values(self, points: Array) -> Array:
-        """g ``[m, K, p]`` at ``points[m, K, d]``."""
         return np.array(self.problem.constraint(points.swapaxes(0, 1), self._now), float).swapaxes(0, 1)
 
     def probe(self, points: Array, gradients: int | None = None) -> tuple[Array, Array]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from mpidooco.arrays import Array
 from mpidooco.problems.domains import Simplex
-from mpidooco.problems.formulas import FormulaFeedback, Formulas, Now, differences, each
+from mpidooco.problems.formulas import FormulaFeedback, Formulas, RoundData, differences, each
 
 
 class FunctionProblem(Formulas):
@@ -18,16 +18,16 @@ class FunctionProblem(Formulas):
     shared = True
 
     @abstractmethod
-    def cost(self, x: Array, now: Now) -> Array:
+    def cost(self, x: Array, now: RoundData) -> Array:
         """f(x) ``[...]``, convex in x."""
 
-    def gradient(self, x: Array, now: Now) -> Array:
+    def gradient(self, x: Array, now: RoundData) -> Array:
         return differences(lambda point: self.cost(point, now), x)
 
-    def charge(self, x: Array, joint: Callable[[], Array], now: Now) -> Array:
+    def charge(self, x: Array, joint: Callable[[], Array], now: RoundData) -> Array:
         return self.cost(x, now)
 
-    def field(self, joint: Array, now: Now) -> Array:
+    def field(self, joint: Array, now: RoundData) -> Array:
         return self.gradient(joint, now)
 
     def feedback(self, start: int, stop: int, hosted: range) -> "FunctionFeedback":
@@ -63,7 +63,7 @@ class CoupledProblem(FunctionProblem):
             x = x - x.clip(-self.l1 * step, self.l1 * step)
         return self.domain.project(x)
 
-    def charge(self, x: Array, joint: Callable[[], Array], now: Now) -> Array:
+    def charge(self, x: Array, joint: Callable[[], Array], now: RoundData) -> Array:
         return self.cost(x, now) + self.regulariser(x)
 
 
@@ -73,20 +73,20 @@ class AggregativeProblem(Formulas):
     kind = "aggregative"
 
     @abstractmethod
-    def cost(self, x: Array, mean: Array, now: Now) -> Array:
+    def cost(self, x: Array, mean: Array, now: RoundData) -> Array:
         """f(x, mean) ``[...]``, convex in the two together."""
 
-    def gradients(self, x: Array, mean: Array, now: Now) -> tuple[Array, Array]:
+    def gradients(self, x: Array, mean: Array, now: RoundData) -> tuple[Array, Array]:
         """In x, and in the mean."""
         return (
             differences(lambda point: self.cost(point, mean, now), x),
             differences(lambda point: self.cost(x, point, now), mean),
         )
 
-    def charge(self, x: Array, joint: Callable[[], Array], now: Now) -> Array:
+    def charge(self, x: Array, joint: Callable[[], Array], now: RoundData) -> Array:
         return self.cost(x, joint().mean(axis=-2, keepdims=True), now)
 
-    def field(self, joint: Array, now: Now) -> Array:
+    def field(self, joint: Array, now: RoundData) -> Array:
         own, common = self.gradients(joint, joint.mean(axis=-2, keepdims=True), now)
         return own + common.mean(axis=-2, keepdims=True)
 
@@ -103,22 +103,22 @@ class Game(Formulas):
     kind = "game"
 
     @abstractmethod
-    def cost(self, x: Array, everyone: Array, now: Now) -> Array:
+    def cost(self, x: Array, everyone: Array, now: RoundData) -> Array:
         """The player's cost ``[...]``, convex in its own action."""
 
-    def gradient(self, x: Array, everyone: Array, now: Now) -> Array:
+    def gradient(self, x: Array, everyone: Array, now: RoundData) -> Array:
         """The gradient in the player's own action, which moves x and its row of ``everyone``."""
         return differences(lambda point: self.deviate(point, everyone, now), x)
 
-    def deviate(self, x: Array, everyone: Array, now: Now) -> Array:
+    def deviate(self, x: Array, everyone: Array, now: RoundData) -> Array:
         """The cost of playing x while the others keep their rows of ``everyone``."""
         own = (now.i == np.arange(self.learners))[..., None]
         return self.cost(x, np.where(own, x[..., None, :], everyone), now)
 
-    def charge(self, x: Array, joint: Callable[[], Array], now: Now) -> Array:
+    def charge(self, x: Array, joint: Callable[[], Array], now: RoundData) -> Array:
         return self.cost(x, joint()[..., None, :, :], now)
 
-    def field(self, joint: Array, now: Now) -> Array:
+    def field(self, joint: Array, now: RoundData) -> Array:
         return self.gradient(joint, joint[..., None, :, :], now)
 
     def feedback(self, start: int, stop: int, hosted: range) -> "GameFeedback":
@@ -146,14 +146,12 @@ class FunctionFeedback(FormulaFeedback):
 
 class AggregativeFeedback(FormulaFeedback):
     def gradients(self, mean: Array) -> tuple[Array, Array]:
-        """In x and in the mean, at the decisions played and each learner's estimate ``mean[m, d]``."""
         own, common = self.problem.gradients(self._x, mean, self._now)
         return _like(mean, own), _like(mean, common)
 
 
 class GameFeedback(FormulaFeedback):
     def own_gradient(self, everyone: Array) -> Array:
-        """Each player's gradient in its own action, at its estimates ``everyone[m, n, d]``."""
         return _like(self._x, self.problem.gradient(self._x, everyone, self._now))
 
 

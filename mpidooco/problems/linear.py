@@ -9,14 +9,15 @@ from scipy import sparse
 from mpidooco.arrays import Array, bind
 from mpidooco.errors import InputError
 from mpidooco.problems import kernels
-from mpidooco.problems.base import Feedback, Problem
+from mpidooco.problems.base import Problem
 from mpidooco.problems.domains import Simplex, make_domain
+from mpidooco.problems.feedback import Feedback, Probe
 from mpidooco.problems.losses import Loss
 from mpidooco.problems.samples import Samples, Stream
 from mpidooco.settings import MAX_DIMENSION
 
-#: Predictions, loss values, gradients, and a function (x, first row, where to write, rows) that fills them.
-_Assessor = tuple[Array, Array, Array, Callable[..., None]]
+#: Arrays, and a function (x, first row, where to write, rows) that fills them.
+_Assessor = tuple[Probe, Callable[..., None]]
 
 
 class LinearProblem(Problem):
@@ -41,14 +42,18 @@ class LinearProblem(Problem):
         if loss.name == "linear" and not self.domain.bounded and not l2:
             raise InputError("a linear loss has no minimum without a bounded --domain or an --l2 penalty")
         self.stream, self.loss, self.l2 = stream, loss, l2
+        self.width, self.outputs, self.batch = stream.width, loss.outputs, stream.batch
         self.target_centre, self.target_scale = target_centre, target_scale
         self.learners, self.rounds, self.seekable = stream.learners, stream.rounds, stream.seekable
         self.nonnegative, self.strong_convexity = loss.nonnegative, l2
         self.notes = notes or {}
 
     @property
+    def linear_model(self) -> "LinearProblem":
+        return self
+
+    @property
     def loss_unit(self) -> float:
-        """A loss in the stream's units, times this, is in the target's own."""
         return self.target_scale ** (self.loss.degree or 0)
 
     @property
@@ -90,6 +95,9 @@ class LinearProblem(Problem):
 class LinearFeedback(Feedback):
     """A chunk of samples. ``predictions[rows, outputs]`` are those of the decisions played."""
 
+    predictions: Array
+    targets: Array
+
     def __init__(self, samples: Samples, loss: Loss, l2: float, start: int) -> None:
         self.rounds, self._learners, self.batch = samples.targets.shape
         self.start = self.t = start
@@ -97,17 +105,22 @@ class LinearFeedback(Feedback):
         self.targets = np.require(samples.targets, float, ["C", "W"]).reshape(-1)
         matrix = samples.matrix()
         #: The arguments that describe the rows to :mod:`mpidooco.problems.kernels`.
-        self.rows: tuple[Any, Any, Any]
+        self.layout: tuple[Any, Any, Any]
         if isinstance(matrix, np.ndarray):
-            self.rows = np.require(matrix, float, ["C", "W"]), None, None
+            self.layout = np.require(matrix, float, ["C", "W"]), None, None
         else:
-            self.rows = matrix.data.reshape(1, -1), matrix.indptr, matrix.indices
+            self.layout = matrix.data.reshape(1, -1), matrix.indptr, matrix.indices
+        self._dense = (
+            None if self.layout[1] is not None else self.layout[0].reshape(*samples.targets.shape, -1)
+        )
+        self._targets = self.targets.reshape(samples.targets.shape)
         self._dimension = matrix.shape[1] * loss.outputs
         self._per_round = self._learners * self.batch
         self._shape = self._learners, self._dimension
         self.gradient = self._checked = np.zeros(self._shape)
-        scorer = self._assessor(len(self.targets), self.gradient, self.gradient)
-        self.predictions, self._values, _, self._score = scorer
+        scored, self._score = self._assessor(len(self.targets), self.gradient, self.gradient)
+        assert scored.predictions is not None
+        self.predictions, self._values = scored.predictions.reshape(-1, loss.outputs), scored.values
         self._by_round = self._values.reshape(self.rounds, self._learners, self.batch)
         self._probed: Array | None = None
         self._wanted: int | None = None
@@ -118,12 +131,12 @@ class LinearFeedback(Feedback):
         """Without the penalty, which says nothing about the predictions."""
         return self._by_round.sum(axis=2)
 
-    def latest_features(self) -> Array:
-        """Each weight's feature ``[m, D]`` in the first row of round ``t``; NaN without a sample."""
-        end = (self.t - self.start) * self._per_round
-        part, matrix = slice(end - self._per_round, end, self.batch), self.samples.matrix()
-        rows = self.rows[0][part] if isinstance(matrix, np.ndarray) else matrix[part].toarray()
-        return np.tile(np.where(np.isnan(self.targets[part, None]), np.nan, rows), self.loss.outputs)
+    def rows(self) -> tuple[Array, Array]:
+        k = self.t - self.start - 1
+        if self._dense is not None:
+            return self._dense[k].copy(), self._targets[k].copy()
+        rows = sparse.csr_array(self.samples.features)[k * self._per_round : (k + 1) * self._per_round]
+        return rows.toarray().reshape(self._learners, self.batch, -1), self._targets[k].copy()
 
     def total(self) -> float:
         """The sum of :attr:`losses`."""
@@ -150,18 +163,28 @@ class LinearFeedback(Feedback):
             return self.values(x[:, None])
         return self._by_round[self.t - self.start - 1]
 
+    def borrow_gradient(self) -> Array:
+        return self.gradient
+
     def probe(self, points: Array, gradients: int | None = None) -> tuple[Array, Array]:
+        return self.borrow_probe(points, gradients)[:2]
+
+    def borrow_probe(self, points: Array, gradients: int | None = None) -> Probe:
         if points is not self._probed or gradients != self._wanted:
             points = np.ascontiguousarray(points, float)
             self._prober = self._probers.get((points.shape, gradients)) or self._new_prober(points, gradients)
             self._probed, self._wanted = points, gradients
-        _, values, found, assess = self._prober
+        found, assess = self._prober
         assess(points, (self.t - 1 - self.start) * self._per_round, 0, self._per_round)
+        if self.batch == 1 and not self.l2:
+            return found
+        values, steepest = found.values, found.gradients
         if self.batch > 1:
             values = values.reshape(self._learners, self.batch, -1).sum(axis=1)
         if self.l2:
-            return values + 0.5 * self.l2 * np.vecdot(points, points), found + self.l2 * points[:, :gradients]
-        return values, found
+            values = values + 0.5 * self.l2 * np.vecdot(points, points)
+            steepest += self.l2 * points[:, :gradients]
+        return Probe(values, steepest, found.predictions, found.slopes)
 
     def _new_prober(self, points: Array, gradients: int | None) -> _Assessor:
         if points.ndim != 3 or points.shape[::2] != self._shape:
@@ -175,11 +198,13 @@ class LinearFeedback(Feedback):
         points = like.shape[1] if like.ndim == 3 else 1
         predictions, slopes = np.zeros((2, rows, points * self.loss.outputs))
         values = np.zeros((rows, points))
+        shape = -1, self.batch, points, self.loss.outputs
+        found = Probe(values, gradients, predictions.reshape(shape), slopes.reshape(shape))
         by_output = gradients.reshape(self._learners, -1, self._dimension // self.loss.outputs)
-        loss, layout, batch, targets = self.loss, self.rows, self.batch, self.targets
+        loss, layout, batch, targets = self.loss, self.layout, self.batch, self.targets
         if loss.code is not None:
             fixed = loss.code, *layout, batch, targets, predictions, values, slopes, by_output
-            return predictions, values, gradients, bind(kernels.assess, fixed, (like, 0, 0, 0))
+            return found, bind(kernels.assess, fixed, (like, 0, 0, 0))
 
         def assess(x: Array, first: int, at: int, rows: int) -> None:
             part = slice(at, at + rows)
@@ -187,4 +212,4 @@ class LinearFeedback(Feedback):
             values[part], slopes[part] = loss.evaluate(predictions[part], targets[first : first + rows])
             kernels.combine(*layout, first, batch, slopes[part], by_output)
 
-        return predictions, values, gradients, assess
+        return found, assess

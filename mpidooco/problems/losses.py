@@ -24,6 +24,8 @@ class Loss:
     degree: int | None = None
     #: Predictions per row; the decision has ``outputs`` times as many entries as a row.
     outputs: int = 1
+    #: Whether a row holds price ratios, so that predictions are positive and exp(-loss) is wealth.
+    prices: bool = False
     #: The number of a compiled loss.
     code: int | None = None
 
@@ -62,6 +64,7 @@ class BuiltInLoss(Loss):
     def __init__(self, name: str, classes: int) -> None:
         self._name = name
         self.code, self.target, self.degree, self._bound = LOSSES[name]
+        self.prices = self.code == kernels.PORTFOLIO
         self.nonnegative = self.target != "none"
         self.outputs = classes if self.target == "classes" else 1
 

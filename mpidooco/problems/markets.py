@@ -8,7 +8,7 @@ from mpidooco.arrays import Array
 from mpidooco.plugins import Count, NonNegative
 from mpidooco.problems import draws
 from mpidooco.problems.base import Request
-from mpidooco.problems.formulas import Now
+from mpidooco.problems.formulas import RoundData
 from mpidooco.problems.kinds import CoupledProblem, Game
 
 
@@ -28,16 +28,16 @@ class VehicleCharging(CoupledProblem):
         d = self.dimension
         return {"a": 0.5 + drawn("a", 1), "b": drawn("b", d), "d": self.load + 0.3 * (drawn("d", d) - 0.5)}
 
-    def cost(self, x: Array, now: Now) -> Array:
+    def cost(self, x: Array, now: RoundData) -> Array:
         return np.vecdot(0.5 * now.a * x + now.b, x)
 
-    def gradient(self, x: Array, now: Now) -> Array:
+    def gradient(self, x: Array, now: RoundData) -> Array:
         return now.a * x + now.b
 
-    def constraint(self, x: Array, now: Now) -> Array:
+    def constraint(self, x: Array, now: RoundData) -> Array:
         return x + now.d
 
-    def jacobian(self, x: Array, now: Now) -> Array:
+    def jacobian(self, x: Array, now: RoundData) -> Array:
         return self.normals
 
     def gradient_bound(self, hosted: range) -> float:
@@ -57,14 +57,14 @@ class NashCournot(Game):
         firm = np.array(learners)[:, None] + 1
         return {"margin": 20 + firm / 9 - (1 + firm / 2) * season, "quota": self.capacity + season}
 
-    def cost(self, x: Array, everyone: Array, now: Now) -> Array:
+    def cost(self, x: Array, everyone: Array, now: RoundData) -> Array:
         return np.vecdot(x, np.add.reduce(everyone, -2) - now.margin)
 
-    def gradient(self, x: Array, everyone: Array, now: Now) -> Array:
+    def gradient(self, x: Array, everyone: Array, now: RoundData) -> Array:
         return x + np.add.reduce(everyone, -2) - now.margin
 
-    def constraint(self, x: Array, now: Now) -> Array:
+    def constraint(self, x: Array, now: RoundData) -> Array:
         return x - now.quota
 
-    def jacobian(self, x: Array, now: Now) -> Array:
+    def jacobian(self, x: Array, now: RoundData) -> Array:
         return self.normals

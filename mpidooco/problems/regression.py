@@ -10,7 +10,7 @@ from mpidooco.errors import InputError
 from mpidooco.plugins import Count, NonNegative, Positive
 from mpidooco.problems import draws
 from mpidooco.problems.base import Request
-from mpidooco.problems.formulas import Now
+from mpidooco.problems.formulas import RoundData
 from mpidooco.problems.kinds import ConstrainedProblem
 from mpidooco.problems.linear import LinearProblem
 from mpidooco.problems.losses import make_loss
@@ -69,18 +69,18 @@ class ConstrainedRegression(ConstrainedProblem):
         samples = self.linear.stream.read(rounds.start, rounds.stop, learners)
         return {"features": samples.features[:, :, 0], "target": samples.targets}
 
-    def cost(self, x: Array, now: Now) -> Array:
+    def cost(self, x: Array, now: RoundData) -> Array:
         loss = 0.5 * (np.vecdot(now.features, x) - now.target[..., 0]) ** 2
         return loss + self.strong_convexity / 2 * np.vecdot(x, x) if self.strong_convexity else loss
 
-    def gradient(self, x: Array, now: Now) -> Array:
+    def gradient(self, x: Array, now: RoundData) -> Array:
         slope = (np.vecdot(now.features, x)[..., None] - now.target) * now.features
         return slope + self.strong_convexity * x if self.strong_convexity else slope
 
-    def constraint(self, x: Array, now: Now) -> Array:
+    def constraint(self, x: Array, now: RoundData) -> Array:
         return x - self.limit
 
-    def jacobian(self, x: Array, now: Now) -> Array:
+    def jacobian(self, x: Array, now: RoundData) -> Array:
         return self.normals
 
     def gradient_bound(self, hosted: range) -> float:

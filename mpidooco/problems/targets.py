@@ -8,7 +8,7 @@ from mpidooco.arrays import Array
 from mpidooco.plugins import Count, NonNegative, Positive
 from mpidooco.problems import draws
 from mpidooco.problems.base import Request
-from mpidooco.problems.formulas import Now
+from mpidooco.problems.formulas import RoundData
 from mpidooco.problems.kinds import AggregativeProblem
 from mpidooco.problems.linear import LinearProblem
 from mpidooco.problems.regression import DrawnStream
@@ -74,8 +74,8 @@ class TargetSurrounding(AggregativeProblem):
         target = 4 * np.cos(turn - lag)
         return {"target": target, "intruder": target + 1.5 + 3 * np.cos(spread - turn - lag)}
 
-    def cost(self, x: Array, mean: Array, now: Now) -> Array:
+    def cost(self, x: Array, mean: Array, now: RoundData) -> Array:
         return 0.5 * ((x - now.intruder) ** 2 + (mean - now.target) ** 2).sum(axis=-1)
 
-    def gradients(self, x: Array, mean: Array, now: Now) -> tuple[Array, Array]:
+    def gradients(self, x: Array, mean: Array, now: RoundData) -> tuple[Array, Array]:
         return x - now.intruder, mean - now.target

@@ -2,6 +2,7 @@
 
 import platform
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from mpidooco.arrays import Array, State
 from mpidooco.errors import InputError, RunError
 from mpidooco.messaging.exchange import Exchange
 from mpidooco.parallel.world import World
-from mpidooco.problems.base import Feedback, ValuesOnly
+from mpidooco.problems.feedback import Feedback, FeedbackView, ValuesOnly
 from mpidooco.storage.states import FORMAT
 
 #: Called with the rounds done, how many are about to be played at x[m, D], x, and the state.
@@ -28,6 +29,7 @@ class Engine:
         self.problem, self.hosted = algorithm.setup.problem, algorithm.setup.hosted
         self.state = algorithm.init()
         self.t = 0
+        self._view = FeedbackView()
         self.joints = 0  # collectives that a problem used to play the world
         most_hosted = -(-self.problem.learners // mix.world.size)
         numbers = most_hosted * max(self.problem.numbers_per_round, self.problem.dimension)
@@ -67,7 +69,9 @@ class Engine:
         algorithm, state, mix, network = self.algorithm, self.state, self.mix, self.mix.network
         play, step, reveal = algorithm.play, algorithm.step, feedback.reveal
         limit = algorithm.exchanges_per_round
-        shown = feedback if algorithm.sees is None else ValuesOnly(feedback, algorithm.sees)
+        view = self._view
+        view._show(feedback)
+        shown: Any = view if algorithm.sees is None else ValuesOnly(view, algorithm.sees)
         changing = network.changing
         blocked = algorithm if isinstance(algorithm, Blocked) and not changing else None
         t, stop, span = self.t, self.t + rounds, 1
@@ -84,6 +88,7 @@ class Engine:
                 if span > 1:
                     blocked.advance(state, mix, span - 1)  # type: ignore[union-attr]
                 reveal(x, span)
+                view.t = t + span
                 step(state, shown, mix)
                 if mix.count - before > span * limit:
                     raise RunError(

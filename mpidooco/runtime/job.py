@@ -11,7 +11,6 @@ from threadpoolctl import threadpool_limits
 from mpidooco.errors import InputError, RunError
 from mpidooco.messaging.exchange import Exchange
 from mpidooco.parallel.world import World, cause_of, shared
-from mpidooco.problems.linear import LinearProblem
 from mpidooco.processes import parent_link
 from mpidooco.processes.faults import FaultReporter, set_up_timeout
 from mpidooco.runtime import summary
@@ -53,7 +52,7 @@ def _set_up(settings: Settings, reporter: FaultReporter, live: Any) -> Loop:
     if first and world.rank == 0:
         (folder / NETWORK_FILE).unlink(missing_ok=True)  # a job killed in set-up may have left half of one
     experiment = prepare(settings, world, folder, live, origin.get("learners"))
-    if "predictions" in settings.record and not isinstance(experiment.problem, LinearProblem):
+    if "predictions" in settings.record and not experiment.problem.linear_model:
         raise InputError("--record predictions needs a model that predicts a target")
     if not (first or experiment.problem.seekable):
         raise InputError(f"the run in {folder} cannot resume: its source of data cannot seek")

@@ -144,7 +144,7 @@ class Learner:
 
     def observe_nothing(self) -> None:
         """A round without a sample here. The neighbours still need the exchange."""
-        if isinstance(self._problem, LinearProblem):
+        if self._problem.linear_model:
             self._play(self._problem.feedback(0, 1, self._engine.hosted))
         else:
             self.observe_function(no_loss)
@@ -187,8 +187,8 @@ class Learner:
         self._engine.play(feedback, 1)
 
     def _linear_feedback(self, features: Any, target: Any) -> LinearFeedback:
-        problem = self._problem
-        if not isinstance(problem, LinearProblem):
+        problem = self._problem.linear_model
+        if problem is None:
             raise InputError("to observe rows, create the Learner with a `loss`")
         dense = not sparse.issparse(features)
         rows = (
@@ -209,14 +209,14 @@ class Learner:
             feedback = LinearFeedback(samples, problem.loss, problem.l2, 0)
             self._rows = feedback if dense else None
         if dense:
-            feedback.rows[0][:] = rows
+            feedback.layout[0][:] = rows
         loss = problem.loss
         try:
             feedback.targets[:] = 0.0 if loss.target == "none" else target
         except (TypeError, ValueError):
             raise InputError(f"the target {target!r} is not one number for each of {batch} row(s)") from None
         classes = loss.outputs if loss.target == "classes" else 0
-        if not admit(feedback.rows[0], feedback.targets, loss.target == "binary", classes):
+        if not admit(feedback.layout[0], feedback.targets, loss.target == "binary", classes):
             raise InputError(
                 f"a feature is not finite, or the target {target!r} does not fit the {loss.name} loss"
             )

@@ -12,7 +12,6 @@ from mpidooco.algorithms.base import Blocked
 from mpidooco.arrays import Array, State
 from mpidooco.messaging.exchange import Exchange
 from mpidooco.problems.base import Feedback
-from mpidooco.problems.linear import LinearFeedback
 from mpidooco.processes import parent_link, signals
 from mpidooco.processes.faults import FaultReporter
 from mpidooco.runtime import summary
@@ -142,7 +141,7 @@ class Loop:
             self.fault = bad[0] * self.problem.learners + hosted[bad[1]]
         if played is not None:
             recorders["decisions"].write(played[:rounds])
-        if "predictions" in recorders and isinstance(feedback, LinearFeedback):
+        if "predictions" in recorders and feedback.predictions is not None:
             recorders["predictions"].write(feedback.predictions.reshape(feedback.rounds, -1)[:rounds])
 
     def _pieces(self, end: int) -> Iterator[int]:

@@ -7,7 +7,6 @@ import numpy as np
 
 from mpidooco.arrays import Array, State, kernel
 from mpidooco.problems.base import Feedback, Problem
-from mpidooco.problems.linear import LinearFeedback, LinearProblem
 from mpidooco.storage.states import FORMAT
 
 # The columns of the sums. An error is a squared error, or a wrong class. The baselines predict a learner's
@@ -22,11 +21,11 @@ class Metrics:
 
     def __init__(self, problem: Problem, hosted: range) -> None:
         self.kind, self.loss_unit, self.target_scale, classes = _NO_TARGET, 1.0, 1.0, 1
-        if isinstance(problem, LinearProblem):
-            self.kind = ("none", "number", "binary", "classes").index(problem.loss.target)
-            self.loss_unit, self.target_scale = problem.loss_unit, problem.target_scale
-            classes = max(problem.loss.outputs, 2)
-        m = len(hosted)
+        if model := problem.linear_model:
+            self.kind = ("none", "number", "binary", "classes").index(model.loss.target)
+            self.loss_unit, self.target_scale = model.loss_unit, model.target_scale
+            classes = max(model.loss.outputs, 2)
+        m, self.batch = len(hosted), model.batch if model else 1
         #: ``seen`` holds the sum of the targets, or the count of each class.
         self.learners = State(sums=np.zeros((m, 5)), seen=np.zeros((m, classes)), previous=np.zeros(m))
         self.curve = np.zeros((_BINS, 5))
@@ -48,8 +47,8 @@ class Metrics:
             self.curve = np.vstack([self.curve[::2] + self.curve[1::2], np.zeros((_BINS // 2, 5))])
             self.shift += 1
         losses, own = np.ascontiguousarray(feedback.losses[:rounds], dtype=float), self.learners
-        if isinstance(feedback, LinearFeedback):
-            predictions, targets, batch = feedback.predictions, feedback.targets, feedback.batch
+        if feedback.predictions is not None and feedback.targets is not None:
+            predictions, targets, batch = feedback.predictions, feedback.targets, self.batch
         else:
             predictions, targets, batch = np.zeros((losses.size, 1)), np.zeros(losses.size), 1
         arrays = losses, predictions, targets, own.sums, own.seen, own.previous, self.curve

@@ -98,8 +98,8 @@ def _problem(run: Run) -> LinearProblem:
     if not (run.settings.problem or run.settings.data):
         raise InputError("this run's rows came from generators, which cannot be read again")
     with at_origin(run.folder):
-        problem = prepare(run.settings, World(), run.folder).problem
-    if not isinstance(problem, LinearProblem):
+        problem = prepare(run.settings, World(), run.folder).problem.linear_model
+    if problem is None:
         raise InputError(
             f"{run.settings.problem} is not a linear model of data. Its decisions are in model.npy"
         )

@@ -13,7 +13,6 @@ from mpidooco import __version__
 from mpidooco.arrays import State
 from mpidooco.files import replacing
 from mpidooco.parallel.world import World, load_mpi
-from mpidooco.problems.linear import LinearProblem
 from mpidooco.runtime.engine import Engine
 from mpidooco.runtime.experiment import Experiment
 from mpidooco.runtime.metrics import Metrics
@@ -40,7 +39,7 @@ def outline(experiment: Experiment) -> dict[str, Any]:
         "learners": problem.learners,
         "ranks": experiment.world.size,
         "dimension": problem.dimension,
-        "loss": problem.loss.name if isinstance(problem, LinearProblem) else None,
+        "loss": problem.linear_model.loss.name if problem.linear_model else None,
         "spectral_gap": experiment.network.gap,
         **experiment.algorithm.facts,
         "notes": dict(problem.notes),

@@ -11,7 +11,6 @@ from mpidooco.algorithms.base import Algorithm, Mix, Setup
 from mpidooco.arrays import Array, State, bind
 from mpidooco.problems.base import Feedback
 from mpidooco.problems.domains import Domain
-from mpidooco.problems.linear import LinearFeedback, LinearProblem
 
 
 class Recipe(NamedTuple):
@@ -75,12 +74,11 @@ class Bank(Algorithm):
     def step(self, state: State, feedback: Feedback, mix: Mix) -> None:
         if state is not self._state:
             self._bind(state)
-        t, g = feedback.t, feedback.gradient
-        losses, gradients = feedback.probe(state.points, EXPERTS)
+        t, g = feedback.t, feedback.borrow_gradient()
+        losses, gradients, _, _ = feedback.borrow_probe(state.points, EXPERTS)
         if t >= state.due:
             self._renew_metric(state, feedback, 0.4 * g**2 / (losses[:, -1:] + kernels.TINY))
-        losses, gradients = np.ascontiguousarray(losses, float), np.ascontiguousarray(gradients, float)
-        self._learn(t, losses, gradients, np.ascontiguousarray(g, float))
+        self._learn(t, losses, gradients, g)
         self._agree(t, mix(state.message))
         if self.constrained and (inside := self.domain.project(self._rows)) is not self._rows:
             self._rows[:] = inside
@@ -102,8 +100,9 @@ class Bank(Algorithm):
     def _renew_metric(self, state: State, feedback: Feedback, first: Array) -> None:
         (m, d), t, recipe = first.shape, feedback.t, self.recipe
         proof = np.full((m, d), recipe.proof)
-        if isinstance(feedback, LinearFeedback):
-            proof[watch_constants(state.steady, feedback.latest_features())] = np.inf
+        if rows := feedback.rows():
+            latest = np.where(np.isnan(rows[1][:, :1]), np.nan, rows[0][:, 0])
+            proof[watch_constants(state.steady, np.tile(latest, d // latest.shape[1]))] = np.inf
         moments = state.message[:, EXPERTS * d : -CANDIDATES - 1].reshape(m, -1, d)
         state.metric[:] = inverse_curvature(moments, t, first, recipe.shrinkage, proof)
         state.due = t + min(1 + t // 4, 256)
@@ -113,7 +112,7 @@ class Bank(Algorithm):
         problem, network, recipe = self.setup.problem, self.setup.network, self.recipe
         n, d = network.learners, self.domain.dimension
         averaged = n / np.sum(network.matrix.data**2)  # how many learners one exchange averages over
-        batch = problem.stream.batch if isinstance(problem, LinearProblem) else 1
+        batch = problem.linear_model.batch if problem.linear_model else 1
         # A cap of 2 takes a squared loss to 0, but averaging shortens steps that point different ways.
         steps = (recipe.sharing * averaged * np.array([2, 1])).clip(1, n)
         bold, usual = 2 * steps * d / (steps + d - 1)

@@ -94,10 +94,10 @@ class Reduction(Blocked):
             state.clues += clues(feedback, state.x)
         if state.elapsed + 1 < self.block:
             self.advance(state, mix, 1)
-            state.total += feedback.gradient
+            state.total += feedback.borrow_gradient()
         else:
             mix.gossip(state.lanes[-1], state.previous, self.last_row)
-            self._end_block(state, feedback.gradient)
+            self._end_block(state, feedback.borrow_gradient())
 
     def experts(self, state: State) -> Array | None:
         return self.delayed.weights(state.learner)

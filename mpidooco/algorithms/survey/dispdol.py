@@ -50,7 +50,7 @@ class DisPDOL(PrimalDual):
 
     @classmethod
     def objection(cls, problem: Problem, network: Network) -> str | None:
-        regularised = getattr(problem, "regularised", False)
+        regularised = problem.regularised
         return super().objection(problem, network) or ("it takes no regulariser" if regularised else None)
 
     def init(self) -> State:

@@ -43,7 +43,7 @@ class DOCOLTC(Algorithm):
         G: Positive | None = None,
     ) -> None:
         super().__init__(setup)
-        self.p, T = getattr(setup.problem, "constraint_count", 0), printed(constants, setup.problem, G=G)
+        self.p, T = setup.problem.constraint_count, printed(constants, setup.problem, G=G)
         self.explorer = Explorer(setup, constants != "paper") if feedback == "one-point" else None
         if self.explorer:
             self.sees = frozenset({"t", "values", "constraints", "jacobian"})

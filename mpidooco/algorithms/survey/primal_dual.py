@@ -15,7 +15,7 @@ class PrimalDual(Algorithm):
 
     @property
     def p(self) -> int:
-        return getattr(self.setup.problem, "constraint_count", 0)
+        return self.setup.problem.constraint_count
 
     def init(self) -> State:
         x = self.setup.start()

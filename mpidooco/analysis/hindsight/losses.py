@@ -36,7 +36,7 @@ def score(experiment: Experiment, start: int, points: Array) -> tuple[Array, Arr
     problem, hosted = experiment.problem, experiment.hosted
     rounds, count, _ = points.shape
     sums = np.zeros((rounds, count + 1))
-    scored = _score_rows if isinstance(problem, LinearProblem) else _score_probes
+    scored = _score_rows if problem.linear_model else _score_probes
     for when, which, values in scored(experiment, start, points):
         sums[when, which] += values.sum(axis=1)
         sums[when, -1] += np.trace(values, hosted.start - which.start, 1, 2)
@@ -46,8 +46,8 @@ def score(experiment: Experiment, start: int, points: Array) -> tuple[Array, Arr
 
 def _score_rows(experiment: Experiment, start: int, points: Array) -> Iterator[tuple[slice, slice, Array]]:
     """Some rounds, some points, and the hosted learners' losses ``[rounds, m, points]`` there."""
-    problem, m, (rounds, count, _) = experiment.problem, len(experiment.hosted), points.shape
-    assert isinstance(problem, LinearProblem)
+    problem, m, (rounds, count, _) = experiment.problem.linear_model, len(experiment.hosted), points.shape
+    assert problem is not None
     each = m * problem.stream.batch * problem.loss.outputs
     wide = max(1, min(WORKING_NUMBERS // each, count))
     long = max(1, WORKING_NUMBERS // max(each * wide, m * problem.numbers_per_round))
@@ -100,8 +100,12 @@ class RowSums:
     """The same for a linear model, with Hessians. Rows too many to hold are read again for every answer."""
 
     def __init__(self, experiment: Experiment, starts: Array, stops: Array, dense: bool) -> None:
-        assert isinstance(experiment.problem, LinearProblem)
-        self.problem, self.hosted, self.world = experiment.problem, experiment.hosted, experiment.world
+        assert experiment.problem.linear_model is not None
+        self.problem, self.hosted, self.world = (
+            experiment.problem.linear_model,
+            experiment.hosted,
+            experiment.world,
+        )
         self.starts, self.stops, self.dense = starts, stops, dense
         self.penalty = self.problem.l2 * self.problem.learners * (stops - starts)
         numbers = len(starts) * len(self.hosted) * round_numbers(self.problem, dense)

@@ -37,7 +37,8 @@ class Hindsight:
     def __init__(self, experiment: Experiment, rounds: int, effort: float = 1.0) -> None:
         self.experiment, self.rounds, self.budget = experiment, rounds, effort * BUDGET
         self.problem, self.domain, self.effort = experiment.problem, experiment.problem.domain, effort
-        self.sums = RunningSums(experiment, rounds) if self._has_sums() else None
+        model = self.model = self.problem.linear_model
+        self.sums = RunningSums(experiment, model, rounds) if model and self._has_sums(model) else None
 
     @cached_property
     def best(self) -> Minima:
@@ -77,7 +78,7 @@ class Hindsight:
         x, floor = np.tile(self.domain.start, (count, 1)), 0.0 if self.problem.nonnegative else -np.inf
         curved = self._takes_newton(length)
         sums: RowSums | ProbedSums
-        if isinstance(self.problem, LinearProblem):
+        if self.model:
             sums = RowSums(self.experiment, starts, stops, dense=curved)
         else:
             sums = ProbedSums(self.experiment, starts, stops)
@@ -89,40 +90,39 @@ class Hindsight:
         steps = int(np.clip(allowed / self._gradient_work(length), _GRADIENT_STEPS, 20_000))
         return descend(sums.sloped, self.domain, x, steps, floor), first
 
-    def _has_sums(self) -> bool:
-        if not isinstance(self.problem, LinearProblem):
-            return False
-        if self.problem.loss.code == kernels.LINEAR:
+    def _has_sums(self, model: LinearProblem) -> bool:
+        if model.loss.code == kernels.LINEAR:
             return bool(self.problem.l2) or type(self.domain).minimise_linear is not Domain.minimise_linear
         solving = quadratic_work(self.domain, sliding=True) + self.problem.dimension**2 / 60
         affordable = self.problem.dimension <= MAX_CURVED and self.rounds * solving <= 20 * self.budget
-        return self.problem.loss.code == kernels.SQUARED and affordable
+        return model.loss.code == kernels.SQUARED and affordable
 
     def _takes_newton(self, length: float) -> bool:
         """Newton's method is the surer, so it runs wherever the run's rounds can be covered that way."""
-        if not isinstance(self.problem, LinearProblem) or self.problem.dimension > MAX_CURVED:
+        if self.model is None or self.problem.dimension > MAX_CURVED:
             return False
         allowed = max(4 * self.budget * length / self.rounds, _GRADIENT_STEPS * self._gradient_work(length))
         return self._newton_work(length) <= allowed
 
     def _newton_work(self, length: float) -> float:
-        assert isinstance(self.problem, LinearProblem)
-        d, rows = self.problem.dimension, length * self.problem.learners * self.problem.stream.batch
+        model = self.model
+        assert model is not None
+        d, rows = model.dimension, length * model.learners * model.batch
         step = 3 * self._gradient_work(length) + (rows / 25_000 + 0.01) * d**2 + quadratic_work(self.domain)
-        return step * (60 if kinked(self.problem.loss) else 12)
+        return step * (60 if kinked(model.loss) else 12)
 
     def _gradient_work(self, length: float) -> float:
-        problem = self.problem
-        if not isinstance(problem, LinearProblem):
-            return length * (30 + problem.learners * problem.numbers_per_round / 100)
+        problem = self.model
+        if problem is None:
+            return length * (30 + self.problem.learners * self.problem.numbers_per_round / 100)
         row = problem.loss.outputs * (0.04 + problem.stream.row_size / 800) + (problem.loss.code is None) / 2
         return length * problem.learners * problem.stream.batch * row + 0.3 + problem.dimension / 40
 
     def _numbers(self, lengths: Array) -> Array:
         """What one interval holds in memory, counted for all learners so that the ranks agree."""
         d = self.problem.dimension
-        if self.sums or not isinstance(self.problem, LinearProblem):
+        if self.sums or self.model is None:
             return np.full(len(lengths), 8 * (self.sums.size if self.sums else d))
         curved = self._takes_newton(lengths[-1])
-        rows = lengths * self.problem.learners * round_numbers(self.problem, curved)
+        rows = lengths * self.problem.learners * round_numbers(self.model, curved)
         return rows + d * (d if curved else 4)

@@ -24,9 +24,8 @@ class RunningSums:
     Sums are added and never subtracted, so a huge value in one round leaves no trace in other intervals.
     """
 
-    def __init__(self, experiment: Experiment, rounds: int) -> None:
-        assert isinstance(experiment.problem, LinearProblem)
-        self.experiment, self.problem, self.rounds = experiment, experiment.problem, rounds
+    def __init__(self, experiment: Experiment, problem: LinearProblem, rounds: int) -> None:
+        self.experiment, self.problem, self.rounds = experiment, problem, rounds
         self.squared, d = self.problem.loss.code == kernels.SQUARED, self.problem.dimension
         self.size = (d + 1) ** 2 if self.squared else d
         rows = self.problem.learners * self.problem.stream.batch * (d + 1)
