@@ -27,7 +27,7 @@ from mpidooco.network.schedules import paper_steps, shortest_certified
 from mpidooco.parallel.world import launched_world
 from mpidooco.processes.doctor import exchange_seconds
 from mpidooco.processes.launch import find_mpiexec, local_environment
-from mpidooco.settings import Settings
+from mpidooco.settings import NetworkSettings
 
 WIDTHS = 1, 10, 100, 1000, 10_000, 100_000
 DIMENSIONS = 10, 1000
@@ -82,7 +82,7 @@ def project() -> None:
                 control = 2 * math.log2(ranks) * latency / CHUNK_ROUNDS
                 seconds = arithmetic[d] + degree * (latency + 8 * d * per_byte) + control
                 cells.append(int(float(f"{1 / seconds:.2g}")))
-            network = make_network(Settings(graph=graph), ranks)
+            network = make_network(NetworkSettings(graph=graph), ranks)
             cells += len(shortest_certified(network, HORIZON)[1]), paper_steps(network, HORIZON)
             print(f"| {graph} | {' | '.join(f'{cell:,}' for cell in cells)} |", flush=True)
 

@@ -5,7 +5,7 @@ import tomllib
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
 from msgspec import Meta
@@ -21,6 +21,40 @@ MAX_ROUNDS = 10**13
 PLUGINS = ("problem", "loss", "domain", "algorithm")
 
 Seconds = Annotated[float, Meta(ge=0, le=1e12)]
+Prices = Literal["levels", "ratios", "returns", "percent"]
+Part = TypeVar("Part", bound=msgspec.Struct)
+
+
+class NetworkSettings(msgspec.Struct, frozen=True, kw_only=True):
+    """The settings that decide the graph and its weights."""
+
+    graph: str | None = None
+    mixing: str | None = None
+    link_failure: float = 0.0
+    learners: int | None = None
+    seed: int = 0
+
+
+class ReadSettings(msgspec.Struct, frozen=True, kw_only=True):
+    """The settings that decide how files are read, and who sees which row."""
+
+    target: str | None = None
+    feature: tuple[str, ...] = ()
+    drop: tuple[str, ...] = ()
+    category: tuple[str, ...] = ()
+    missing: tuple[str, ...] = ()
+    decimal: str | None = None
+    dates: str | None = None
+    sheet: str | None = None
+    prices: Prices | None = None
+    site: str | None = None
+    time: str | None = None
+    shuffle: bool = False
+    batch: int = 1
+    loss: str | None = None
+    seed: int = 0
+    #: For a run of release 0.1.0, whose files must give the rows that they gave then.
+    legacy: bool = False
 
 
 class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -35,7 +69,8 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     missing: tuple[str, ...] = ()
     decimal: Literal[".", ","] | None = None
     dates: str | None = None
-    prices: Literal["levels", "ratios"] | None = None
+    sheet: str | None = None
+    prices: Prices | None = None
     site: str | None = None
     time: str | None = None
     shuffle: bool = False
@@ -55,6 +90,17 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     record: tuple[Literal["decisions", "predictions"], ...] = ()
     checkpoint_every: Seconds = 600.0
     stall_timeout: Seconds = 900.0
+
+    @property
+    def network(self) -> NetworkSettings:
+        return self._part(NetworkSettings)
+
+    def reading(self, legacy: bool = False) -> ReadSettings:
+        return self._part(ReadSettings, legacy=legacy)
+
+    def _part(self, kind: type[Part], **more: Any) -> Part:
+        names = (name for name in kind.__struct_fields__ if name not in more)
+        return kind(**{name: getattr(self, name) for name in names}, **more)
 
 
 _KINDS = {field.name: field.type for field in msgspec.structs.fields(Settings)}

@@ -13,7 +13,7 @@ from mpidooco.problems.linear import LinearProblem
 from mpidooco.problems.losses import make_loss
 from mpidooco.problems.samples import Samples, Stream
 from mpidooco.runtime.engine import Engine
-from mpidooco.settings import Settings
+from mpidooco.settings import NetworkSettings
 
 
 class Arrays(Stream):
@@ -26,7 +26,7 @@ class Arrays(Stream):
 
 
 def network(graph, learners):
-    return make_network(Settings(graph=graph), learners)
+    return make_network(NetworkSettings(graph=graph), learners)
 
 
 def regression(rounds, learners, dimension=3, switches=0, noise=0.3):

@@ -17,7 +17,7 @@ EDGES = {"ring": 16, "path": 15, "grid": 24, "torus": 32, "hypercube": 32, "comp
 
 def network(graph=None, learners=None, **settings):
     settings = parse_settings({"graph": graph, "learners": learners} | settings)
-    return make_network(settings, stated_learners(settings))
+    return make_network(settings.network, stated_learners(settings.network))
 
 
 def matrix_at(net, t):

@@ -34,7 +34,7 @@ def command(spec: str | None, draw: Path | None, **values: Any) -> None:
     from mpidooco.settings import LONE_LEARNERS, parse_settings
 
     settings = parse_settings({"graph": spec}, given(values))
-    network = make_network(settings, stated_learners(settings) or LONE_LEARNERS)
+    network = make_network(settings.network, stated_learners(settings.network) or LONE_LEARNERS)
     graph = network.graph()
     degrees = [degree for _, degree in graph.degree]
     click.echo(

@@ -9,7 +9,7 @@ import click
 #: name: metavar and help. A metavar that ends in "..." marks a flag that can be repeated.
 FLAGS = {
     "problem": ("NAME", "A built-in problem (see `mpidooco list`), or module:Name."),
-    "data": ("PATH...", "CSV, TSV, Parquet, LIBSVM or .npz files. Globs are allowed."),
+    "data": ("PATH...", "CSV, Parquet, JSON Lines, ARFF, workbooks, LIBSVM, VW or .npz. Globs are allowed."),
     "target": ("COL", "The column to predict."),
     "feature": ("COL...", "Use only these columns."),
     "drop": ("COL...", "Leave this column out."),
@@ -17,9 +17,10 @@ FLAGS = {
     "missing": ("MARK...", "A cell that stands for a missing value, such as -200."),
     "decimal": (".|,", "The decimal mark, where a file is ambiguous."),
     "dates": ("FORMAT", "The format of dates, such as %d/%m/%Y, where a file is ambiguous."),
-    "prices": ("levels|ratios", "What a portfolio table holds, where its numbers leave that open."),
+    "sheet": ("NAME", "The sheet to read, where a workbook has several tables."),
+    "prices": ("levels|ratios|returns|percent", "What a portfolio table holds, where that is not clear."),
     "site": ("COL|file", "Whose each row is: a column, or one file per learner. Default: rows go in turn."),
-    "time": ("COL", "Align the sites on this column."),
+    "time": ("COL", "Order the rows by this column, and align the sites on it."),
     "shuffle": ("", "Shuffle the rows, by the seed."),
     "batch": ("B", "Rows per learner per round. Default: 1."),
     "loss": (

@@ -17,7 +17,7 @@ from mpidooco.data.readers.files import expand
 from mpidooco.data.readers.formats import open_reader
 from mpidooco.errors import InputError
 from mpidooco.parallel.world import World
-from mpidooco.settings import Settings
+from mpidooco.settings import ReadSettings, Settings
 
 
 def encoded_rows(data: Any, saved: Saved, settings: Settings) -> Iterator[tuple[Array, Any]]:
@@ -27,10 +27,10 @@ def encoded_rows(data: Any, saved: Saved, settings: Settings) -> Iterator[tuple[
         with tempfile.TemporaryDirectory() as folder:
             yield from encoded_rows(spill(data, Path(folder))["data"], saved, settings)
         return
-    encoding, first = saved.encoding, 0
+    encoding, first, options = saved.encoding, 0, settings.reading(saved.legacy)
     for path in expand([os.fspath(item) for item in given], World()):
-        reader, end = open_reader(path, saved.columns), first
-        for rows in reader.blocks(_reading(reader, saved, settings)):
+        reader, end = open_reader(path, options, saved.columns), first
+        for rows in reader.blocks(_reading(reader, saved, options)):
             if not len(rows):
                 continue
             features = rows.features
@@ -47,10 +47,11 @@ def encoded_rows(data: Any, saved: Saved, settings: Settings) -> Iterator[tuple[
         first = end
 
 
-def _reading(reader: Reader, saved: Saved, settings: Settings) -> Reading:
+def _reading(reader: Reader, saved: Saved, settings: ReadSettings) -> Reading:
     if not saved.columns:
         names = [name for name in reader.columns if name]
-        return Reading(settings, names, verbatim=True, kinds=dict.fromkeys(names, "number"))
+        numbers: dict[str, Any] = dict.fromkeys(names, "number")
+        return Reading(settings, names, verbatim=True, kinds=numbers, vocabulary=list(saved.vocabulary))
     names = saved.columns
     if not reader.columns:
         raise InputError(f"{reader.path} is {reader.format}, but the model needs the columns {listed(names)}")

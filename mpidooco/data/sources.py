@@ -52,6 +52,7 @@ def open_data(
     problem = LinearProblem(stream, loss, settings.domain, settings.l2, target.centre, target.scale, notes)
     problem.sites = saved.sites
     if not earlier:
+        saved.legacy = False
         world.from_root(lambda: saved.write(folder))
     return problem, replace(settings, loss=target.loss, target=settings.target and target.name)
 
@@ -66,15 +67,16 @@ def _open_files(paths: list[Path], opening: Opening) -> tuple[Stream, Saved]:
     for path, now, before in zip_longest(paths, prints, earlier.fingerprints if earlier else prints):
         if now != before:
             raise InputError(f"{path or 'the list of data files'} has changed since the run started")
-    first = open_reader(paths[own[0]], [settings.target] if settings.target else []) if own else None
-    chosen = (choose_columns(first, settings), first.learners) if first and world.rank == 0 else None
+    options = settings.reading(legacy=bool(earlier and earlier.legacy))
+    first = open_reader(paths[own[0]], options) if own else None
+    chosen = (choose_columns(first, options), first.learners) if first and world.rank == 0 else None
     reading, laid_out = world.share(chosen)[0]
     if earlier:
         reading.kinds, reading.date_formats = earlier.kinds, earlier.date_formats
     rearranged = len(paths) > 1 or settings.shuffle or settings.batch > 1 or settings.site or settings.prices
     stream: Stream
     if laid_out and not rearranged:
-        stream, saved = open_mapped(first or open_reader(paths[0]), reading, opening)
+        stream, saved = open_mapped(first or open_reader(paths[0], options), reading, opening)
     else:
         stream, saved = open_parsed(Parsed(paths, own, first, reading, world), opening)
     saved.fingerprints = prints

@@ -5,7 +5,6 @@ semidefinite, and sigma2 < 1. On a directed one the columns sum to 1, and the ro
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import networkx as nx
 import numpy as np
@@ -18,9 +17,7 @@ from mpidooco.network.directed import balanced_weights, contraction, push_weight
 from mpidooco.network.graphs import is_family, make_graphs, members, require_connected
 from mpidooco.network.matrices import TOLERANCE, check_assumption_4, check_column_stochastic, read_matrix
 from mpidooco.network.spectrum import laplacian_spectrum, largest_eigenvalue
-
-if TYPE_CHECKING:
-    from mpidooco.settings import Settings
+from mpidooco.settings import NetworkSettings
 
 RULES = ("laplacian", "metropolis", "max-degree", "balanced")
 MAX_WEIGHTS = 50_000_000
@@ -84,7 +81,7 @@ def load_network(path: Path) -> Network:
         return Network(matrix, *spectrum, directed, bool(saved["balanced"]), changes)
 
 
-def stated_learners(settings: "Settings") -> int | None:
+def stated_learners(settings: NetworkSettings) -> int | None:
     """How many learners the user, the graph file or the matrix file says there are."""
     if settings.learners is not None:
         return settings.learners
@@ -96,7 +93,7 @@ def stated_learners(settings: "Settings") -> int | None:
 
 
 def make_network(
-    settings: "Settings",
+    settings: NetworkSettings,
     learners: int,
     default_graph: str = "ring",
     default_rule: str = RULES[0],
@@ -175,7 +172,7 @@ def _take_turns(graphs: list[nx.Graph], rule: str) -> Network:
     )
 
 
-def _given_network(settings: "Settings", learners: int) -> Network:
+def _given_network(settings: NetworkSettings, learners: int) -> Network:
     """A user's matrix. It may be other than symmetric only where ``--graph`` is directed."""
     dense = read_matrix(str(settings.mixing), RULES)
     if len(dense) != learners:

@@ -19,7 +19,7 @@ from mpidooco.errors import InputError
 from mpidooco.parallel.launcher import launched_size
 from mpidooco.parallel.world import World, launched_world, load_mpi
 from mpidooco.processes.launch import find_mpiexec, local_environment, usable_cores
-from mpidooco.settings import Settings
+from mpidooco.settings import NetworkSettings
 from mpidooco.threads import ONE_THREAD
 
 _TIMEOUT = 120
@@ -139,7 +139,7 @@ def exchange_seconds(world: World, width: int) -> float:
     from mpidooco.messaging.exchange import Exchange
     from mpidooco.network.mixing import make_network
 
-    mix = Exchange(make_network(Settings(), world.size), world, _TIMEOUT)
+    mix = Exchange(make_network(NetworkSettings(), world.size), world, _TIMEOUT)
     values, times, repeats = np.ones((1, width)), [], 20
     for _ in range(15):  # the first of these compiles and connects
         began = time.perf_counter()

@@ -28,6 +28,7 @@ _DATA_ONLY = (
     "missing",
     "decimal",
     "dates",
+    "sheet",
     "prices",
     "site",
     "time",
@@ -62,7 +63,7 @@ def prepare(
         raise InputError(
             "give either --problem NAME or --data PATH" + (", not both" if settings.problem else "")
         )
-    learners = world.from_root(lambda: stated_learners(settings))
+    learners = world.from_root(lambda: stated_learners(settings.network))
     fallback = fallback or settings.ranks or (world.size if world.size > 1 else LONE_LEARNERS)
     problem: Problem
     if settings.problem:
@@ -82,7 +83,7 @@ def prepare(
 
 def check_pairing(settings: Settings, folder: Path) -> None:
     """Refuse an algorithm that cannot run on the named problem or its graph, without building it."""
-    problem, settings = _named_problem(settings, stated_learners(settings), settings.ranks or 1)
+    problem, settings = _named_problem(settings, stated_learners(settings.network), settings.ranks or 1)
     choose(settings.algorithm, problem, _network(with_own_graph(settings), problem, folder))
 
 
@@ -90,7 +91,7 @@ def _network(settings: Settings, problem: Problem, folder: Path) -> Network:
     if (folder / NETWORK_FILE).exists():
         return load_network(folder / NETWORK_FILE)
     rule = "laplacian" if problem.kind == "consensus" else "balanced"  # push-sum serves only the first
-    return make_network(settings, problem.learners, problem.graph, rule, problem.sites)
+    return make_network(settings.network, problem.learners, problem.graph, rule, problem.sites)
 
 
 def with_own_graph(settings: Settings) -> Settings:

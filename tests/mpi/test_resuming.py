@@ -16,7 +16,7 @@ from mpidooco.messaging.exchange import Exchange
 from mpidooco.network.mixing import make_network
 from mpidooco.parallel.world import World
 from mpidooco.runtime import api, engine
-from mpidooco.settings import Settings
+from mpidooco.settings import NetworkSettings
 from mpidooco.testing import small_experiment
 
 pytestmark = pytest.mark.mpi
@@ -82,7 +82,7 @@ def test_a_value_that_is_not_finite_is_traced_to_its_learner(folder, monkeypatch
 
 
 def test_a_late_neighbour_changes_nothing(comm):
-    network, rows = make_network(Settings(), comm.size), np.tile([1.2, 0.0, -0.2], (5, 1))
+    network, rows = make_network(NetworkSettings(), comm.size), np.tile([1.2, 0.0, -0.2], (5, 1))
     results = []
     for delay in (0, 0.1):
         mix = Exchange(network, World(comm), stall_timeout=60)

@@ -29,6 +29,10 @@ class Saved(msgspec.Struct):
     kinds: dict[str, Kind] = {}
     date_formats: dict[str, str] = {}
     decorrelation: Decorrelation | None = None
+    #: The features' names, where a sparse format gave them.
+    vocabulary: list[str] = []
+    #: True where release 0.1.0, which did not write this field, read the files.
+    legacy: bool = True
 
     @property
     def columns(self) -> list[str]:
@@ -43,6 +47,7 @@ class Saved(msgspec.Struct):
         """The model's terms by name, and their coefficients ``[terms, outputs]`` in the input's units."""
         plain = self.decorrelation.apply(weights.T.copy()).T if self.decorrelation else weights
         names, values = self.encoding.terms(plain * self.target.scale)
+        names[: len(self.vocabulary)] = self.vocabulary
         if self.target.centre:  # a target is centred only where there is an intercept, which comes last
             values[-1] += self.target.centre
         return names, values

@@ -1,6 +1,5 @@
 """What every file format is read into: blocks of rows whose cells are all numbers."""
 
-import unicodedata
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -12,7 +11,8 @@ import numpy as np
 
 from mpidooco.arrays import Array
 from mpidooco.errors import InputError, unknown
-from mpidooco.settings import Settings
+from mpidooco.settings import ReadSettings
+from mpidooco.text import fold
 
 MAX_COLUMNS = 20_000
 MAX_CATEGORIES = 100_000
@@ -53,7 +53,7 @@ class Rows:
 class Reading:
     """Which columns to read, and what the files read so far have shown about them."""
 
-    settings: Settings
+    settings: ReadSettings
     features: list[str] = field(default_factory=list)
     target: str | None = None
     site: str | None = None
@@ -66,6 +66,8 @@ class Reading:
     texts: dict[float, str] = field(default_factory=dict)
     skipped: Counter[str] = field(default_factory=Counter)
     remarks: list[str] = field(default_factory=list)
+    #: The features' names so far, in a sparse format that names them. Feature k is entry k - 1.
+    vocabulary: list[str] = field(default_factory=list)
 
 
 class Reader(ABC):
@@ -117,11 +119,6 @@ class Reader(ABC):
                 f"{self.path} has {columns:,} columns; the limit is {MAX_COLUMNS:,}. "
                 "Wider data can come as LIBSVM, a sparse matrix or an .npz of features and targets"
             )
-
-
-def fold(text: str) -> str:
-    """A name or a label, without what people vary: letter case, spacing and Unicode form."""
-    return " ".join(unicodedata.normalize("NFKC", text).split()).casefold()
 
 
 def out_of_range(values: Array) -> Array:

@@ -13,11 +13,12 @@ from mpidooco.data.readers.parquet import ParquetReader
 from mpidooco.data.readers.tables import TableReader
 from mpidooco.errors import InputError
 from mpidooco.problems.losses import make_loss
-from mpidooco.settings import Settings
+from mpidooco.settings import ReadSettings
 
 
-def open_reader(path: Path, known: Sequence[str] = ()) -> Reader:
-    """``known`` names columns that a table should have, which helps to find its header."""
+def open_reader(path: Path, settings: ReadSettings, known: Sequence[str] = ()) -> Reader:
+    """``known`` names columns that a table should have; they help to find its header."""
+    known = known or ([settings.target] if settings.target else [])
     start = magic(path)
     if start.startswith(b"PK") and start[2:] in (b"\3\4", b"\5\6"):
         return open_archive(path)
@@ -32,14 +33,14 @@ def open_reader(path: Path, known: Sequence[str] = ()) -> Reader:
     return LibsvmReader(path) if is_libsvm(head) else DelimitedReader(path, head, list(known))
 
 
-def refuse(settings: Settings, names: Sequence[str], what: str) -> None:
-    """Settings that would have no effect are an error."""
+def refuse(settings: object, names: Sequence[str], what: str) -> None:
+    """ReadSettings that would have no effect are an error."""
     for name in names:
         if getattr(settings, name):
             raise InputError(f"--{name} does not apply to {what}")
 
 
-def choose_columns(reader: Reader, settings: Settings) -> Reading:
+def choose_columns(reader: Reader, settings: ReadSettings) -> Reading:
     """What to read of every file, by the names in the first one."""
 
     def spelled(*names: str | None) -> list[str]:
@@ -65,7 +66,7 @@ def choose_columns(reader: Reader, settings: Settings) -> Reading:
     return reading
 
 
-def _check_settings(reader: Reader, settings: Settings, targeted: bool) -> None:
+def _check_settings(reader: Reader, settings: ReadSettings, targeted: bool) -> None:
     if not targeted:
         refuse(settings, ["target"], f"the {settings.loss} loss, which has no target")
     elif not (settings.target or reader.target):

@@ -36,7 +36,7 @@ class Parsed:
         self.spill, self.stats = SpillFile(), Statistics()
         self._lengths: list[int] = []
         readings: list[tuple[Path, Reading]] = []
-        later = (open_reader(paths[file], [chosen.target] if chosen.target else []) for file in own[1:])
+        later = (open_reader(paths[file], chosen.settings) for file in own[1:])
         for file, reader in zip(own, chain([first] if first else [], later), strict=True):
             # A site is judged alone, so that it does not matter who else is here.
             if self.by_file or file == 0:
