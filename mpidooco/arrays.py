@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from operator import attrgetter, is_
 from types import SimpleNamespace
 from typing import Any, TypeVar
 
@@ -11,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+Made = TypeVar("Made")
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
@@ -63,3 +65,27 @@ def bind(function: Any, fixed: tuple[Any, ...], like: tuple[Any, ...]) -> Callab
     if key not in _entry_points:
         _entry_points[key] = function.compile(tuple(map(numba.typeof, arguments)))
     return partial(_entry_points[key], *fixed)
+
+
+def per_state(make: Callable[[State], Made], *floats: str, **dtypes: Any) -> Callable[[State], Made]:
+    """``make(state)``, remembered until the state is replaced or one of the named arrays is rebound.
+
+    It is the safe place for :func:`bind`, views and a ``Message``. Name every array that they touch: float64
+    ones by position, others with their dtype. An array that is new is first replaced by a C-contiguous copy,
+    so kernels get the layout that they expect and write to nothing that the array's author still holds.
+    """
+    dtypes = dict.fromkeys(floats, float) | dtypes
+    read = attrgetter("__dict__", *dtypes)
+    held: tuple[Any, ...] = (None,) * (1 + len(dtypes))
+    made: Any = None
+
+    def current(state: State) -> Made:
+        nonlocal held, made
+        if not all(map(is_, read(state), held)):
+            for (name, dtype), array in zip(dtypes.items(), held[1:], strict=True):
+                if getattr(state, name) is not array:
+                    setattr(state, name, np.array(getattr(state, name), dtype, order="C"))
+            made, held = make(state), read(state)
+        return made
+
+    return current

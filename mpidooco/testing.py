@@ -20,6 +20,7 @@ from mpidooco.algorithms.base import Algorithm
 from mpidooco.arrays import Array, State
 from mpidooco.errors import InputError
 from mpidooco.messaging.exchange import Exchange
+from mpidooco.messaging.message import Message
 from mpidooco.parallel.world import World
 from mpidooco.plugins import convert_options, name_of
 from mpidooco.problems import PROBLEMS
@@ -162,10 +163,17 @@ class _Tape(Exchange):
         self.entries.append((sent, mixed.copy()))
         return mixed
 
-    def gossip(self, z: Array, previous: Array, rows: Array) -> None:
-        sent = z.copy()
-        super().gossip(z, previous, rows)
-        self.entries.append((sent, z.copy(), previous.copy()))
+    def average(self, message: Message) -> None:
+        means = self.fields(**message.fields)
+        for out, mean in zip(message.outs, vars(means).values(), strict=True):
+            out[...] = mean
+
+    def gossip(self, z: Any, previous: Any, rows: Array) -> None:
+        z, previous = (each if isinstance(each, Message) else Message(z=each) for each in (z, previous))
+        for a, b, c in rows:
+            means = vars(self.fields(**z.fields)).values()
+            for now, before, mean in zip(z.outs, previous.outs, means, strict=True):
+                now[...], before[...] = a * mean + b * now + c * before, now.copy()
 
     def joint(self, rows: Array) -> Array:
         self.entries.append((np.array(rows),))
@@ -177,7 +185,7 @@ class _Playback(_Tape):
 
     def __init__(self, experiment: Experiment, tape: _Tape, part: slice) -> None:
         super().__init__(experiment)
-        self.part = part
+        self.part, self._learners = part, part.stop - part.start
         self.remaining: Iterator[tuple[Array, ...]] = iter(tape.entries)
 
     def _next(self, sent: Array) -> tuple[Array, ...]:
@@ -189,9 +197,6 @@ class _Playback(_Tape):
 
     def __call__(self, values: Array) -> Array:
         return self._next(values)[1][self.part].copy()
-
-    def gossip(self, z: Array, previous: Array, rows: Array) -> None:
-        z[:], previous[:] = (after[self.part] for after in self._next(z)[1:])
 
     def joint(self, rows: Array) -> Array:
         return self._next(rows)[0]

@@ -3,11 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
 from mpidooco.arrays import Array, State
+from mpidooco.messaging.message import Field, Message
 from mpidooco.network.mixing import Network
 from mpidooco.problems.base import Problem
 
@@ -16,10 +18,19 @@ class Mix(Protocol):
     """An algorithm's only way to its neighbours. The runtime counts every exchange."""
 
     def __call__(self, values: Array) -> Array:
-        """P @ values, for ``values[m, width]``, by one exchange. The next one overwrites the result."""
+        """P @ values, for a model ``[m, ...]``, by one exchange. The result is the caller's to keep."""
 
-    def gossip(self, z: Array, previous: Array, rows: Array) -> None:
-        """One exchange per row (a, b, c): z, previous <- a P z + b z + c previous, z. In place."""
+    def fields(self, **fields: Array | Field) -> SimpleNamespace:
+        """The same for several named fields, in one exchange: ``mix.fields(x=x, n=statistic(n)).x``."""
+
+    def average(self, message: Message) -> None:
+        """The same into the message's own arrays, with no allocation."""
+
+    def gossip(self, z: Array | Message, previous: Array | Message, rows: Array) -> None:
+        """One exchange per row (a, b, c): z, previous <- a P z + b z + c previous, z. In place.
+
+        They are two arrays ``[m, width]``, or two messages whose fields match.
+        """
 
 
 @dataclass(frozen=True)

@@ -4,12 +4,13 @@ The kernels call MPI through addresses passed in ``plan``, so that they can be c
 the library, and a whole stretch of gossip costs one Python call.
 """
 
+import ctypes
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
+from numba import carray, types
+from numba.extending import intrinsic, overload
 
 from mpidooco.arrays import Array, lean_kernel
 
@@ -33,6 +34,24 @@ def _call(typing: Any, result: Any, address: Any, arguments: Any) -> Any:
         return builder.call(builder.inttoptr(operands[1], kind.as_pointer()), values)
 
     return types.unliteral(result)(result, address, arguments), emit
+
+
+@intrinsic
+def _pointer(typing: Any, address: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
+        return builder.inttoptr(operands[0], ir.DoubleType().as_pointer())
+
+    return types.CPointer(types.float64)(address), emit
+
+
+def _at(address: int, shape: tuple[int, int]) -> Array:
+    """The array of floats at an address. Passing a kernel one table costs less than passing it each field."""
+    return np.ctypeslib.as_array(ctypes.cast(int(address), ctypes.POINTER(ctypes.c_double)), shape)
+
+
+@overload(_at, strict=False, jit_options={"_nrt": True})  # or numba lets no array be returned
+def _compiled_at(address: Any, shape: Any) -> Any:
+    return lambda address, shape: carray(_pointer(address), shape)
 
 
 @lean_kernel
@@ -59,22 +78,20 @@ def _swap(plan: Array) -> int:
 
 
 @lean_kernel
-def mix(plan: Array, links: Array, wire: Array, mixed: Array, values: Array) -> int:
+def _pack(plan: Array, wire: Array, offset: int, values: Array) -> None:
+    for k in range(len(plan) - OUTGOING):
+        row, source = wire[k, offset:], plan[OUTGOING + k]
+        for j in range(values.shape[1]):
+            row[j] = values[source, j]
+
+
+@lean_kernel
+def _sum(links: Array, wire: Array, offset: int, values: Array, mixed: Array) -> None:
     """mixed = P @ values. Sums run in the order of the learners, so placement changes no bit."""
     hosted, width = mixed.shape
-    if len(values) != hosted:
-        return BAD_SHAPE
-    if plan[REQUESTS]:
-        for k in range(len(plan) - OUTGOING):
-            source = plan[OUTGOING + k]
-            for j in range(width):
-                wire[k, j] = values[source, j]
-        failure = _swap(plan)
-        if failure != 0:
-            return failure
-    for i in range(hosted):
-        for j in range(width):
-            mixed[i, j] = 0.0
+    flat = _at(np.int64(mixed.ctypes.data), (1, hosted * width))
+    for j in range(hosted * width):
+        flat[0, j] = 0.0
     for k in range(len(links)):
         i, source, weight = links[k]["learner"], links[k]["source"], links[k]["weight"]
         if weight == 0:
@@ -83,8 +100,27 @@ def mix(plan: Array, links: Array, wire: Array, mixed: Array, values: Array) -> 
             for j in range(width):
                 mixed[i, j] += weight * values[source, j]
         else:
+            row = wire[source - hosted, offset:]
             for j in range(width):
-                mixed[i, j] += weight * wire[source - hosted, j]
+                mixed[i, j] += weight * row[j]
+
+
+@lean_kernel
+def recur(z: Array, previous: Array, mixed: Array, a: float, b: float, c: float) -> None:
+    """A step of accelerated gossip, given mixed = P z: z(k+1) = a P z(k) + b z(k) + c z(k-1)."""
+    for i in range(z.shape[0]):
+        for j in range(z.shape[1]):
+            z[i, j], previous[i, j] = a * mixed[i, j] + b * z[i, j] + c * previous[i, j], z[i, j]
+
+
+@lean_kernel
+def mix(plan: Array, links: Array, wire: Array, values: Array, mixed: Array) -> int:
+    if plan[REQUESTS]:
+        _pack(plan, wire, 0, values)
+        failure = _swap(plan)
+        if failure != 0:
+            return failure
+    _sum(links, wire, 0, values, mixed)
     plan[DONE] += 1
     return 0
 
@@ -93,16 +129,67 @@ def mix(plan: Array, links: Array, wire: Array, mixed: Array, values: Array) -> 
 def gossip(
     plan: Array, links: Array, wire: Array, mixed: Array, z: Array, previous: Array, rows: Array
 ) -> int:
-    """z(k+1) = a P z(k) + b z(k) + c z(k-1), for each row (a, b, c). A failure leaves its k in the plan."""
-    if previous.shape != z.shape:
+    """A step for each row (a, b, c). A failure leaves the number of its row in the plan."""
+    if z.shape != mixed.shape or previous.shape != mixed.shape:
         return BAD_SHAPE
     for k in range(len(rows)):
-        failure = mix(plan, links, wire, mixed, z)
+        failure = mix(plan, links, wire, z, mixed)
         if failure != 0:
             plan[STEP] = k
             return failure
-        a, b, c = rows[k, 0], rows[k, 1], rows[k, 2]
-        for i in range(z.shape[0]):
-            for j in range(z.shape[1]):
-                z[i, j], previous[i, j] = a * mixed[i, j] + b * z[i, j] + c * previous[i, j], z[i, j]
+        recur(z, previous, mixed, rows[k, 0], rows[k, 1], rows[k, 2])
+    return 0
+
+
+@lean_kernel
+def _swap_fields(plan: Array, wire: Array, hosted: int, table: Array) -> int:
+    """The fields of a :class:`Message`'s table travel side by side."""
+    if not plan[REQUESTS]:
+        return 0
+    offset = 0
+    for f in range(len(table)):
+        _pack(plan, wire, offset, _at(table[f, 0], (hosted, table[f, 2])))
+        offset += table[f, 2]
+    return _swap(plan)
+
+
+@lean_kernel
+def mix_fields(plan: Array, links: Array, wire: Array, scratch: Array, table: Array) -> int:
+    failure, offset = _swap_fields(plan, wire, len(scratch), table), 0
+    if failure != 0:
+        return failure
+    for f in range(len(table)):
+        source, out, shape = table[f, 0], table[f, 1], (len(scratch), table[f, 2])
+        if source == out:
+            source, whole = np.int64(scratch.ctypes.data), (1, shape[0] * shape[1])
+            copy, original = _at(source, whole), _at(out, whole)
+            for j in range(whole[1]):
+                copy[0, j] = original[0, j]
+        _sum(links, wire, offset, _at(source, shape), _at(out, shape))
+        offset += shape[1]
+    plan[DONE] += 1
+    return 0
+
+
+@lean_kernel
+def gossip_fields(
+    plan: Array, links: Array, wire: Array, scratch: Array, table: Array, previous: Array, rows: Array
+) -> int:
+    if len(previous) != len(table):
+        return BAD_SHAPE
+    for f in range(len(table)):
+        if previous[f, 2] != table[f, 2]:
+            return BAD_SHAPE
+    for k in range(len(rows)):
+        failure, offset = _swap_fields(plan, wire, len(scratch), table), 0
+        if failure != 0:
+            plan[STEP] = k
+            return failure
+        for f in range(len(table)):
+            shape = len(scratch), table[f, 2]
+            z, mixed = _at(table[f, 0], shape), _at(np.int64(scratch.ctypes.data), shape)
+            _sum(links, wire, offset, z, mixed)
+            recur(z, _at(previous[f, 0], shape), mixed, rows[k, 0], rows[k, 1], rows[k, 2])
+            offset += shape[1]
+        plan[DONE] += 1
     return 0

@@ -6,7 +6,7 @@ import pytest
 
 import mpidooco
 from mpidooco.messaging import native
-from mpidooco.messaging.exchange import Exchange
+from mpidooco.messaging.fused import Fused
 from mpidooco.runtime.engine import Engine
 
 pytestmark = pytest.mark.mpi
@@ -56,14 +56,14 @@ class Spy:
 def test_only_neighbours_hear_and_at_most_once_a_round(name, monkeypatch):
     from mpi4py.MPI import COMM_WORLD as comm
 
-    spy, open_channel, play = Spy(comm), Exchange._open, Engine.play
+    spy, open_channel, play = Spy(comm), Fused.open, Engine.play
 
     def logged_play(self, feedback, rounds, *rest):
         spy.log.append(("play", rounds))
         play(self, feedback, rounds, *rest)
         spy.log.append(("played", rounds))
 
-    monkeypatch.setattr(Exchange, "_open", lambda self, width: spy.tap(open_channel(self, width)))
+    monkeypatch.setattr(Fused, "open", lambda self, width: spy.tap(open_channel(self, width)))
     monkeypatch.setattr("mpidooco.runtime.loop._SLOW_SECONDS", 1000)  # a busy machine must not add votes
     monkeypatch.setattr(Engine, "play", logged_play)
     summary = mpidooco.run(problem="drifting-regression", rounds=ROUNDS, comm=spy, **ALGORITHMS[name]).summary
