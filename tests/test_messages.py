@@ -9,7 +9,7 @@ from mpidooco.messaging.exchange import Exchange
 from mpidooco.messaging.message import Message, mass, model, statistic
 from mpidooco.network.mixing import make_network
 from mpidooco.parallel.world import World
-from mpidooco.settings import Settings
+from mpidooco.settings import NetworkSettings
 
 N = 5
 SHAPES = {"x": (N, 3), "experts": (N, 2, 9), "nothing": (N, 0), "weight": (N,)}
@@ -17,7 +17,7 @@ SHAPES = {"x": (N, 3), "experts": (N, 2, 9), "nothing": (N, 0), "weight": (N,)}
 
 @pytest.fixture
 def mix():
-    return Exchange(make_network(Settings(), N), World())
+    return Exchange(make_network(NetworkSettings(), N), World())
 
 
 def arrays(seed=0):
