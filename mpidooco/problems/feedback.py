@@ -104,6 +104,7 @@ class Feedback(ABC):
     #: A linear model's ``[rounds m batch, outputs]`` at the decisions revealed, and ``[rounds m batch]``.
     predictions: Array | None = None
     targets: Array | None = None
+    true_targets: Array | None = None  # where some ``targets`` stand in for outliers
     #: Set by the runtime: from rows ``[m, ...]`` to all learners' ``[n, ...]``, as a market sees every firm.
     #: Only a problem may call it, on all ranks alike. It is counted apart from the exchanges.
     joint: Callable[[Array], Array]

@@ -16,12 +16,14 @@ class Samples:
     ``targets[k, m, b]`` is NaN where a learner has no sample; that row's features are finite, and ignored.
     Two classes are -1 and +1, and more are 0, 1, 2... ``features`` is ``[k, m, b, width]``, or a
     ``csr_array`` of k m b rows in that order. ``rows[k, m, b]``, where known, numbers each sample
-    in the user's input from 0.
+    in the user's input from 0. ``true_targets`` are what is scored, where some ``targets`` stand in for
+    outliers.
     """
 
     features: Array | sparse.csr_array
     targets: Array
     rows: Array | None = None
+    true_targets: Array | None = None
 
     def matrix(self) -> Array | sparse.csr_array:
         """The features as one row per sample."""

@@ -21,7 +21,8 @@ class Metrics:
 
     def __init__(self, problem: Problem, hosted: range) -> None:
         self.kind, self.loss_unit, self.target_scale, classes = _NO_TARGET, 1.0, 1.0, 1
-        if model := problem.linear_model:
+        self.model = model = problem.linear_model
+        if model:
             self.kind = ("none", "number", "binary", "classes").index(model.loss.target)
             self.loss_unit, self.target_scale = model.loss_unit, model.target_scale
             classes = max(model.loss.outputs, 2)
@@ -51,7 +52,12 @@ class Metrics:
             predictions, targets, batch = feedback.predictions, feedback.targets, self.batch
         else:
             predictions, targets, batch = np.zeros((losses.size, 1)), np.zeros(losses.size), 1
-        arrays = losses, predictions, targets, own.sums, own.seen, own.previous, self.curve
+        truth = targets
+        if self.model and feedback.true_targets is not None:
+            truth = feedback.true_targets.ravel()
+            values = self.model.loss.evaluate(predictions, truth)[0]
+            losses = values.reshape(-1, losses.shape[1], batch)[:rounds].sum(axis=2)
+        arrays = losses, predictions, truth, targets, own.sums, own.seen, own.previous, self.curve
         bad = _add(self.kind, batch, feedback.start, self.shift, *arrays)
         return None if bad < 0 else (feedback.start + bad // len(own.sums) + 1, bad % len(own.sums))
 
@@ -92,6 +98,7 @@ def _add(
     losses: Array,
     predictions: Array,
     targets: Array,
+    learned: Array,
     sums: Array,
     seen: Array,
     previous: Array,
@@ -112,6 +119,7 @@ def _add(
                     error += (predictions[row, 0] - y) ** 2
                     mean_error += (seen[i, 0] / max(sums[i, SAMPLES] + samples, 1.0) - y) ** 2
                     previous_error += (previous[i] - y) ** 2
+                    y = learned[row]  # the baselines are spared outliers as the model is
                     seen[i, 0] += y
                 elif kind != _NO_TARGET:
                     y = max(y, 0.0)

@@ -84,11 +84,12 @@ def saved_blocks(run: RunLike) -> Iterator[Table]:
         scores = read_records(run.folder, "predictions", rounds, learners, batch * outputs)
         slots = t, learner, place = np.nonzero(~np.isnan(samples.targets[: len(rounds)]))
         in_turn = ((start + t) * len(learners) + learner) * batch + place
+        truth = samples.targets if samples.true_targets is None else samples.true_targets
         yield {
             "row": in_turn if samples.rows is None else samples.rows[slots],
             "round": start + t + 1,
             "learner": learner,
-            **({"target": target.restore(samples.targets[slots])} if target.name else {}),
+            **({"target": target.restore(truth[slots])} if target.name else {}),
             **_outcomes(scores.reshape(len(rounds), -1, batch, outputs)[slots], target),
         }
         start = rounds.stop

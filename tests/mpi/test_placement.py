@@ -42,3 +42,15 @@ def test_learners_in_the_users_program_play_what_a_run_does(mpi, algorithm):
             learner.observe(a, y)
         assert learner.exchanges == 50
     assert_allclose(played, run.decisions[:, comm.rank], atol=1e-12)
+
+
+def test_outliers_are_the_same_wherever_the_learners_are(mpi):
+    rng = np.random.default_rng(0)
+    features = rng.normal(size=(600, 2))
+    targets = features @ [3, -2] + 500 * (np.arange(600) > 400)
+    features[[7, 250], 0], targets[[4, 101]] = -9999, 1e6
+    settings = {"data": (features, targets), "learners": 6, "record": "decisions"}
+    spread, alone = (mpidooco.run(comm=comm, **settings) for comm in (mpi.COMM_WORLD, mpi.COMM_SELF))
+    assert spread.summary["notes"] == alone.summary["notes"]
+    assert "1000000 in row 5, 1000000 in row 102" in spread.summary["notes"]["data"][-1]
+    assert_allclose(spread.decisions, alone.decisions, atol=1e-9)

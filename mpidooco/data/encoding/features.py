@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from mpidooco.arrays import Array
+from mpidooco.data.encoding.outliers import Outliers
 from mpidooco.data.readers.cells import positions
 from mpidooco.data.readers.dates import DAY, FIELDS, calendar_field
 from mpidooco.errors import InputError
@@ -47,6 +48,7 @@ class Numbered(msgspec.Struct, tag="numbered", dict=True):
     centre: list[float]
     intercept: float
     row_size: int
+    outliers: list[Outliers] = []
 
     @property
     def width(self) -> int:
@@ -63,6 +65,9 @@ class Numbered(msgspec.Struct, tag="numbered", dict=True):
         """A feature that the set-up pass never saw has no weight, and is left out."""
         matrix = sparse.csr_array(cells)[:, self.first : self.first + len(self.scale)]
         matrix.resize(matrix.shape[0], len(self.scale))
+        for outliers in self.outliers:
+            far = (matrix.indices == outliers.column) & outliers.among(matrix.data)
+            matrix.data = np.where(far, outliers.mean, matrix.data)
         ones = np.full((matrix.shape[0], 1 if self.intercept else 0), self.intercept)
         if self.centre:
             return np.hstack([(matrix.toarray() - self.centre) / self._scale, ones])
@@ -93,7 +98,7 @@ class Levels(msgspec.Struct):
 
 
 class Tabular(msgspec.Struct, tag="table", dict=True):
-    """A table's features, in order: ``numbers``, flags for ``gaps``, the intercept, and ``levels``.
+    """A table's features, in order: ``numbers``, flags for ``gaps``, ``outliers``, intercept, ``levels``.
 
     Those name places in ``columns``. A number is (value - centre) / scale, and a missing one its ``mean``.
     """
@@ -107,10 +112,15 @@ class Tabular(msgspec.Struct, tag="table", dict=True):
     gaps: list[int]
     intercept: bool
     levels: list[Levels]
+    outliers: list[Outliers] = []
+
+    @property
+    def _recurring(self) -> list[Outliers]:
+        return [outliers for outliers in self.outliers if outliers.unit]
 
     @property
     def _fixed(self) -> int:
-        return len(self.numbers) + len(self.gaps) + self.intercept
+        return len(self.numbers) + len(self.gaps) + len(self._recurring) + self.intercept
 
     @property
     def width(self) -> int:
@@ -129,12 +139,18 @@ class Tabular(msgspec.Struct, tag="table", dict=True):
         count, fixed = len(self.numbers), self._fixed
         numbers = cells[:, self.numbers]
         np.copyto(numbers, np.array(self.mean)[self.numbers], where=np.isnan(numbers))
+        for outliers in self.outliers:
+            numbers[outliers.among(cells[:, outliers.column]), self.numbers.index(outliers.column)] = (
+                outliers.mean
+            )
         numbers -= self.centre
         numbers /= self.scale
         values = np.empty((len(cells), fixed + len(self.levels)))
         values[:, :count] = numbers
         values[:, count : count + len(self.gaps)] = np.isnan(cells[:, self.gaps])
         values[:, count + len(self.gaps) : fixed] = 1.0
+        for at, outliers in enumerate(self._recurring, count + len(self.gaps)):
+            values[:, at] = outliers.feature(cells[:, outliers.column])
         if not self.levels:
             return values
         indices, offset = np.tile(np.arange(values.shape[1], dtype=np.int32), (len(cells), 1)), fixed
@@ -154,6 +170,8 @@ class Tabular(msgspec.Struct, tag="table", dict=True):
         constant = weights[fixed - 1] - self.centre @ slopes[self.numbers]
         missing = weights[count : count + len(self.gaps)] + (np.array(self.mean)[:, None] * slopes)[self.gaps]
         effects, offset = dict[str, Array](), fixed
+        for at, outliers in enumerate(self._recurring, count + len(self.gaps)):
+            effects[f"{self.columns[outliers.column]} outlying"] = weights[at] / outliers.unit
         for levels in self.levels:
             own, offset = weights[offset : offset + len(levels.codes)], offset + len(levels.codes)
             if not levels.field and levels.column in self.numbers:  # its slope carries the whole trend

@@ -3,8 +3,10 @@
 from collections import defaultdict
 
 import numpy as np
+from msgspec.structs import replace
 
 from mpidooco.data.encoding.features import AsIs, Encoding, Levels, Numbered, Tabular
+from mpidooco.data.encoding.screening import Screened
 from mpidooco.data.encoding.statistics import Statistics
 from mpidooco.data.readers.base import Kind, Reader, Reading, listed
 from mpidooco.data.readers.cells import in_order, label
@@ -12,16 +14,31 @@ from mpidooco.data.readers.dates import FIELDS
 from mpidooco.errors import InputError
 
 
-def plan(reader: Reader, stats: Statistics, reading: Reading) -> tuple[Encoding, list[str]]:
+def plan(reader: Reader, screened: Screened, reading: Reading) -> tuple[Encoding, list[str]]:
     """The encoding, and lines for the log."""
+    stats = screened.stats
     if reader.exact:
         return AsIs(stats.moments.shape[1]), [f"{stats.moments.shape[1]:,} features, used as they are"]
     if not reader.columns:
-        return _numbered(stats, reading, counts_from_one=reader.format == "LIBSVM")
-    return _tabular(stats, reading, unnamed=list(reader.columns).count(""))
+        numbered, lines = _numbered(stats, reading, counts_from_one=reader.format == "LIBSVM")
+        numbered.outliers = [
+            replace(each, column=at - numbered.first) for at, each in screened.outliers.items()
+        ]
+        return numbered, lines + _outlying({f"feature {at}": words for at, words in screened.words.items()})
+    table, lines = _tabular(stats, reading, unnamed=list(reader.columns).count(""))
+    used = {at: name for at in screened.outliers if (name := reading.features[at]) in table.columns}
+    table.outliers = [
+        replace(screened.outliers[at], column=table.columns.index(name)) for at, name in used.items()
+    ]
+    return table, lines + _outlying({name: screened.words[at] for at, name in used.items()})
 
 
-def _numbered(stats: Statistics, reading: Reading, counts_from_one: bool) -> tuple[Encoding, list[str]]:
+def _outlying(words: dict[str, str]) -> list[str]:
+    cells = listed([f"{name} ({which})" for name, which in words.items()], 8)
+    return [f"outliers, kept apart from the rest of their column: {cells}"] if words else []
+
+
+def _numbered(stats: Statistics, reading: Reading, counts_from_one: bool) -> tuple[Numbered, list[str]]:
     reach = np.maximum(stats.extremes[0], stats.extremes[1])
     first = int(counts_from_one and reach[0] == 0)
     width, entries = len(reach) - first, -(-stats.stored // stats.samples)
@@ -113,7 +130,7 @@ class _TablePlan:
         self.used["dates"].append(f"{self.encoding.columns[at]} ({', '.join(parts)})")
 
 
-def _tabular(stats: Statistics, reading: Reading, unnamed: int) -> tuple[Encoding, list[str]]:
+def _tabular(stats: Statistics, reading: Reading, unnamed: int) -> tuple[Tabular, list[str]]:
     table = _TablePlan(stats, reading)
     encoding = table.encoding
     lines = [f"{how}: {listed(names)}" for how, names in table.used.items()]

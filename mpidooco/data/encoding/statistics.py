@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from mpidooco.arrays import Array
+from mpidooco.data.encoding.outliers import ROUNDING
 from mpidooco.data.readers.base import MAX_CATEGORIES, MAX_CLASSES, Reading, Rows
 from mpidooco.data.readers.dates import FIELDS, calendar_field
 from mpidooco.errors import InputError
@@ -31,6 +32,8 @@ class Statistics:
     #: By (feature, calendar field or ""), the values seen.
     levels: dict[tuple[int, str], set[float]] = field(default_factory=dict)
     targets: set[float] = field(default_factory=set)
+    #: The least and the greatest target.
+    target_range: list[float] = field(default_factory=lambda: [np.inf, -np.inf])
     #: Rows by site, those without a target too.
     sites: Counter[float] = field(default_factory=Counter)
     times: list[Array] = field(default_factory=list)
@@ -47,7 +50,8 @@ class Statistics:
         reading.skipped["rows with no target"] += len(rows) - len(scored)
         if not len(scored):
             return
-        part = _of_sparse(scored.features) if sparse.issparse(scored.features) else _of_dense(scored, reading)
+        part = _of_sparse(scored.features) if sparse.issparse(scored.features) else _of_table(scored, reading)
+        part.target_range = [scored.targets.min(), scored.targets.max()]
         add_distinct(self.targets, scored.targets)
         part.times = [] if scored.times is None else [np.unique(scored.times)]
         self.merge(part, reading)
@@ -59,6 +63,8 @@ class Statistics:
         self.extremes = np.fmax(mine[1], theirs[1])
         self.samples, self.stored = self.samples + other.samples, self.stored + other.stored
         self.targets |= other.targets
+        lows, highs = zip(self.target_range, other.target_range, strict=True)
+        self.target_range = [min(lows), max(highs)]
         self.sites.update(other.sites)
         self.times += other.times
         if sum(map(len, self.times[1:])) > sum(map(len, self.times[:1])):
@@ -92,7 +98,9 @@ class Statistics:
 
     @property
     def varies(self) -> Array:
-        return (self.extremes[0] > -self.extremes[1]) & (self.deviation > 0)
+        """Which features differ by more than rounding, as 0.3 and 0.1 + 0.2 do not."""
+        rounding = ROUNDING * np.abs(self.extremes[0]) * self.extremes[2]
+        return (self.extremes[0] + self.extremes[1] > rounding) & (self.deviation > 0)
 
     @property
     def binary(self) -> Array:
@@ -106,15 +114,18 @@ class Statistics:
         return (self.extremes[2] == 0) & (span >= 4) & (span <= 24) & counts_up
 
 
-def _of_dense(rows: Rows, reading: Reading) -> Statistics:
-    values = rows.features
-    broken = (np.floor(values[:64]) < values[:64]).any(axis=0)
+def of_dense(values: Array) -> Statistics:
+    broken: Array = (np.floor(values[:64]) < values[:64]).any(axis=0)
     whole = values[:, ~broken]
     steps, jumps = np.zeros((2, values.shape[1])), np.diff(whole, axis=0)
     steps[:, ~broken] = (np.abs(jumps) > 0).sum(axis=0), (jumps == 1).sum(axis=0)
     broken[~broken] = (np.floor(whole) < whole).any(axis=0)
     extremes = np.array([np.fmax.reduce(values), -np.fmin.reduce(values), broken])
-    part = Statistics(len(rows), 0, moments(values), extremes, steps)
+    return Statistics(len(values), 0, moments(values), extremes, steps)
+
+
+def _of_table(rows: Rows, reading: Reading) -> Statistics:
+    values, part = rows.features, of_dense(rows.features)
     for place, name in enumerate(reading.features):
         if reading.kinds.get(name) == "category":
             add_distinct(part.levels.setdefault((place, ""), set()), values[:, place], MAX_CATEGORIES)

@@ -22,6 +22,8 @@ class Target(msgspec.Struct):
     codes: list[float] = []
     centre: float = 0.0
     scale: float = 1.0
+    #: The range of the first targets, from which outliers are judged. Without it, none is.
+    ordinary: list[float] = []
 
     def make_loss(self) -> Loss:
         return make_loss(self.loss, len(self.labels))

@@ -9,20 +9,23 @@ from mpidooco.data.encoding.decorrelation import decorrelation
 from mpidooco.data.encoding.features import standardised
 from mpidooco.data.encoding.planning import plan
 from mpidooco.data.encoding.saved import Saved
-from mpidooco.data.encoding.statistics import moments, pooled
+from mpidooco.data.encoding.screening import Screened, screen
+from mpidooco.data.encoding.target_scaling import LimitedStream, outlying_targets, scale_from_start
 from mpidooco.data.encoding.targets import choose_target
 from mpidooco.data.streams.assignment import Assignment
 from mpidooco.data.streams.opening import Opening
 from mpidooco.data.streams.parsing import Parsed
 from mpidooco.data.streams.spool import SpooledStream
 from mpidooco.errors import InputError
-from mpidooco.parallel.world import World
 from mpidooco.problems.linear import LinearProblem
+from mpidooco.problems.samples import Stream
 
 
-def open_parsed(parsed: Parsed, opening: Opening) -> tuple[SpooledStream, Saved]:
+def open_parsed(parsed: Parsed, opening: Opening) -> tuple[Stream, Saved]:
     settings, world, sites = opening.settings, opening.world, parsed.sites()
-    saved = opening.earlier or world.from_root(lambda: _decide(parsed))
+    if not (saved := opening.earlier):
+        screened = screen(lambda: parsed.blocks(parsed.reading.features), parsed.stats, parsed.reading, world)
+        saved = world.from_root(lambda: _decide(parsed, screened))
     learners = opening.learners(len(sites), "each site is a learner")
     assignment = Assignment(parsed.stats, parsed.reading, learners, sites)
     shape = min(assignment.rounds, settings.rounds or assignment.rounds), learners, settings.batch
@@ -33,15 +36,22 @@ def open_parsed(parsed: Parsed, opening: Opening) -> tuple[SpooledStream, Saved]
         _decorrelate(parsed, saved)
     _deal(parsed, _encoded(parsed, assignment, saved, stream.rounds), stream)
     parsed.spill.close()
-    if loss.degree and not (opening.earlier or parsed.reading.verbatim):
-        target.centre, target.scale, rounds = _scale_from_start(stream, world)
-        scaling = f"centre {target.centre:.4g} and scale {target.scale:.4g}"
-        saved.notes.append(f"the target's {scaling} are from the first {rounds:,} rounds")
+    if loss.target == "number" and not (opening.earlier or parsed.reading.verbatim):
+        centre, scale, target.ordinary, rounds = scale_from_start(stream, world)
+        if loss.degree:
+            target.centre, target.scale = centre, scale
+            scaling = f"centre {centre:.4g} and scale {scale:.4g}"
+            saved.notes.append(f"the target's {scaling} are from the first {rounds:,} rounds")
+    rows, learned, words = outlying_targets(stream, target.ordinary, parsed.stats.target_range, world)
+    if words and not opening.earlier:
+        saved.notes.append(
+            f"outlying targets, scored in full but learned as the nearest usual value: {words}"
+        )
     stream.target = target
-    return stream, saved
+    return LimitedStream(stream, rows, learned, target) if len(rows) else stream, saved
 
 
-def _decide(parsed: Parsed) -> Saved:
+def _decide(parsed: Parsed, screened: Screened) -> Saved:
     reading, stats, first = parsed.reading, parsed.stats, parsed.first
     assert first is not None
     if not stats.samples:
@@ -54,7 +64,7 @@ def _decide(parsed: Parsed) -> Saved:
         raise InputError(f"--time {reading.time} must hold numbers or dates. --dates gives their format")
     found = stats.targets, reading.texts, first.format, kind == "category"
     target = choose_target(reading.target, reading.settings.loss, *found)
-    encoding, lines = plan(first, stats, reading)
+    encoding, lines = plan(first, screened, reading)
     if not reading.verbatim:
         lines.append("feature statistics, categories and labels are from a set-up pass over all rows")
     notes = [*parsed.describe(), *lines, target.describe()]
@@ -94,23 +104,3 @@ def _deal(parsed: Parsed, encoded: Iterator[list[Any]], stream: SpooledStream) -
             ranks = np.searchsorted(starts, parts[0][:, 1], "right") - 1
             hands = [[part[ranks == rank] for part in parts] for rank in range(world.size)]
         stream.add(*world.comm.scatter(hands))
-
-
-def _scale_from_start(stream: SpooledStream, world: World) -> tuple[float, float, int]:
-    """The targets' mean and deviation over the first rounds, and how many rounds that took.
-
-    Those are 8, doubled until they hold 32 samples that are not all equal. Later targets must not
-    shape the predictions that they are scored against. Only sums leave a rank.
-    """
-    hosted, seen, done = world.hosted(stream.learners), np.zeros(3), 0
-    longest = max(8, 2**19 // (stream.learners * stream.batch * stream.row_size))
-    while done < stream.rounds and (seen[0] < 32 or seen[2] <= 1e-24 * seen[0] * seen[1] ** 2):
-        start, done = done, min(done + min(max(done, 8), longest), stream.rounds)
-        targets = stream.read(start, done, hosted).targets
-        own = [moments(targets[:, place].reshape(-1, 1))[:, 0] for place in range(len(hosted))]
-        for of_rank in world.share(own):
-            for of_learner in of_rank:
-                seen = pooled(seen, of_learner)
-    count, mean, squares = seen.tolist()
-    deviation = (squares / max(count, 1)) ** 0.5
-    return mean, deviation if deviation > 1e-12 * abs(mean) else abs(mean) or 1.0, done

@@ -1,0 +1,114 @@
+"""Finding the features' outliers in the set-up pass, so that they have no part in the statistics."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from itertools import chain
+
+import numpy as np
+from scipy import sparse
+
+from mpidooco.arrays import Array
+from mpidooco.data.encoding.outliers import FEWEST, Outliers, ends, named, ordinary_ranges
+from mpidooco.data.encoding.statistics import Statistics, of_dense
+from mpidooco.data.readers.base import BLOCK_NUMBERS, Reading, Rows
+from mpidooco.parallel.world import World
+
+#: Sparse features are divided by their largest magnitude. The widest are searched, if that is this large.
+_SPARSE_REACH = 8
+_SPARSE_COLUMNS = 256
+#: Outliers of this many distinct values are more like events than like slips or codes.
+_EVENTS = 3
+
+
+@dataclass
+class Screened:
+    """The statistics of the ordinary cells, and the outliers by feature, with words that name them."""
+
+    stats: Statistics
+    outliers: dict[int, Outliers] = field(default_factory=dict)
+    words: dict[int, str] = field(default_factory=dict)
+
+
+def screen(
+    blocks: Callable[[], Iterable[Rows]], stats: Statistics, reading: Reading, world: World
+) -> Screened:
+    """Every rank calls it, with a function that goes through its own rows. All get the same answer."""
+    places = _searched(stats, reading)
+    if not len(places):
+        return Screened(stats)
+    own = np.full((1, len(places)), np.nan)
+    for rows in _dense(blocks(), places):
+        own = ends(np.vstack([own, rows.features]))
+    outermost = dict(zip(places.tolist(), ends(np.vstack(world.share(own))).T, strict=True))
+    suspects = [
+        Outliers(at, *limits) for at, values in outermost.items() for limits in ordinary_ranges(values)
+    ]
+    if not suspects:
+        return Screened(stats)
+    ordinary, cells = _without(suspects, blocks(), reading, world)
+    arrays = {name: getattr(stats, name).copy() for name in ("moments", "extremes", "steps")}
+    found = Screened(replace(stats, **arrays))
+    for at, outliers in enumerate(suspects):
+        place, (kept, mean, _) = outliers.column, ordinary.moments[:, at].tolist()
+        far = np.sort(np.abs(outermost[place][outliers.among(outermost[place])] - mean))
+        count = int(stats.moments[0, place] - kept)
+        if place in found.outliers or count >= kept or (len(far) >= _EVENTS and not reading.features):
+            continue  # they are the rule, or are events in a format that has no room for another feature
+        for name, array in arrays.items():
+            array[:, place] = getattr(ordinary, name)[:, at]
+        arrays["moments"][::2, place] *= (kept + count) / kept  # so that they are not taken for gaps
+        arrays["moments"][0, place] = kept + count
+        outliers.mean = mean
+        if count > 1 and reading.features:
+            typical = float(far[(len(far) - 1) // 2])
+            outliers.unit = typical * ((count / stats.samples) ** 0.5 if len(far) >= _EVENTS else 1)
+            outliers.reach = 30 * typical
+        found.outliers[place], found.words[place] = outliers, named(cells[at], count)
+    return found
+
+
+def _searched(stats: Statistics, reading: Reading) -> Array:
+    searched = stats.varies & ~stats.binary & (stats.moments[0] >= FEWEST) & (not reading.verbatim)
+    if reading.features:
+        numeric = [reading.kinds.get(name, "number") in ("number", "date") for name in reading.features]
+        return np.flatnonzero(searched & numeric)
+    if 2 * stats.stored > stats.samples * len(searched):
+        return np.flatnonzero(searched)
+    reach = searched * stats.extremes[:2].max(axis=0)
+    places = np.flatnonzero(reach > _SPARSE_REACH)
+    return np.sort(places[np.argsort(-reach[places], kind="stable")[:_SPARSE_COLUMNS]])
+
+
+def _dense(blocks: Iterable[Rows], places: Array) -> Iterator[Rows]:
+    """The rows that have a target, with a dense copy of these features."""
+    length = max(1, BLOCK_NUMBERS // len(places))
+    for block in blocks:
+        rows = block.where(~np.isnan(block.targets))
+        if is_sparse := sparse.issparse(rows.features):
+            rows.features.resize(len(rows), max(rows.features.shape[1], places[-1] + 1))
+        chosen = rows.features[:, places]
+        for start in range(0, len(rows), length):
+            part = slice(start, start + length)
+            yield Rows(
+                chosen[part].toarray() if is_sparse else chosen[part], rows.targets[part], rows.numbers[part]
+            )
+
+
+def _without(
+    suspects: list[Outliers], blocks: Iterable[Rows], reading: Reading, world: World
+) -> tuple[Statistics, list[list[tuple[int, float]]]]:
+    """The statistics of these features without their outliers, and the first few of those."""
+    own, cells = Statistics(), [list[tuple[int, float]]() for _ in suspects]
+    for rows in _dense(blocks, np.array([outliers.column for outliers in suspects])):
+        for outliers, values, first in zip(suspects, rows.features.T, cells, strict=True):
+            far = np.flatnonzero(outliers.among(values))
+            first[:] = sorted([*first, *zip(rows.numbers[far].tolist(), values[far].tolist(), strict=True)])[
+                :3
+            ]
+            values[far] = np.nan
+        own.merge(of_dense(rows.features), reading)
+    of_ranks, their_cells = zip(*world.share((own, cells)), strict=True)
+    ordinary = Statistics()
+    for of_rank in of_ranks:
+        ordinary.merge(of_rank, reading)
+    return ordinary, [list(chain(*each)) for each in zip(*their_cells, strict=True)]
