@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from mpidooco.problems.kinds import CoupledProblem as CoupledProblem
     from mpidooco.problems.kinds import FunctionProblem as FunctionProblem
     from mpidooco.problems.kinds import Game as Game
-    from mpidooco.problems.losses import Loss as Loss
+    from mpidooco.problems.losses.base import Loss as Loss
     from mpidooco.runtime.api import resume as resume
     from mpidooco.runtime.api import run as run
     from mpidooco.runtime.learner import Learner as Learner

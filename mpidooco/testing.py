@@ -89,12 +89,13 @@ def check_base(base: Any, **settings: Any) -> None:
 
 def check_loss(loss: Any) -> None:
     """The slope is a subgradient of a convex loss, and what the loss declares is true."""
-    found = make_loss(loss if isinstance(loss, str) else name_of(loss), classes=3)
+    found = make_loss(loss if isinstance(loss, str) else name_of(loss), classes=3).for_scaled(0.0, 1.0)
     rng, rows = np.random.default_rng(0), 500
     choices = {"binary": [-1.0, 1.0], "classes": list(map(float, range(found.outputs)))}.get(found.target)
     y = 2 * rng.normal(size=rows) if choices is None else rng.choice(choices, rows)
+    y = np.abs(y) if found.least_target == 0 else y
     p, q = 3 * rng.normal(size=(2, rows, found.outputs))
-    if found.name == "portfolio":
+    if found.prices:
         p, q = np.abs(p), np.abs(q)
     values, slopes = found.evaluate(p, y)
     assert np.isfinite(values).all() and np.isfinite(slopes).all(), "the loss or its slope is not finite"
@@ -103,7 +104,7 @@ def check_loss(loss: Any) -> None:
         message = "convexity: the loss must lie above the tangent given by `slope`"
         assert_array_less(tangent - 1e-9, found.evaluate(other, y)[0][:, 0], err_msg=message)
     assert not found.nonnegative or values.min() >= 0, "the loss says that it is nonnegative, but is not"
-    if found.degree is not None and found.name != "huber":  # Huber's threshold is in the scaled units
+    if found.degree is not None and found.homogeneous:
         message = "`degree`: shifting p and y together must change nothing, and scaling them scales the loss"
         assert_allclose(
             found.evaluate(3 * p + 1, 3 * y + 1)[0], 3**found.degree * values, atol=1e-9, err_msg=message

@@ -2,6 +2,7 @@
 
 import cvxpy as cp
 import numpy as np
+from scipy.special import xlogy
 
 import mpidooco
 
@@ -13,6 +14,8 @@ LOSSES = {
     "logistic": lambda p, y: cp.sum(cp.logistic(-cp.multiply(y, p))),
     "hinge": lambda p, y: cp.sum(cp.pos(1 - cp.multiply(y, p))),
     "softmax": lambda p, y: cp.sum(cp.log_sum_exp(p, axis=1)) - cp.sum(p[np.arange(len(y)), y.astype(int)]),
+    "quantile:0.8": lambda p, y: cp.sum(cp.maximum(0.8 * (y - p), 0.2 * (p - y))),
+    "poisson": lambda p, y: cp.sum(cp.exp(p) - cp.multiply(y, p)) + np.sum(xlogy(y, y) - y),
     "linear": lambda p, y: cp.sum(p),
     "portfolio": lambda p, y: -cp.sum(cp.log(p)),
     "hindsight_oracle:Pinball": lambda p, y: cp.sum(cp.maximum(0.8 * (y - p), 0.2 * (p - y))),
@@ -53,6 +56,8 @@ class Case:
         self.targets = np.vecdot(self.features, weights[:, None]) + rng.normal(size=shape[:2])
         if loss in ("logistic", "hinge"):
             self.targets = np.sign(self.targets)
+        elif loss == "poisson":
+            self.targets = np.abs(self.targets).round()
         elif loss == "softmax":
             self.targets = np.digitize(self.targets, [-1, 1]).astype(float)
         elif loss == "portfolio":

@@ -26,7 +26,7 @@ def test_one_learner_works_and_the_listing_is_filled_in(name):
     assert algorithm_class(name).setting and algorithm_class(name).message
 
 
-@pytest.mark.parametrize("name", LOSSES)
+@pytest.mark.parametrize("name", [name.replace("quantile", "quantile:0.2") for name in LOSSES])
 def test_loss(name):
     testing.check_loss(name)
 

@@ -25,8 +25,8 @@ FLAGS = {
     "batch": ("B", "Rows per learner per round. Default: 1."),
     "loss": (
         "NAME",
-        "squared, absolute, huber, logistic, hinge, softmax, linear, portfolio or module:Name. "
-        "Default: from the target.",
+        "squared, absolute, huber, quantile:Q, poisson, logistic, hinge, softmax, linear, portfolio "
+        "or module:Name. Default: from the target.",
     ),
     "l2": ("LAMBDA", "Add (LAMBDA / 2) |x|^2 to every loss, which makes it strongly convex."),
     "domain": ("SET", "ball:R, box:LO,HI, l1:R, simplex, none or module:Name."),

@@ -8,6 +8,7 @@ import numpy as np
 from mpidooco.arrays import Array, kernel, lean_kernel
 from mpidooco.errors import InputError
 from mpidooco.plugins import build
+from mpidooco.problems.own_domains import check_own_domain
 
 
 class Domain:
@@ -138,7 +139,9 @@ def make_domain(spec: str | None, dimension: int) -> Domain:
                 f"bad --domain {spec!r}: use ball:R or l1:R with R > 0, box:LO,HI with LO < HI, "
                 "simplex, none or module:Name"
             )
-    return build("domain", str(spec), (), Domain, dimension)
+    own = build("domain", str(spec), (), Domain, dimension)
+    check_own_domain(own, dimension, has_oracle=type(own).minimise_linear is not Domain.minimise_linear)
+    return own
 
 
 @lean_kernel

@@ -110,7 +110,29 @@ class Formulas(Problem):
         _expect("jacobian", np.shape(self.jacobian(x, now))[-2:], (p, d), "[..., p, d]")
         _expect("cost", np.shape(self.charge(x, lambda: x, now)), (rounds, n), "[...]")
         _expect("gradient", np.shape(self.field(x, now))[-1:], (d,), "[..., d]")
+        self._require_pure(now, rounds)
         return p
+
+    def _require_pure(self, now: RoundData, rounds: int) -> None:
+        """The formulas change no argument, and treat each of the rounds that come together on its own."""
+        shape = rounds, self.learners, self.dimension
+        points = np.random.default_rng(0).normal(size=shape).reshape(-1, self.dimension)
+        x = np.array(self.domain.project(points + self.domain.centre)).reshape(shape)
+        formulas: dict[str, Callable[[Array, RoundData], Array]] = {
+            "cost": lambda x, now: self.charge(x, lambda: x, now),
+            "gradient": lambda x, now: np.broadcast_to(self.field(x, now), x.shape),
+            "constraint": self.constraint,
+        }
+        for name, formula in formulas.items():
+            with np.errstate(all="ignore"):
+                together = formula(given := x.copy(), now)
+                alone = formula(x[-1:].copy(), each(now, lambda values: values[-1:]))
+            if not np.array_equal(given, x):
+                raise InputError(f"`{name}` changes x in place: write x = x - ..., not x -= ...")
+            if not np.allclose(
+                together[-1:], alone, rtol=1e-3, atol=1e-3 * np.abs(alone).max(initial=0), equal_nan=True
+            ):
+                raise InputError(f"`{name}` mixes the rounds in x[..., d]: sum over axis=-1 only")
 
 
 def _expect(name: str, found: tuple[int, ...], wanted: tuple[int, ...], pattern: str) -> None:

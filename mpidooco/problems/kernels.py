@@ -1,17 +1,17 @@
-"""The compiled arithmetic of linear models: predictions, the built-in losses, and gradients.
+"""The compiled arithmetic of linear models: predictions and gradients.
 
 Rows are ordered by round, learner and place in the batch. Dense ``features`` are ``[rows, width]``,
 with ``indptr`` and ``indices`` both ``None``; sparse ones are CSR, with their values as ``[1, nonzeros]``.
 Each learner has ``predictions.shape[1]`` weight vectors: one per point probed and per class.
 """
 
-import math
-
-import numpy as np
+import zlib
+from collections.abc import Callable
+from pathlib import Path
 
 from mpidooco.arrays import Array, lean_kernel
-
-SQUARED, ABSOLUTE, HUBER, LOGISTIC, HINGE, LINEAR, PORTFOLIO, SOFTMAX = range(8)
+from mpidooco.problems.losses import built_in
+from mpidooco.problems.losses.built_in import lose
 
 
 @lean_kernel
@@ -81,72 +81,34 @@ def _next_row(learner: int, place: int, learners: int, batch: int) -> tuple[int,
     return (learner + 1 if learner + 1 < learners else 0), 0
 
 
-@lean_kernel
-def _scalar_loss(code: int, p: float, y: float) -> tuple[float, float]:
-    """The loss of the prediction p for the target y, and its derivative in p."""
-    error, margin = p - y, p * y
-    if code == SQUARED or (code == HUBER and abs(error) <= 1):
-        return 0.5 * error * error, error
-    if code == ABSOLUTE:
-        return abs(error), float(np.sign(error))
-    if code == HUBER:
-        return abs(error) - 0.5, float(np.sign(error))
-    if code == LOGISTIC:
-        odds = math.exp(-abs(margin))
-        return max(-margin, 0.0) + math.log1p(odds), -y * (odds if margin > 0 else 1.0) / (1 + odds)
-    if code == HINGE:
-        return (0.0, 0.0) if margin >= 1 else (1 - margin, -y)
-    if code == LINEAR:
-        return p, 1.0
-    return -math.log(p), -1 / p
+def _assess_with(checksum: int) -> Callable[..., None]:
+    """numba renews a cached kernel when its file or its closure changes: so that holds the losses' file."""
+
+    @lean_kernel
+    def assess(
+        code: int,
+        parameter: float,
+        features: Array,
+        indptr: Array | None,
+        indices: Array,
+        batch: int,
+        targets: Array,
+        predictions: Array,
+        values: Array,
+        slopes: Array,
+        gradient: Array,
+        x: Array,
+        first: int,
+        at: int,
+        rows: int,
+    ) -> None:
+        """Predict, lose and combine in one call, on ``rows`` rows from ``first``, writing from row ``at``."""
+        part, _ = slice(at, at + rows), checksum
+        predict(features, indptr, indices, first, batch, x, predictions[part])
+        lose(code, parameter, predictions[part], targets[first : first + rows], values[part], slopes[part])
+        combine(features, indptr, indices, first, batch, slopes[part], gradient)
+
+    return assess
 
 
-@lean_kernel
-def lose(code: int, predictions: Array, targets: Array, values: Array, slopes: Array) -> None:
-    """values[r, k] and slopes[r, k * classes + c] of a built-in loss; both 0 where the target is NaN."""
-    classes = predictions.shape[1] // values.shape[1]
-    for r in range(len(targets)):
-        y = targets[r]
-        for k in range(values.shape[1]):
-            first, end = k * classes, (k + 1) * classes
-            if math.isnan(y):
-                values[r, k] = 0.0
-                for q in range(first, end):
-                    slopes[r, q] = 0.0
-            elif code != SOFTMAX:
-                values[r, k], slopes[r, k] = _scalar_loss(code, predictions[r, k], y)
-            else:
-                top, total = -math.inf, 0.0
-                for q in range(first, end):
-                    top = max(top, predictions[r, q])
-                for q in range(first, end):
-                    slopes[r, q] = math.exp(predictions[r, q] - top)
-                    total += slopes[r, q]
-                for q in range(first, end):
-                    slopes[r, q] /= total
-                slopes[r, first + int(y)] -= 1.0
-                values[r, k] = max(math.log(total) + (top - predictions[r, first + int(y)]), 0.0)
-
-
-@lean_kernel
-def assess(
-    code: int,
-    features: Array,
-    indptr: Array | None,
-    indices: Array,
-    batch: int,
-    targets: Array,
-    predictions: Array,
-    values: Array,
-    slopes: Array,
-    gradient: Array,
-    x: Array,
-    first: int,
-    at: int,
-    rows: int,
-) -> None:
-    """The three kernels in one call, on ``rows`` rows from ``first``, writing from row ``at`` on."""
-    part = slice(at, at + rows)
-    predict(features, indptr, indices, first, batch, x, predictions[part])
-    lose(code, predictions[part], targets[first : first + rows], values[part], slopes[part])
-    combine(features, indptr, indices, first, batch, slopes[part], gradient)
+assess = _assess_with(zlib.crc32(Path(built_in.__file__).read_bytes()))

@@ -10,9 +10,10 @@ from mpidooco.arrays import Array, bind
 from mpidooco.errors import InputError
 from mpidooco.problems import kernels
 from mpidooco.problems.base import Problem
-from mpidooco.problems.domains import Simplex, make_domain
+from mpidooco.problems.domains import make_domain
 from mpidooco.problems.feedback import Feedback, Probe
 from mpidooco.problems.losses import Loss
+from mpidooco.problems.losses.own import check_own_loss
 from mpidooco.problems.samples import Samples, Stream
 from mpidooco.settings import MAX_DIMENSION
 
@@ -36,11 +37,11 @@ class LinearProblem(Problem):
         dimension = stream.width * loss.outputs
         if dimension > MAX_DIMENSION:
             raise InputError(f"the model has {dimension:,} weights; the limit is {MAX_DIMENSION:,}")
-        self.domain = make_domain(domain or ("simplex" if loss.name == "portfolio" else None), dimension)
-        if loss.name == "portfolio" and not isinstance(self.domain, Simplex):
-            raise InputError(f"the portfolio loss needs --domain simplex, not {domain}")
-        if loss.name == "linear" and not self.domain.bounded and not l2:
-            raise InputError("a linear loss has no minimum without a bounded --domain or an --l2 penalty")
+        if loss.code is None:
+            check_own_loss(loss.for_scaled(0.0, 1.0))
+        loss = loss.for_scaled(target_centre, target_scale)
+        self.domain = make_domain(domain or loss.default_domain, dimension)
+        loss.check(self.domain, l2)
         self.stream, self.loss, self.l2 = stream, loss, l2
         self.width, self.outputs, self.batch = stream.width, loss.outputs, stream.batch
         self.target_centre, self.target_scale = target_centre, target_scale
@@ -61,7 +62,10 @@ class LinearProblem(Problem):
         return self.stream.batch * (self.stream.row_size + 3 * self.loss.outputs)
 
     def feedback(self, start: int, stop: int, hosted: range) -> "LinearFeedback":
-        return LinearFeedback(self.stream.read(start, stop, hosted), self.loss, self.l2, start)
+        samples = self.stream.read(start, stop, hosted)
+        if self.loss.least_target > -np.inf:
+            self._refuse_low_targets(samples, start)
+        return LinearFeedback(samples, self.loss, self.l2, start)
 
     def comparator(self, start: int, stop: int) -> Array | None:
         return self.stream.comparator(start, stop)
@@ -81,15 +85,18 @@ class LinearProblem(Problem):
         for samples in self.chunks(hosted):
             rows, targets = samples.matrix(), samples.targets.reshape(-1)
             norms = np.sqrt((rows * rows).sum(axis=1))
-            if self.loss.name == "portfolio":  # on the simplex, <a, x> is at least the worst price ratio
-                worst = rows.min(axis=1)
-                with np.errstate(divide="ignore"):
-                    slopes = 1 / (worst.toarray() if sparse.issparse(worst) else worst)
-            else:
-                slopes = self.loss.slope_bound(norms * self.domain.radius, targets)
+            slopes = self.loss.row_slope_bound(rows, norms * self.domain.radius, targets)
             sizes = norms * np.where(np.isnan(targets), 0.0, slopes)
             bound = max(bound, float(sizes.reshape(-1, self.stream.batch).sum(axis=1).max()))
         return bound + self.l2 * self.domain.radius
+
+    def _refuse_low_targets(self, samples: Samples, start: int) -> None:
+        targets = samples.targets * self.target_scale + self.target_centre
+        for place in map(tuple, np.argwhere(targets < self.loss.least_target - 1e-9 * self.target_scale)[:1]):
+            raise InputError(
+                f"the {self.loss.name} loss needs targets of at least {self.loss.least_target:g}, "
+                f"but round {start + place[0] + 1:,} has {targets[place]:g}"
+            )
 
 
 class LinearFeedback(Feedback):
@@ -204,7 +211,7 @@ class LinearFeedback(Feedback):
         by_output = gradients.reshape(self._learners, -1, self._dimension // self.loss.outputs)
         loss, layout, batch, targets = self.loss, self.layout, self.batch, self.targets
         if loss.code is not None:
-            fixed = loss.code, *layout, batch, targets, predictions, values, slopes, by_output
+            fixed = loss.code, loss.parameter, *layout, batch, targets, predictions, values, slopes, by_output
             return found, bind(kernels.assess, fixed, (like, 0, 0, 0))
 
         def assess(x: Array, first: int, at: int, rows: int) -> None:

@@ -7,7 +7,6 @@ import numpy as np
 
 from mpidooco.analysis.hindsight.gradient import Slopes
 from mpidooco.analysis.hindsight.rows import IntervalRows, read_intervals, read_rounds
-from mpidooco.analysis.hindsight.smoothing import curvature, smoothed
 from mpidooco.arrays import Array
 from mpidooco.parallel.world import World
 from mpidooco.problems.linear import LinearProblem
@@ -126,13 +125,17 @@ class RowSums:
             rows = piece[which]
             shape, y = (*rows.targets.shape, loss.outputs), rows.targets.ravel()
             p = rows.predict(x.reshape(count, loss.outputs, -1)).reshape(len(y), -1)
-            width = np.repeat(softness * self._scale[which], shape[1])
-            values, slack, slopes = smoothed(loss, p, y, width)
+            values, slopes = loss.evaluate(p, y)
+            if loss.kinked:
+                rounded = loss.rounded(p[:, 0], y, np.repeat(softness * self._scale[which], shape[1]))
+                slack, slopes, bends = np.where(np.isnan(y), 0.0, rounded)
+                sums[:, 1] += slack.reshape(count, -1).sum(axis=1)
+            elif curved:
+                bends = loss.curvature(p, y, slopes)
             sums[:, 0] += values.reshape(count, -1).sum(axis=1)
-            sums[:, 1] += slack.reshape(count, -1).sum(axis=1)
             sums[:, 2 : 2 + d] += rows.combine(slopes.reshape(shape)).reshape(count, d)
             if curved:
-                bends = curvature(loss, p, y, width, slopes).reshape(*shape, loss.outputs)
+                bends = bends.reshape(*shape, loss.outputs)
                 sums[:, 2 + d :] += _hessians(rows.features, bends).reshape(count, -1)
         sums, penalty = total(self.world, sums), self.penalty[which]
         value, gradient = (

@@ -14,10 +14,8 @@ from mpidooco.analysis.hindsight.losses import WORKING_NUMBERS, ProbedSums, RowS
 from mpidooco.analysis.hindsight.newton import newton
 from mpidooco.analysis.hindsight.quadratic import quadratic_work
 from mpidooco.analysis.hindsight.rows import underdetermined
-from mpidooco.analysis.hindsight.smoothing import kinked
 from mpidooco.analysis.hindsight.sums import RunningSums
 from mpidooco.arrays import Array
-from mpidooco.problems import kernels
 from mpidooco.problems.domains import Domain
 from mpidooco.problems.linear import LinearProblem
 from mpidooco.runtime.experiment import Experiment
@@ -91,11 +89,11 @@ class Hindsight:
         return descend(sums.sloped, self.domain, x, steps, floor), first
 
     def _has_sums(self, model: LinearProblem) -> bool:
-        if model.loss.code == kernels.LINEAR:
+        if model.loss.form == "linear":
             return bool(self.problem.l2) or type(self.domain).minimise_linear is not Domain.minimise_linear
         solving = quadratic_work(self.domain, sliding=True) + self.problem.dimension**2 / 60
         affordable = self.problem.dimension <= MAX_CURVED and self.rounds * solving <= 20 * self.budget
-        return model.loss.code == kernels.SQUARED and affordable
+        return model.loss.form == "squared" and affordable
 
     def _takes_newton(self, length: float) -> bool:
         """Newton's method is the surer, so it runs wherever the run's rounds can be covered that way."""
@@ -109,7 +107,7 @@ class Hindsight:
         assert model is not None
         d, rows = model.dimension, length * model.learners * model.batch
         step = 3 * self._gradient_work(length) + (rows / 25_000 + 0.01) * d**2 + quadratic_work(self.domain)
-        return step * (60 if kinked(model.loss) else 12)
+        return step * (60 if model.loss.kinked else 12)
 
     def _gradient_work(self, length: float) -> float:
         problem = self.model

@@ -9,7 +9,6 @@ from mpidooco.analysis.hindsight.losses import total
 from mpidooco.analysis.hindsight.quadratic import RIDGE, favouring_short_steps, minimise_quadratic
 from mpidooco.analysis.hindsight.rows import read_rounds, underdetermined
 from mpidooco.arrays import Array, kernel
-from mpidooco.problems import kernels
 from mpidooco.problems.linear import LinearProblem
 from mpidooco.runtime.experiment import Experiment
 
@@ -26,7 +25,7 @@ class RunningSums:
 
     def __init__(self, experiment: Experiment, problem: LinearProblem, rounds: int) -> None:
         self.experiment, self.problem, self.rounds = experiment, problem, rounds
-        self.squared, d = self.problem.loss.code == kernels.SQUARED, self.problem.dimension
+        self.squared, d = self.problem.loss.form == "squared", self.problem.dimension
         self.size = (d + 1) ** 2 if self.squared else d
         rows = self.problem.learners * self.problem.stream.batch * (d + 1)
         self.chunk = max(1, min(_CHUNK_NUMBERS // self.size, 8 * _CHUNK_NUMBERS // rows))

@@ -12,6 +12,7 @@ from mpidooco.data.readers.npz import RoundsReader
 from mpidooco.data.streams.opening import Opening
 from mpidooco.errors import InputError
 from mpidooco.parallel.world import World
+from mpidooco.problems.losses import takes_prices
 from mpidooco.problems.samples import Samples, Stream
 
 
@@ -56,7 +57,7 @@ def open_mapped(reader: Reader, reading: Reading, opening: Opening) -> tuple[Map
     stream = MappedStream(reader, settings.rounds)
     opening.learners(stream.learners, f"the learners are the second axis of the features in {reader.path}")
     if saved is None:
-        seen = stream.check(opening.world, bool(reading.target), positive=settings.loss == "portfolio")
+        seen = stream.check(opening.world, bool(reading.target), positive=takes_prices(settings.loss))
         one_output = reader.comparator and reader.comparator.shape[1:] == (stream.width,)
         loss = settings.loss or ("squared" if one_output and len(seen) > 2 else None)  # so not classes
         target = choose_target(reading.target, loss, seen, {}, reader.format)
