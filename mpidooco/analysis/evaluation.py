@@ -15,6 +15,7 @@ from mpidooco.analysis.switches import MAX_SWITCHES
 from mpidooco.arrays import Array
 from mpidooco.errors import InputError
 from mpidooco.parallel.world import World, launched_world
+from mpidooco.processes.faults import set_up_timeout
 from mpidooco.storage.folder import RunLike, load_run
 
 _ALWAYS = (
@@ -75,7 +76,8 @@ def evaluate(
 
     world = launched_world() if comm is None else World(comm)
     opened = world.together(lambda: load_run(run))
-    with threadpool_limits(1), np.errstate(all="ignore"):
+    world.timeout = set_up_timeout(opened.settings.stall_timeout)
+    with world.private(), threadpool_limits(1), np.errstate(all="ignore"):
         playback = Playback(opened, rebuild(opened, world), replay)
         return world.together(work)
 

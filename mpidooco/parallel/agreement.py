@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from mpidooco.errors import InputError
-from mpidooco.parallel.world import World, shared
+from mpidooco.parallel.failures import shared
+from mpidooco.parallel.world import World
 
 
 def require_agreement(world: World, facts: Mapping[str, Any]) -> None:

@@ -17,7 +17,8 @@ import numpy as np
 from mpidooco import __version__
 from mpidooco.errors import InputError
 from mpidooco.parallel.launcher import launched_size
-from mpidooco.parallel.world import World, launched_world, load_mpi
+from mpidooco.parallel.library import load_mpi
+from mpidooco.parallel.world import World, launched_world
 from mpidooco.processes.launch import find_mpiexec, local_environment, usable_cores
 from mpidooco.settings import NetworkSettings
 from mpidooco.threads import ONE_THREAD

@@ -13,8 +13,9 @@ from pathlib import Path
 from typing import NoReturn
 
 from mpidooco.errors import EXIT_BAD_INPUT, EXIT_FAILED, InputError, RunError
+from mpidooco.parallel.failures import Lost, Stalled, cause_of, is_shared, shared
 from mpidooco.parallel.launcher import see_launcher_out
-from mpidooco.parallel.world import Lost, Stalled, World, cause_of, is_shared, shared
+from mpidooco.parallel.world import World
 from mpidooco.processes import parent_link
 from mpidooco.storage.folder import UNPLAYED, read_json, write_json
 
@@ -76,7 +77,7 @@ class FaultReporter:
         t = self.clock()[0] if t is None else t
         return f"{self.who(rank)}, " + (f"round {t}" if t else "in set-up")
 
-    def diverged(self, learner: int, t: int) -> Exception:
+    def diverged(self, t: int, learner: int) -> Exception:
         """The error that all ranks raise for the first value that was not finite."""
         rank = next(k for k in range(self.world.size) if learner in self.world.hosted(self.learners, k))
         where = f"learner {learner} on {self.world.hosts[rank]}, round {t}"

@@ -10,15 +10,18 @@ from threadpoolctl import threadpool_limits
 
 from mpidooco.errors import InputError, RunError
 from mpidooco.messaging.exchange import Exchange
-from mpidooco.parallel.world import World, cause_of, shared
+from mpidooco.parallel.failures import cause_of, shared
+from mpidooco.parallel.world import World
 from mpidooco.processes import parent_link
 from mpidooco.processes.faults import FaultReporter, set_up_timeout
 from mpidooco.runtime import summary
+from mpidooco.runtime.coordinator import Lockstep
 from mpidooco.runtime.engine import by_host, warm_up
 from mpidooco.runtime.experiment import NETWORK_FILE, Experiment, prepare
 from mpidooco.runtime.loop import Loop
 from mpidooco.runtime.metrics import Metrics
 from mpidooco.settings import Settings
+from mpidooco.storage.checkpoint import Checkpoints
 from mpidooco.storage.claim import read_origin, record_set_up
 from mpidooco.storage.folder import write_json
 from mpidooco.storage.records import discard_records
@@ -31,12 +34,13 @@ def execute(settings: Settings, world: World, folder: Path, progress: bool, live
     world.timeout = set_up_timeout(settings.stall_timeout)
     world.introduce()
     reporter = FaultReporter(world, folder)
-    with threadpool_limits(1), reporter.ending_the_job():
+    with world.private(), threadpool_limits(1), reporter.ending_the_job():
         loop = world.together(lambda: _set_up(settings, reporter, live))
         if speaks:
-            lines = summary.opening_lines(loop.experiment, settings.algorithm, loop.checkpoints)
+            lines = summary.opening_lines(loop.experiment, settings.algorithm, loop.coordinator)
             print(*lines, sep="\n", file=sys.stderr, flush=True)
         world.timeout = settings.stall_timeout or math.inf
+        reporter.clock = loop.clock
         with np.errstate(all="ignore"):
             loop.run(speaks)
 
@@ -60,19 +64,19 @@ def _set_up(settings: Settings, reporter: FaultReporter, live: Any) -> Loop:
     parent_link.tell(place=reporter.place(world.rank))
     by_host(world, lambda: _warm_up(experiment, reporter))
 
-    loop = Loop(experiment, reporter)
+    coordinator = Lockstep(world, Checkpoints(folder), experiment.problem.learners)
+    loop = Loop(experiment, coordinator, reporter)
     if experiment.problem.seekable:
         _require_saveable(loop)
-    if saved := loop.checkpoints.restore():
+    if saved := coordinator.restore():
         loop.restore(saved)
     world.barrier()  # nothing has been refused, so the folder may change
-    if world.rank == 0:
+    if coordinator.leads:
         write_json(folder / "environment.json", summary.environment(world))
         if first:
             experiment.network.save(folder / NETWORK_FILE)
             record_set_up(folder, experiment.settings)
         summary.reopen(folder, experiment, loop.engine.t)
-        loop.checkpoints.tidy()
         discard_records(folder, settings.record, loop.engine.t)
     return loop
 

@@ -1,10 +1,9 @@
-"""Chunk after chunk of rounds. Between them the ranks agree to go on, to save, or to end."""
+"""Chunk after chunk of rounds. Between them the coordinator says whether to go on, to save, or to end."""
 
 import math
 import time
 from collections.abc import Iterator
 from contextlib import closing
-from typing import NamedTuple
 
 import numpy as np
 
@@ -15,41 +14,34 @@ from mpidooco.problems.base import Feedback
 from mpidooco.processes import parent_link, signals
 from mpidooco.processes.faults import FaultReporter
 from mpidooco.runtime import summary
+from mpidooco.runtime.coordinator import Coordinator, Vote
 from mpidooco.runtime.engine import Engine
 from mpidooco.runtime.experiment import Experiment
 from mpidooco.runtime.metrics import Metrics
 from mpidooco.runtime.progress import Progress
-from mpidooco.storage.checkpoint import Checkpoints
 from mpidooco.storage.records import Recorder
 
-_NO_FAULT = 2**62
 _FIRST_PACE = 16
 #: A chunk that takes longer is played in pieces, so that a signal need not wait for its end.
 _SLOW_SECONDS = 1.0
 
 
-class _Verdict(NamedTuple):
-    """What the ranks agreed on."""
-
-    rounds: int  # left in the chunk
-    stop: bool
-    save: bool
-    fault: int  # round * learners + learner, of the first value that was not finite
-
-
 class Loop:
-    def __init__(self, experiment: Experiment, reporter: FaultReporter) -> None:
-        self.experiment, self.reporter = experiment, reporter
-        self.world, self.folder, self.problem = experiment.world, reporter.folder, experiment.problem
-        mix = Exchange(experiment.network, self.world, experiment.settings.stall_timeout)
+    def __init__(self, experiment: Experiment, coordinator: Coordinator, reporter: FaultReporter) -> None:
+        self.experiment, self.coordinator, self.reporter = experiment, coordinator, reporter
+        self.folder, self.problem = reporter.folder, experiment.problem
+        mix = Exchange(experiment.network, experiment.world, experiment.settings.stall_timeout)
         self.engine = Engine(experiment.algorithm, mix)
         self.metrics = Metrics(self.problem, experiment.hosted)
-        self.checkpoints = Checkpoints(self.folder, self.world, self.problem.learners)
         self.recorders: dict[str, Recorder] = {}
         self.earlier_traffic, self.earlier_seconds = np.zeros(3, np.int64), 0.0  # of the jobs before this one
         self.began = self.due = self.told = 0.0
         self.pace = _FIRST_PACE  # the rounds that take about _SLOW_SECONDS
-        self.fault = _NO_FAULT
+        self.fault: tuple[int, int] | None = None
+
+    def snapshot(self) -> State:
+        """The hosted learners' state, as each part gives it."""
+        return State(engine=self.engine.snapshot(), metrics=self.metrics.snapshot())
 
     def restore(self, saved: State) -> None:
         self.engine.restore(saved.learners.engine)
@@ -58,28 +50,28 @@ class Loop:
             self.earlier_traffic += totals.traffic
             self.earlier_seconds = max(self.earlier_seconds, totals.seconds)
 
+    def clock(self) -> tuple[int, int]:
+        """The round being played, and the exchanges made so far."""
+        coming = self.engine.t + 1
+        return min(coming, self.problem.rounds or coming), self.engine.mix.count
+
     def run(self, speaks: bool) -> None:
         """Play to the end or to a stop, and write the results."""
-        engine, settings = self.engine, self.experiment.settings
-        self.reporter.clock = lambda: (
-            min(engine.t + 1, self.problem.rounds or engine.t + 1),
-            engine.mix.count,
-        )
         try:
-            for what in set(settings.record):
-                self.recorders[what] = Recorder(self.folder, what, engine.t, self.experiment.hosted)
+            for what in set(self.experiment.settings.record):
+                self.recorders[what] = Recorder(self.folder, what, self.engine.t, self.experiment.hosted)
             with closing(Progress(self.problem.rounds, speaks)) as self.progress:
                 status = self._chunks()
             self._save(status)
-            engine.mix.close()
-            self.world.barrier()
+            self.engine.mix.close()
+            self.coordinator.end(status == "finished")
         finally:
             for recorder in self.recorders.values():
                 recorder.close()
 
     def _chunks(self) -> str:
         engine, horizon = self.engine, self.problem.rounds
-        self.world.barrier()  # start the clock together
+        self.coordinator.begin()
         self.began = time.monotonic()
         self._schedule()
         while True:
@@ -88,29 +80,28 @@ class Loop:
                 feedback = engine.read()
                 rounds = feedback.rounds if horizon else feedback.filled()
             # Chunks end at fixed rounds, wherever a job began, so that sums over a block round alike.
-            verdict = self._vote(min(rounds, engine.chunk - engine.t % engine.chunk))
-            if verdict.fault != _NO_FAULT:
-                t, learner = divmod(verdict.fault, self.problem.learners)
+            agreed = self._vote(min(rounds, engine.chunk - engine.t % engine.chunk))
+            if agreed.fault:
                 engine.mix.close()
-                raise self.reporter.diverged(learner, t)
-            if not verdict.rounds or verdict.stop:
-                return "stopped" if verdict.rounds else "finished"
-            if verdict.save:
+                raise self.reporter.diverged(*agreed.fault)
+            if not agreed.rounds or agreed.stop:
+                return "stopped" if agreed.rounds else "finished"
+            if agreed.save:
                 self._save("failed")  # until it says otherwise: a job that is killed gets no last word
                 self._schedule()
-            self._chunk(feedback, verdict.rounds)
+            self._chunk(feedback, agreed.rounds)
 
-    def _vote(self, rounds: int, ready: bool = True) -> _Verdict:
-        """The control all-reduce. It takes maxima, so what is wanted least goes in negated."""
+    def _vote(self, rounds: int, ready: bool = True) -> Vote:
         now = time.monotonic()
-        votes = rounds, ready and bool(signals.received), ready and now >= self.due, -self.fault, -self.pace
-        rounds, stop, save, fault, pace = self.world.highest(np.array(votes, np.int64)).tolist()
-        self.pace = -pace
+        stop, save = ready and bool(signals.received), ready and now >= self.due
+        agreed = self.coordinator.decide(Vote(rounds, stop, save, self.pace, self.fault))
+        self.pace = agreed.pace
         self.progress.update(self.engine.t)
         if now > self.told + 0.1:
-            parent_link.tell(place=f"{self.reporter.who(self.world.rank)}, after round {self.engine.t}")
+            who = self.reporter.who(self.experiment.world.rank)
+            parent_link.tell(place=f"{who}, after round {self.engine.t}")
             self.told = now
-        return _Verdict(rounds, stop, save, -fault)
+        return agreed
 
     def _schedule(self) -> None:
         every = self.problem.seekable and self.experiment.settings.checkpoint_every
@@ -132,13 +123,13 @@ class Loop:
             self.pace = max(1, int((engine.t - start) * _SLOW_SECONDS / (seconds + 1e-9)))
             if engine.t == start + rounds:
                 break
-            verdict = self._vote(0, ready=seconds > _SLOW_SECONDS)
-            if verdict.stop or verdict.save:
+            agreed = self._vote(0, ready=seconds > _SLOW_SECONDS)
+            if agreed.stop or agreed.save:
                 break
 
         rounds = engine.t - start
         if bad := self.metrics.add(feedback, rounds) or self._bad_decision():
-            self.fault = bad[0] * self.problem.learners + hosted[bad[1]]
+            self.fault = bad[0], hosted[bad[1]]
         if played is not None:
             recorders["decisions"].write(played[:rounds])
         if "predictions" in recorders and feedback.predictions is not None:
@@ -159,7 +150,7 @@ class Loop:
 
     def _save(self, status: str) -> None:
         """Write the results so far, after a checkpoint unless the run is over or cannot resume."""
-        engine, metrics = self.engine, self.metrics
+        engine, metrics, coordinator = self.engine, self.metrics, self.coordinator
         seconds = self.earlier_seconds + time.monotonic() - self.began
         totals = State(
             curve=metrics.curve, traffic=self.earlier_traffic + engine.mix.traffic, seconds=seconds
@@ -167,9 +158,6 @@ class Loop:
         for recorder in self.recorders.values():
             recorder.sync()
         if status != "finished" and self.problem.seekable:
-            parts = State(engine=engine.snapshot(), metrics=metrics.snapshot())
-            self.checkpoints.save(engine.t, parts, totals)
-        ending = {"status": status, "checkpoint": None if status == "finished" else self.checkpoints.latest}
-        summary.publish(self.folder, self.experiment, engine, metrics, totals, ending)
-        if status == "finished" and self.world.rank == 0:
-            self.checkpoints.clear()
+            coordinator.save(engine.t, self.snapshot(), totals)
+        ending = {"status": status, "checkpoint": None if status == "finished" else coordinator.latest}
+        summary.publish(self.folder, self.experiment, coordinator, engine, metrics, totals, ending)

@@ -12,11 +12,12 @@ import numpy as np
 from mpidooco import __version__
 from mpidooco.arrays import State
 from mpidooco.files import replacing
-from mpidooco.parallel.world import World, load_mpi
+from mpidooco.parallel.library import load_mpi
+from mpidooco.parallel.world import World
+from mpidooco.runtime.coordinator import Coordinator
 from mpidooco.runtime.engine import Engine
 from mpidooco.runtime.experiment import Experiment
 from mpidooco.runtime.metrics import Metrics
-from mpidooco.storage.checkpoint import Checkpoints
 from mpidooco.storage.folder import UNPLAYED, read_json, write_json, write_table
 
 
@@ -56,13 +57,14 @@ def reopen(folder: Path, experiment: Experiment, t: int) -> None:
 def publish(
     folder: Path,
     experiment: Experiment,
+    coordinator: Coordinator,
     engine: Engine,
     metrics: Metrics,
     totals: State,
     ending: Mapping[str, Any],
 ) -> None:
     """Gather the results so far from all ranks, and write them. The summary goes last."""
-    parts = experiment.world.gather((engine.decisions, metrics.learners.sums, totals))
+    parts = coordinator.gather((engine.decisions, metrics.learners.sums, totals))
     if not parts:
         return
     models, sums, all_totals = zip(*parts, strict=True)
@@ -90,7 +92,7 @@ def plain_numbers(metrics: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value.item() if math.isfinite(value) else None for name, value in metrics.items()}
 
 
-def opening_lines(experiment: Experiment, asked: str, checkpoints: Checkpoints) -> list[str]:
+def opening_lines(experiment: Experiment, asked: str, coordinator: Coordinator) -> list[str]:
     settings, problem, ranks = experiment.settings, experiment.problem, experiment.world.size
     rounds = f"{problem.rounds:,} rounds" if problem.rounds else "until the data ends"
     chosen = "auto took " if asked == "auto" else ""
@@ -99,6 +101,6 @@ def opening_lines(experiment: Experiment, asked: str, checkpoints: Checkpoints) 
         f"{chosen}{settings.algorithm}: {problem.learners:,} learner(s) on {ranks} rank(s), "
         f"graph {settings.graph or settings.mixing}, dimension {problem.dimension:,}, {rounds}",
         *filter(None, [experiment.algorithm.facts.get("caveat")]),
-        *(f"{damage}; using an older checkpoint" for damage in checkpoints.skipped),
-        *([] if checkpoints.latest is None else [f"resuming after round {checkpoints.latest:,}"]),
+        *(f"{damage}; using an older checkpoint" for damage in coordinator.skipped),
+        *([] if coordinator.latest is None else [f"resuming after round {coordinator.latest:,}"]),
     ]

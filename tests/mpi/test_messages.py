@@ -26,6 +26,13 @@ class Spy:
     def __init__(self, comm):
         self.comm, self.log, self.requests, self.callbacks = comm, [], {}, []
 
+    def Idup(self):
+        """A job works on a duplicate, which writes to the same log."""
+        comm, request = self.comm.Idup()
+        duplicate = Spy(None)
+        vars(duplicate).update(vars(self), comm=comm)
+        return duplicate, request
+
     def __getattr__(self, name):
         def call(*arguments):
             result = getattr(self.comm, name)(*arguments)

@@ -24,19 +24,6 @@ SMALL = FAULTY | {"rounds": 100}
 
 
 @pytest.fixture
-def comm():
-    from mpi4py import MPI
-
-    return MPI.COMM_WORLD
-
-
-@pytest.fixture
-def folder(comm, tmp_path):
-    yield comm.bcast(tmp_path) / "run"
-    comm.Barrier()
-
-
-@pytest.fixture
 def stop_in_second_chunk(comm, monkeypatch):
     """The last rank alone gets SIGUSR1, in every job that plays round 50."""
     play = engine.Engine.play

@@ -17,7 +17,8 @@ from mpidooco.analysis.reporting import ranking
 from mpidooco.analysis.reporting.digest import Digest
 from mpidooco.analysis.reporting.page import save, write_page
 from mpidooco.errors import InputError, RunError, unknown
-from mpidooco.parallel.world import World, launched_world, load_mpi
+from mpidooco.parallel.library import load_mpi
+from mpidooco.parallel.world import World, launched_world
 from mpidooco.plugins import importable, name_of
 from mpidooco.processes import signals
 from mpidooco.processes.launch import usable_cores

@@ -15,7 +15,7 @@ from mpidooco.analysis.reporting.describe import number
 from mpidooco.analysis.reporting.digest import Digest, digest
 from mpidooco.analysis.reporting.page import save
 from mpidooco.errors import InputError, unknown
-from mpidooco.parallel.world import cause_of
+from mpidooco.parallel.failures import cause_of
 from mpidooco.plugins import declared_options, resolve
 from mpidooco.problems import PROBLEMS
 from mpidooco.runtime import api

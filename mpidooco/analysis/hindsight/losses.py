@@ -22,9 +22,7 @@ def total(world: World, values: Array) -> Array:
     if world.size == 1:
         return values
     world.barrier()  # a rank that has failed says so here, and leaves nobody waiting
-    summed = np.empty(values.shape)
-    world.comm.Allreduce(np.ascontiguousarray(values, dtype=float), summed)
-    return summed
+    return world.reduce(np.asarray(values, dtype=float), "SUM")
 
 
 def score(experiment: Experiment, start: int, points: Array) -> tuple[Array, Array]:
