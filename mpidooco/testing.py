@@ -7,11 +7,14 @@ Each raises ``AssertionError`` with the promise that was broken. None needs MPI 
 """
 
 import dataclasses
+import math
+import sys
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal, assert_array_less
@@ -19,20 +22,21 @@ from numpy.testing import assert_allclose, assert_array_equal, assert_array_less
 from mpidooco.algorithms.base import Algorithm
 from mpidooco.arrays import Array, State
 from mpidooco.errors import InputError
-from mpidooco.messaging.exchange import Exchange
-from mpidooco.messaging.message import Message
+from mpidooco.messaging.tape import Playback, Tape
 from mpidooco.parallel.world import World
 from mpidooco.plugins import convert_options, name_of
 from mpidooco.problems import PROBLEMS
 from mpidooco.problems.domains import make_domain
+from mpidooco.problems.feedback import Feedback
 from mpidooco.problems.losses import make_loss
 from mpidooco.runtime.engine import Engine
 from mpidooco.runtime.experiment import Experiment, prepare
 from mpidooco.runtime.objects import adopt_objects
 from mpidooco.settings import parse_settings
-from mpidooco.storage.states import load_state, save_state
+from mpidooco.storage.states import encode, load_state, save_state
 
 _SAVES = (1, 2, 7, 17, 42)  # some of these fall inside a block
+_Pause = Callable[[Engine, Feedback], None]
 
 
 def small_experiment(algorithm: Any, **settings: Any) -> Experiment:
@@ -49,18 +53,17 @@ def small_experiment(algorithm: Any, **settings: Any) -> Experiment:
 
 
 def check_algorithm(algorithm: Any, **settings: Any) -> None:
-    """Feasibility, message count, resuming and placement, for a name or a class and any settings of a run."""
+    """Feasibility, message count, state, resuming and placement, for a name or a class and any settings."""
     experiment = small_experiment(algorithm, **settings)
-    whole, domain = experiment.algorithm, experiment.problem.domain
-    tape = _Tape(experiment)
-    decisions = _play(whole, tape)
+    whole, domain, network = experiment.algorithm, experiment.problem.domain, experiment.network
+    tape = Tape(network)
+    decisions = _play(whole, tape, _owns_its_arrays)
 
     assert np.isfinite(decisions).all(), "feasibility: a decision is not finite"
     points = decisions.reshape(-1, domain.dimension)
     assert_allclose(
         domain.project(points.copy()), points, atol=1e-9, err_msg="feasibility: a decision is outside"
     )
-    assert tape.count <= len(decisions) * whole.exchanges_per_round, "message count"
 
     def rebuilt(hosted: range) -> Algorithm:
         options = {key: value for key, value in experiment.settings.set.items() if "." not in key}
@@ -68,18 +71,26 @@ def check_algorithm(algorithm: Any, **settings: Any) -> None:
             dataclasses.replace(whole.setup, hosted=hosted), **convert_options(type(whole), options)
         )
 
-    def restart(engine: Engine) -> None:
+    def restart(engine: Engine, feedback: Feedback) -> None:
         with tempfile.TemporaryDirectory() as folder:
-            save_state(Path(folder, "state"), engine.state)
-            engine.algorithm, engine.state = rebuilt(engine.hosted), load_state(Path(folder, "state"))
+            save_state(Path(folder, "state"), engine.snapshot())
+            engine.algorithm = rebuilt(engine.hosted)
+            engine.restore(load_state(Path(folder, "state")))
 
-    resumed = _play(rebuilt(experiment.hosted), _Tape(experiment), restart)
-    assert_array_equal(resumed, decisions, err_msg="resume: something that changes is not in the State")
+    for player, pause, message in (
+        (rebuilt(experiment.hosted), restart, "resume: something that changes is not in the State"),
+        (whole, None, "init: a second run differs, so a round changed the algorithm or an array of it"),
+        (whole, _rebind, "rebinding: an array of the state was replaced, and the old one is still used"),
+    ):
+        again = _play(player, Tape(network), pause, None if pause is restart else _SAVES[-1])
+        assert_array_equal(again, decisions[: len(again)], err_msg=message)
 
     for first, end in pairwise(sorted({0, 1, (len(experiment.hosted) + 1) // 2, len(experiment.hosted)})):
-        alone = _play(rebuilt(range(first, end)), _Playback(experiment, tape, slice(first, end)))
+        playback = Playback(tape, range(first, end))
+        alone = _play(rebuilt(range(first, end)), playback)
         message = "placement: learners must meet only through `mix`, and draw by seed, learner and round"
         assert_allclose(alone, decisions[:, first:end], rtol=1e-9, atol=1e-9, err_msg=message)
+        assert playback.count == tape.count, "placement: the exchanges depend on who is hosted"
 
 
 def check_base(base: Any, **settings: Any) -> None:
@@ -135,69 +146,43 @@ def check_domain(domain: Any, dimension: int = 4) -> None:
     )
 
 
-def _play(algorithm: Algorithm, mix: "_Tape", pause: Callable[[Engine], None] | None = None) -> Array:
-    """All decisions ``[T, m, D]``, pausing after some of the rounds."""
-    engine, played = Engine(algorithm, mix), []
+def _play(algorithm: Algorithm, mix: Tape, pause: _Pause | None = None, last: int | None = None) -> Array:
+    """The decisions ``[T, m, D]`` up to the last round, pausing after some of the rounds."""
+    engine, played, limit, allowed = Engine(algorithm, mix), [], algorithm.exchanges_per_round, 0.0
+
+    def count() -> None:
+        assert mix.count <= allowed, f"message count: more than {limit:g} exchange(s) in round {len(played)}"
 
     def keep(t: int, rounds: int, x: Array, state: State) -> None:
+        nonlocal allowed
+        count()
         played.extend([np.array(x)] * rounds)
+        allowed = mix.count + rounds * limit
 
-    horizon = engine.problem.rounds or 0
+    horizon = min(engine.problem.rounds or 0, last or sys.maxsize)
     for start, stop in pairwise([0, *(t for t in _SAVES if t < horizon), horizon]):
         feedback = engine.problem.feedback(start, stop, engine.hosted)
         feedback.joint = mix.joint
-        engine.play(feedback, stop - start, keep)
+        with patch.object(engine.algorithm, "exchanges_per_round", math.inf):  # leave the count to us
+            engine.play(feedback, stop - start, keep)
+        count()
         if pause:
-            pause(engine)
+            pause(engine, feedback)
     return np.array(played)
 
 
-class _Tape(Exchange):
-    """The exchange of one process that hosts all learners, keeping what was sent and what came back."""
-
-    def __init__(self, experiment: Experiment) -> None:
-        super().__init__(experiment.network, World())
-        self.entries: list[tuple[Array, ...]] = []
-
-    def __call__(self, values: Array) -> Array:
-        sent, mixed = np.array(values), super().__call__(values)
-        self.entries.append((sent, mixed.copy()))
-        return mixed
-
-    def average(self, message: Message) -> None:
-        means = self.fields(**message.fields)
-        for out, mean in zip(message.outs, vars(means).values(), strict=True):
-            out[...] = mean
-
-    def gossip(self, z: Any, previous: Any, rows: Array) -> None:
-        z, previous = (each if isinstance(each, Message) else Message(z=each) for each in (z, previous))
-        for a, b, c in rows:
-            means = vars(self.fields(**z.fields)).values()
-            for now, before, mean in zip(z.outs, previous.outs, means, strict=True):
-                now[...], before[...] = a * mean + b * now + c * before, now.copy()
-
-    def joint(self, rows: Array) -> Array:
-        self.entries.append((np.array(rows),))
-        return rows
+def _owns_its_arrays(engine: Engine, feedback: Feedback) -> None:
+    arrays: dict[str, Array] = {}
+    encode(engine.state, arrays)
+    gradient = vars(feedback).get("gradient")
+    for array in arrays.values():
+        assert not (isinstance(gradient, np.ndarray) and np.shares_memory(array, gradient)), (
+            "borrowing: the state keeps a borrowed gradient, which the next round overwrites"
+        )
 
 
-class _Playback(_Tape):
-    """For some of the learners on their own: they must send what the tape says, and hear what it says."""
-
-    def __init__(self, experiment: Experiment, tape: _Tape, part: slice) -> None:
-        super().__init__(experiment)
-        self.part, self._learners = part, part.stop - part.start
-        self.remaining: Iterator[tuple[Array, ...]] = iter(tape.entries)
-
-    def _next(self, sent: Array) -> tuple[Array, ...]:
-        entry = next(self.remaining, None)
-        assert entry is not None, "placement: the number of exchanges depends on who is hosted"
-        message = "placement: what a learner sends depends on who else is hosted with it"
-        assert_allclose(sent, entry[0][self.part], rtol=1e-9, atol=1e-9, err_msg=message)
-        return entry
-
-    def __call__(self, values: Array) -> Array:
-        return self._next(values)[1][self.part].copy()
-
-    def joint(self, rows: Array) -> Array:
-        return self._next(rows)[0]
+def _rebind(engine: Engine, feedback: Feedback) -> None:
+    """What a subclass does with ``state.x = ...``."""
+    for name, value in vars(engine.state).items():
+        if isinstance(value, np.ndarray):
+            setattr(engine.state, name, value.copy())

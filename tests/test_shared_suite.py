@@ -57,7 +57,39 @@ class Strays(mpidooco.Algorithm):
 
 class Chatters(mpidooco.Algorithm):
     def step(self, state, feedback, mix):
-        state.x = mix(mix(state.x).copy()).copy()
+        state.x = mix(mix(state.x))
+
+
+class SpeaksWhenCrowded(mpidooco.Algorithm):
+    def step(self, state, feedback, mix):
+        if len(state.x) > 1:
+            mix(state.x)
+
+
+class SharesItsStart(mpidooco.Algorithm):
+    def __init__(self, setup):
+        super().__init__(setup)
+        self.first = setup.start()
+
+    def init(self):
+        return mpidooco.State(x=self.first)
+
+    def step(self, state, feedback, mix):
+        state.x[:] = self.domain.project(state.x - 0.01 * feedback.gradient)
+
+
+class CachesAnArray(mpidooco.Algorithm):
+    state = None
+
+    def step(self, state, feedback, mix):
+        if state is not self.state:
+            self.state, self.x = state, state.x
+        self.x[:] = self.domain.project(state.x - 0.01 * feedback.gradient)
+
+
+class KeepsWhatItBorrows(mpidooco.Algorithm):
+    def step(self, state, feedback, mix):
+        state.last = feedback.borrow_gradient()
 
 
 class Cheats(mpidooco.Algorithm):
@@ -73,13 +105,22 @@ class Cheats(mpidooco.Algorithm):
         (Peeks, AssertionError, "placement"),
         (Remembers, AssertionError, "resume"),
         (Strays, AssertionError, "feasibility"),
-        (Chatters, mpidooco.RunError, "more than 1 exchange"),
+        (Chatters, AssertionError, "message count: more than 1 exchange"),
+        (SpeaksWhenCrowded, AssertionError, "placement: the exchanges depend"),
+        (SharesItsStart, AssertionError, "init"),
+        (CachesAnArray, AssertionError, "rebinding"),
+        (KeepsWhatItBorrows, AssertionError, "borrowing"),
         (Cheats, AttributeError, "bandit algorithm sees only"),
     ],
 )
 def test_a_broken_algorithm_is_caught(broken, error, words):
     with pytest.raises(error, match=words):
         testing.check_algorithm(broken)
+
+
+def test_a_run_fails_a_round_with_too_many_exchanges():
+    with pytest.raises(mpidooco.RunError, match="more than 1 exchange"):
+        mpidooco.run(problem="drifting-regression", rounds=10, algorithm=Chatters)
 
 
 def test_a_wrong_slope_and_a_wrong_projection_are_caught():

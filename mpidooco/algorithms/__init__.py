@@ -7,6 +7,7 @@ from mpidooco.plugins import resolve
 
 if TYPE_CHECKING:
     from mpidooco.algorithms.base import Algorithm
+    from mpidooco.messaging.stage import Stage
     from mpidooco.network.mixing import Network
     from mpidooco.problems.base import Problem
 
@@ -45,11 +46,14 @@ def algorithm_class(name: str) -> "type[Algorithm]":
     return found
 
 
-def choose(name: str, problem: "Problem", network: "Network") -> str:
+def choose(name: str, problem: "Problem", network: "Network", stages: "tuple[Stage, ...]" = ()) -> str:
     """The algorithm that ``name`` stands for. One that cannot run here is refused, naming those that can."""
 
     def objection(candidate: str) -> str | None:
-        return algorithm_class(candidate).objection(problem, network)
+        found = algorithm_class(candidate)
+        return found.objection(problem, network) or next(
+            filter(None, map(found.stage_objection, stages)), None
+        )
 
     candidates = PREFERENCE if name == "auto" else (name,)
     for candidate in candidates:

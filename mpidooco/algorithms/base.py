@@ -3,13 +3,18 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from types import SimpleNamespace
 from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
 from mpidooco.arrays import Array, State
+from mpidooco.messaging.inbox import Inbox
 from mpidooco.messaging.message import Field, Message
+from mpidooco.messaging.neighbours import Neighbours
+from mpidooco.messaging.ragged import Ragged
+from mpidooco.messaging.stage import Stage
 from mpidooco.network.mixing import Network
 from mpidooco.problems.base import Problem
 
@@ -20,7 +25,7 @@ class Mix(Protocol):
     def __call__(self, values: Array) -> Array:
         """P @ values, for a model ``[m, ...]``, by one exchange. The result is the caller's to keep."""
 
-    def fields(self, **fields: Array | Field) -> SimpleNamespace:
+    def fields(self, /, **fields: Array | Field) -> SimpleNamespace:
         """The same for several named fields, in one exchange: ``mix.fields(x=x, n=statistic(n)).x``."""
 
     def average(self, message: Message) -> None:
@@ -32,6 +37,15 @@ class Mix(Protocol):
         They are two arrays ``[m, width]``, or two messages whose fields match.
         """
 
+    def each(self, /, **fields: Array | Ragged | Field) -> Inbox:
+        """One exchange that averages nothing: ``mix.each(x=x)["x"][i, k]`` is i's k-th neighbour's x.
+
+        A field may have any dtype, be :class:`Ragged`, or differ by neighbour: see ``per_neighbour``.
+        """
+
+    def sum(self, values: Array) -> Array:
+        """The plain sum over the neighbours whose link is up, without the learner itself, by one exchange."""
+
 
 @dataclass(frozen=True)
 class Setup:
@@ -42,6 +56,17 @@ class Setup:
     hosted: range  # the m learners here
     seed: int
     gradient_bound: Callable[[], float]  # G. It may read all the data, so call it only in __init__
+    stages: tuple[Stage, ...] = ()  # of the channel
+
+    @property
+    def latency(self) -> int:
+        """The most rounds by which a message is late."""
+        return sum(stage.lateness for stage in self.stages)
+
+    @cached_property
+    def neighbours(self) -> Neighbours:
+        """Who is at each place of the arrays ``[m, K, ...]`` that ``mix.each`` takes and gives."""
+        return Neighbours(self.network, self.hosted)
 
     def start(self) -> Array:
         """A fresh ``[m, D]`` array of first decisions."""
@@ -65,6 +90,7 @@ class Algorithm(ABC):
     needs_bounded_domain: ClassVar[bool] = False
     needs_horizon: ClassVar[bool] = False
     needs_nonnegative_losses: ClassVar[bool] = False
+    needs_exact_mixing: ClassVar[bool] = False  # it conserves a sum, or counts on the spectrum of P
     handles_changing_network: ClassVar[bool] = True
     handles_balanced_network: ClassVar[bool] = False  # doubly stochastic, but not symmetric
     handles_directed_network: ClassVar[bool] = False  # only column stochastic
@@ -103,6 +129,15 @@ class Algorithm(ABC):
                 )
         if network.changing and not cls.handles_changing_network:
             return "it needs a graph that does not change"
+        return None
+
+    @classmethod
+    def stage_objection(cls, stage: Stage) -> str | None:
+        """Why it cannot run with this stage of the channel, if so."""
+        if cls.needs_exact_mixing:
+            return f"it needs exact linear mixing, and {stage.flag} makes messages {stage.effect}"
+        if cls.exchanges_per_round > 1:
+            return f"it makes several exchanges a round, and {stage.flag} works on one"
         return None
 
     def init(self) -> State:

@@ -1,13 +1,15 @@
 """Decentralized online gradient descent."""
 
+from collections.abc import Callable
 from typing import Literal
 
 import numpy as np
 
 from mpidooco.algorithms.base import Algorithm, Mix, Setup
 from mpidooco.algorithms.steps import Constants, Schedule, Steps
-from mpidooco.arrays import Array, State, bind, lean_kernel
+from mpidooco.arrays import Array, State, bind, lean_kernel, per_state
 from mpidooco.errors import InputError
+from mpidooco.messaging.message import Message, model, statistic
 from mpidooco.plugins import NonNegative, Positive
 from mpidooco.problems.base import Feedback
 
@@ -51,51 +53,38 @@ class DOGD(Algorithm):
             alpha = setup.problem.strong_convexity if alpha is None else alpha
             self.schedule = (1 / (2 * alpha), 1.0) if alpha else (0.5, 0.5)
         self.steps = Steps(setup, self.schedule)
-        self.packed = np.hstack([setup.start(), self.steps.init()])
-        self._state: State | None = None
+        self._prepared = per_state(self._prepare, "x", "units")
 
     def init(self) -> State:
         return State(x=self.setup.start(), units=self.steps.init())
 
     def step(self, state: State, feedback: Feedback, mix: Mix) -> None:
-        if state is not self._state:
-            self._bind(state)
-        x, g, steps = state.x, feedback.borrow_gradient(), self.steps
+        """It changes ``state.x`` in place."""
+        x, message, find_eta, descend = self._prepared(state)
+        g, steps = feedback.borrow_gradient(), self.steps
         if self.schedule:
-            self._descend(mix(x), g, self.schedule[0] / feedback.t ** self.schedule[1])
+            eta = self.schedule[0] / feedback.t ** self.schedule[1]
         else:
-            steps(state, feedback.t, g, steps.losses(state, feedback))
-            self._pack()
-            self._descend(mix(self.packed), g, 1.0)
+            eta = 0.0
+            find_eta(
+                feedback.t,
+                g,
+                np.ascontiguousarray(feedback.suffered(x), float) if steps.polyak else steps.no_losses,
+            )
+        mix.average(message)
+        descend(g, eta)
         if (inside := self.domain.project(x)) is not x:
             x[:] = inside
 
-    def _bind(self, state: State) -> None:
-        """A state's arrays only change in place, so the calls on them are made once."""
-        self._pack = bind(_pack, (self.packed, state.x, state.units), ())
-        self._descend = bind(
-            _descend, (state.x, state.units, self.steps.alpha), (self.packed, self.packed, 0.0)
-        )
-        self._state = state
+    def _prepare(self, state: State) -> tuple[Array, Message, Callable[..., None], Callable[..., None]]:
+        x, message = state.x, Message(x=model(state.x), units=statistic(state.units))
+        return x, message, self.steps.bound(state), bind(_descend, (x, self.steps.alpha), (x, 0.0))
 
 
 @lean_kernel
-def _pack(message: Array, x: Array, units: Array) -> None:
-    d = x.shape[1]
+def _descend(x: Array, alpha: Array, g: Array, eta: float) -> None:
+    """Step by eta or, if that is 0, by each learner's alpha."""
     for i in range(len(x)):
-        for j in range(d):
-            message[i, j] = x[i, j]
-        for j in range(units.shape[1]):
-            message[i, d + j] = units[i, j]
-
-
-@lean_kernel
-def _descend(x: Array, units: Array, alpha: Array, mixed: Array, g: Array, eta: float) -> None:
-    """Unpack the neighbours' average, and step from it: by alpha if there are units, else by eta."""
-    d = x.shape[1]
-    for i in range(len(x)):
-        step = alpha[i, 0] if units.shape[1] else eta
-        for j in range(d):
-            x[i, j] = mixed[i, j] - step * g[i, j]
-        for j in range(units.shape[1]):
-            units[i, j] = mixed[i, d + j]
+        step = eta or alpha[i, 0]
+        for j in range(x.shape[1]):
+            x[i, j] -= step * g[i, j]

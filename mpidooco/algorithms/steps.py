@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from mpidooco.algorithms.base import Setup
-from mpidooco.arrays import Array, State, lean_kernel
+from mpidooco.arrays import Array, State, bind, lean_kernel
 from mpidooco.errors import InputError
 from mpidooco.problems.base import Feedback, Problem
 from mpidooco.problems.domains import Simplex
@@ -81,8 +81,14 @@ class Steps:
     def __call__(self, state: State, t: int, direction: Array, losses: Array | None = None) -> Array:
         """Take in round t, and return alpha."""
         losses = losses if self.polyak and losses is not None else self.no_losses
-        _primal(self.primal, self.start, state.units, t, state.x, direction, losses, self.alpha)
+        _primal(self.primal, self.start, state.units, state.x, self.alpha, t, direction, losses)
         return self.alpha
+
+    def bound(self, state: State) -> Callable[[int, Array, Array], None]:
+        """The same for contiguous arrays, without numba's dispatch. For use inside ``per_state``."""
+        return bind(
+            _primal, (self.primal, self.start, state.units, state.x, self.alpha), (0, state.x, self.alpha)
+        )
 
     def gamma(self, state: State, t: int, gradient: Array, jacobian: Array) -> Array:
         """Take in round t's gradient of f and Jacobian of g, and return gamma."""
@@ -100,7 +106,7 @@ class Steps:
 
 @lean_kernel
 def _primal(
-    rule: Array, start: Array, units: Array, t: int, x: Array, direction: Array, losses: Array, alpha: Array
+    rule: Array, start: Array, units: Array, x: Array, alpha: Array, t: int, direction: Array, losses: Array
 ) -> None:
     c, a, simplex = rule[0], rule[1], rule[2]
     scheduled = c / (math.sqrt(t) if a == 0.5 else t**a)

@@ -40,6 +40,7 @@ FLAGS = {
         "laplacian (default), metropolis, max-degree, balanced, or a .npy matrix, which defines the graph.",
     ),
     "link-failure": ("P", "Each link is down in each round with this probability."),
+    "latency": ("K|random:K", "Messages arrive K rounds late, or each by a random 0 to K."),
     "algorithm": ("NAME", "See `mpidooco list`; or module:Name. Default: auto."),
     "set": ("KEY=VALUE...", "An option of the algorithm or the problem."),
     "ranks": ("N", "Start N local ranks. Default: the launcher's ranks, else this process alone."),

@@ -1,16 +1,27 @@
-"""The one way that learners talk: each sends a message to its neighbours, and averages what it hears."""
+"""The one way that learners talk: each sends a message to its neighbours, and learns what they sent.
+
+An average with no stage on goes through the kernels of fused.py, and all else through channel.py.
+"""
 
 import math
+from collections.abc import Sequence
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from mpidooco.arrays import Array
+from mpidooco.arrays import Array, State
 from mpidooco.messaging import native
+from mpidooco.messaging.channel import Channel
 from mpidooco.messaging.fused import Fused
-from mpidooco.messaging.message import Field, Message
+from mpidooco.messaging.inbox import Inbox, neighbour_sum
+from mpidooco.messaging.links import Links
+from mpidooco.messaging.message import Field, Message, marked
+from mpidooco.messaging.neighbours import Neighbours
+from mpidooco.messaging.ragged import Ragged
 from mpidooco.messaging.routes import Routes
+from mpidooco.messaging.stage import Stage
+from mpidooco.messaging.transport import Transport
 from mpidooco.network.mixing import Network
 from mpidooco.parallel.world import World
 
@@ -25,14 +36,23 @@ class Exchange:
         self, network: Network, world: World, stall_timeout: float = 0, silent: bool = False
     ) -> None:
         self.network, self.world = network, world
-        routes = Routes(network, world)
-        self.hosted, self._learners = routes.hosted, len(routes.hosted)
+        self._routes, timeout, silent = (
+            Routes(network, world),
+            stall_timeout or math.inf,
+            silent or world.size == 1,
+        )
+        self.hosted, self._learners = self._routes.hosted, len(self._routes.hosted)
         self.count = 0  # exchanges so far, per learner
-        self._fused = Fused(routes, world, stall_timeout or math.inf, silent or world.size == 1)
+        self._fused = Fused(self._routes, world, timeout, silent)
         self._buffers = self._fused.buffers
+        self._transport = None if silent else Transport(world, timeout)
+        self._links: Links | None = None  # made when first needed, since it grows with the largest degree
+        self.use(())
         self.reweigh(network.matrix.data)
 
     def __call__(self, values: Array) -> Array:
+        if self._staged:
+            return self.fields(values=values).values
         values = np.ascontiguousarray(values, float)
         shape = values.shape
         if shape[0] != self._learners:
@@ -46,18 +66,25 @@ class Exchange:
         self.count += 1
         return mixed
 
-    def fields(self, **fields: Array | Field) -> SimpleNamespace:
-        arrays = [field.values if isinstance(field, Field) else field for field in fields.values()]
+    def fields(self, /, **fields: Array | Field) -> SimpleNamespace:
+        arrays: Any = [f.values if isinstance(f, Field) and not f.each else f for f in fields.values()]
+        if self._staged or set(map(type, arrays)) != {np.ndarray}:
+            return SimpleNamespace(**self._mean(self._checked(fields)))
         mixed = self(np.concatenate([a if a.ndim == 2 else a.reshape(len(a), -1) for a in arrays], 1))
         means, end = {}, 0
         for name, array in zip(fields, arrays, strict=True):
             start, end = end, end + array.size // self._learners
-            means[name] = mixed[:, start:end].copy().reshape(array.shape)
+            mean = np.ascontiguousarray(mixed[:, start:end])
+            means[name] = mean if array.ndim == 2 else mean.reshape(array.shape)
         return SimpleNamespace(**means)
 
     def average(self, message: Message) -> None:
         if message.learners != self._learners:
             raise self._misshapen()
+        if self._staged:
+            for out, mean in zip(message.outs, self._mean(message.fields).values(), strict=True):
+                out[...] = mean
+            return
         buffers = self._buffers.get(message.width) or self._fused.open(message.width)
         if failure := buffers.mix_fields(message.table):
             with self._fused.once_arrived(buffers, failure):
@@ -65,6 +92,8 @@ class Exchange:
         self.count += 1
 
     def gossip(self, z: Any, previous: Any, rows: Array) -> None:
+        if self._staged:
+            return self._gossip_staged(z, previous, rows)
         if type(z) is Message:
             if not z.learners == previous.learners == self._learners:
                 raise self._misshapen()
@@ -81,17 +110,68 @@ class Exchange:
             self.count += 1
         self.count += len(rows)
 
+    def each(self, /, **fields: Array | Ragged | Field) -> Inbox:
+        inbox = self._channel().hear(self._checked(fields), self.count + 1)
+        self.count += 1
+        return inbox
+
+    def sum(self, values: Array) -> Array:
+        inbox = self.each(values=values)
+        return neighbour_sum(inbox["values"], inbox)
+
+    # For the runtime.
+
+    def use(self, stages: Sequence[Stage]) -> None:
+        """Start afresh, with these stages."""
+        self._stages, self._staged, self._state = stages, bool(stages), State()
+
+    def snapshot(self) -> State:
+        """The inbox, and the stages' states."""
+        return self._state
+
+    def restore(self, saved: State) -> None:
+        self._state = saved
+
     @property
     def traffic(self) -> Array:
         """The messages and bytes that the learners here sent, and the bytes that left the rank."""
-        return self._fused.traffic().copy()
+        return self._fused.traffic() + (self._links.traffic if self._links else 0)
 
     def reweigh(self, weights: Array) -> None:
         """Use these entries of P from now on. Ranks with no live link between them exchange nothing."""
+        self._weights = weights
         self._fused.reweigh(weights)
+        if self._links:
+            self._links.reweigh(weights)
 
     def close(self) -> None:
         self._fused.close()
+
+    def _channel(self) -> Channel:
+        if not self._links:
+            self._links = Links(self._routes, Neighbours(self.network, self.hosted), self._transport)
+            self._links.reweigh(self._weights)
+        return Channel(self._links, self._stages, self._state)
+
+    def _mean(self, fields: dict[str, Field]) -> dict[str, Array]:
+        means = self._channel().mean(fields, self.count + 1)
+        self.count += 1
+        return means
+
+    def _gossip_staged(self, z: Any, previous: Any, rows: Array) -> None:
+        now, before = (m.fields if isinstance(m, Message) else self._checked({"z": m}) for m in (z, previous))
+        for a, b, c in rows:
+            for new, old, mean in zip(now.values(), before.values(), self._mean(now).values(), strict=True):
+                new.values[...], old.values[...] = (
+                    a * mean + b * new.values + c * old.values,
+                    new.values.copy(),
+                )
+
+    def _checked(self, given: Any) -> dict[str, Field]:
+        fields = marked(given)
+        if any(field.values.shape[:1] != (self._learners,) for field in fields.values()):
+            raise self._misshapen()
+        return fields
 
     def _misshapen(self) -> ValueError:
         return ValueError(f"an exchange takes one row for each of the {self._learners} learners hosted here")

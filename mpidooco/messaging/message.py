@@ -6,19 +6,26 @@ A field is an array whose first axis is the learners hosted here. An unmarked ar
 import math
 from collections.abc import Mapping
 from itertools import pairwise
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from mpidooco.arrays import Array
+from mpidooco.messaging.ragged import Ragged
 
 Kind = Literal["model", "statistic", "mass"]
 
 
 class Field(NamedTuple):
     kind: Kind
-    values: Array
+    values: Any  # an array or, for ``mix.each``, a :class:`Ragged`
     out: Array | None = None  # where a :class:`Message` puts the average; by default, back in ``values``
+    each: bool = False  # ``values[i, k]`` is for learner i's k-th listener alone
+
+    @property
+    def row_shape(self) -> tuple[int, ...]:
+        """The shape of what one neighbour gets."""
+        return self.values.shape[1 + self.each :]
 
 
 def model(values: Array, out: Array | None = None) -> Field:
@@ -27,7 +34,7 @@ def model(values: Array, out: Array | None = None) -> Field:
 
 
 def statistic(values: Array, out: Array | None = None) -> Field:
-    """Scores, scales and counts, which set steps and weights: they travel exactly."""
+    """Scores, scales and counts, which set steps and weights: a stage keeps them accurate."""
     return Field("statistic", values, out)
 
 
@@ -36,8 +43,15 @@ def mass(values: Array, out: Array | None = None) -> Field:
     return Field("mass", values, out)
 
 
-def marked(fields: Mapping[str, Array | Field]) -> dict[str, Field]:
-    return {name: field if isinstance(field, Field) else model(field) for name, field in fields.items()}
+def per_neighbour(values: Array | Ragged | Field) -> Field:
+    """For ``mix.each``: ``values[i, k]`` goes to ``setup.neighbours.listeners[i, k]`` and to no other."""
+    return (values if isinstance(values, Field) else Field("model", values))._replace(each=True)
+
+
+def marked(fields: Mapping[str, Array | Ragged | Field]) -> dict[str, Field]:
+    return {
+        name: field if isinstance(field, Field) else Field("model", field) for name, field in fields.items()
+    }
 
 
 class Message:
@@ -49,12 +63,14 @@ class Message:
     The arrays are C-contiguous float64, ``[m, ...]``. Make it with :func:`mpidooco.arrays.per_state`.
     """
 
-    def __init__(self, **fields: Array | Field) -> None:
+    def __init__(self, /, **fields: Array | Field) -> None:
         self.fields = marked(fields)
         self.outs = [field.values if field.out is None else field.out for field in self.fields.values()]
         self.learners = len(self.outs[0])
         rows, spans = [], []
-        for (name, (_, values, _)), out in zip(self.fields.items(), self.outs, strict=True):
+        for (name, (_, values, _, each)), out in zip(self.fields.items(), self.outs, strict=True):
+            if each:
+                raise ValueError(f"the field {name} differs by neighbour, so only `mix.each` takes it")
             for array in (values, out):
                 if array.dtype != np.float64 or not (array.flags.c_contiguous and array.flags.writeable):
                     raise ValueError(f"the field {name} needs writable, C-contiguous arrays of float64")

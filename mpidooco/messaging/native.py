@@ -106,7 +106,7 @@ def _sum(links: Array, wire: Array, offset: int, values: Array, mixed: Array) ->
 
 
 @lean_kernel
-def recur(z: Array, previous: Array, mixed: Array, a: float, b: float, c: float) -> None:
+def _recur(z: Array, previous: Array, mixed: Array, a: float, b: float, c: float) -> None:
     """A step of accelerated gossip, given mixed = P z: z(k+1) = a P z(k) + b z(k) + c z(k-1)."""
     for i in range(z.shape[0]):
         for j in range(z.shape[1]):
@@ -137,7 +137,7 @@ def gossip(
         if failure != 0:
             plan[STEP] = k
             return failure
-        recur(z, previous, mixed, rows[k, 0], rows[k, 1], rows[k, 2])
+        _recur(z, previous, mixed, rows[k, 0], rows[k, 1], rows[k, 2])
     return 0
 
 
@@ -189,7 +189,7 @@ def gossip_fields(
             shape = len(scratch), table[f, 2]
             z, mixed = _at(table[f, 0], shape), _at(np.int64(scratch.ctypes.data), shape)
             _sum(links, wire, offset, z, mixed)
-            recur(z, _at(previous[f, 0], shape), mixed, rows[k, 0], rows[k, 1], rows[k, 2])
+            _recur(z, _at(previous[f, 0], shape), mixed, rows[k, 0], rows[k, 1], rows[k, 2])
             offset += shape[1]
         plan[DONE] += 1
     return 0

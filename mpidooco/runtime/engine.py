@@ -28,6 +28,7 @@ class Engine:
         self.algorithm, self.mix = algorithm, mix
         self.problem, self.hosted = algorithm.setup.problem, algorithm.setup.hosted
         self.state = algorithm.init()
+        mix.use(algorithm.setup.stages)
         self.t = 0
         self._view = FeedbackView()
         self.joints = 0  # collectives that a problem used to play the world
@@ -43,7 +44,7 @@ class Engine:
     def snapshot(self) -> State:
         """Its part of a checkpoint or of a saved Learner. The arrays are not copies."""
         counts = {"t": self.t, "exchanges": self.mix.count, "joints": self.joints}
-        return State(format=FORMAT, algorithm=self.state, **counts)
+        return State(format=FORMAT, algorithm=self.state, channel=self.mix.snapshot(), **counts)
 
     def restore(self, saved: State) -> None:
         """Continue from a :meth:`snapshot`, of this format or an earlier one."""
@@ -56,6 +57,8 @@ class Engine:
                 "continue with that version"
             )
         self.t, self.state, self.joints, self.mix.count = saved.t, state, saved.joints, saved.exchanges
+        if saved.format > 1:
+            self.mix.restore(saved.channel)
 
     def read(self) -> Feedback:
         """The next chunk's losses."""

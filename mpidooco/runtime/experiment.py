@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from mpidooco.algorithms import ALGORITHMS, algorithm_class, choose
 from mpidooco.algorithms.base import Algorithm, Setup
 from mpidooco.errors import InputError, unknown
+from mpidooco.messaging.channel import make_stages
 from mpidooco.network.mixing import Network, load_network, make_network, stated_learners
 from mpidooco.parallel.world import World
 from mpidooco.plugins import convert_options, declared_options, resolve
@@ -84,7 +85,8 @@ def prepare(
 def check_pairing(settings: Settings, folder: Path) -> None:
     """Refuse an algorithm that cannot run on the named problem or its graph, without building it."""
     problem, settings = _named_problem(settings, stated_learners(settings.network), settings.ranks or 1)
-    choose(settings.algorithm, problem, _network(with_own_graph(settings), problem, folder))
+    network = _network(with_own_graph(settings), problem, folder)
+    choose(settings.algorithm, problem, network, make_stages(settings))
 
 
 def _network(settings: Settings, problem: Problem, folder: Path) -> Network:
@@ -105,7 +107,8 @@ def make_algorithm(
 ) -> tuple[Algorithm, Settings]:
     """The algorithm for this rank's learners, and the settings with its name and options resolved."""
     hosted = world.hosted(problem.learners)
-    name = choose(settings.algorithm, problem, network)
+    stages = make_stages(settings)
+    name = choose(settings.algorithm, problem, network, stages)
     factory = algorithm_class(name)
     theirs = {key: value for key, value in settings.set.items() if settings.problem and "." in key}
     given = {key: value for key, value in settings.set.items() if key not in theirs}
@@ -120,7 +123,7 @@ def make_algorithm(
         raise unknown(f"option of {name}" + (f" or {settings.problem}" if theirs else ""), key, known)
     options = convert_options(factory, given)
     bound = cache(lambda: max(world.share(problem.gradient_bound(hosted))))
-    algorithm = factory(Setup(problem, network, hosted, settings.seed, bound), **options)
+    algorithm = factory(Setup(problem, network, hosted, settings.seed, bound, stages), **options)
     return algorithm, replace(settings, algorithm=name, set=_with_defaults(factory, options) | theirs)
 
 

@@ -8,7 +8,7 @@ from mpidooco.algorithms.bank import kernels
 from mpidooco.algorithms.bank.kernels import CANDIDATES, EXPERTS, SECOND
 from mpidooco.algorithms.bank.metric import inverse_curvature, watch_constants
 from mpidooco.algorithms.base import Algorithm, Mix, Setup
-from mpidooco.arrays import Array, State, bind
+from mpidooco.arrays import Array, State, bind, per_state
 from mpidooco.problems.base import Feedback
 from mpidooco.problems.domains import Domain
 
@@ -51,7 +51,7 @@ class Bank(Algorithm):
         self.tracked = d if 1 < d <= self.recipe.correlated else 0
         self.constrained = type(self.domain) is not Domain
         self.constants = self._constants()
-        self._state: State | None = None
+        self._bound = per_state(self._bind, "message", "points", "gossip", "metric")
 
     def init(self) -> State:
         x = self.setup.start()
@@ -67,13 +67,11 @@ class Bank(Algorithm):
         )
 
     def play(self, state: State) -> Array:
-        if state is not self._state:
-            self._bind(state)
+        self._bound(state)
         return self._decision
 
     def step(self, state: State, feedback: Feedback, mix: Mix) -> None:
-        if state is not self._state:
-            self._bind(state)
+        self._bound(state)
         t, g = feedback.t, feedback.borrow_gradient()
         losses, gradients, _, _ = feedback.borrow_probe(state.points, EXPERTS)
         if t >= state.due:
@@ -95,7 +93,6 @@ class Bank(Algorithm):
         self._learn = bind(kernels.learn, fixed, (0, scratch, state.points, scratch))
         self._agree = bind(kernels.agree, (self.constants, *arrays), (0, state.message))
         self._decision, self._rows = state.points[:, -1], state.points.reshape(-1, self.domain.dimension)
-        self._state = state
 
     def _renew_metric(self, state: State, feedback: Feedback, first: Array) -> None:
         (m, d), t, recipe = first.shape, feedback.t, self.recipe

@@ -22,6 +22,7 @@ class Centralised(Algorithm):
     setting = "a baseline: every learner hears every gradient"
     guarantee = "static regret O(sqrt T), with decay=sqrt"
     message = "d (d + 1 with the default step), to all"
+    needs_exact_mixing = True
     own_graph = "complete"
 
     def __init__(self, setup: Setup, *, step: Positive | None = None, decay: Decay = "none") -> None:

@@ -1,5 +1,6 @@
 """Learners that never communicate: what the network has to beat."""
 
+from types import SimpleNamespace
 from typing import cast
 
 from mpidooco.algorithms.base import Mix
@@ -7,7 +8,7 @@ from mpidooco.algorithms.dogd import DOGD
 from mpidooco.arrays import State
 from mpidooco.problems.base import Feedback
 
-_ALONE = cast(Mix, lambda values: values)
+_ALONE = cast(Mix, SimpleNamespace(average=lambda message: None))  # the fields are averaged in place
 
 
 class Local(DOGD):

@@ -22,6 +22,7 @@ class Tracking(Algorithm):
 
     setting = "smooth losses, on learners whose data differ"
     message = "2 d (2 d + 4 with the default step)"
+    needs_exact_mixing = True
     handles_balanced_network = True
 
     def __init__(self, setup: Setup, *, step: Positive | None = None, decay: Decay = "none") -> None:

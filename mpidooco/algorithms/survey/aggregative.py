@@ -24,6 +24,7 @@ class AggregativeTracking(Algorithm):
     setting = "each cost depends on the learner's own decision and on the mean of all"
     guarantee = "none stated; the trackers keep the exact means"
     message = "2d (2d + 4 with the default step)"
+    needs_exact_mixing = True
     kinds = frozenset({"aggregative"})
     handles_balanced_network = True
 

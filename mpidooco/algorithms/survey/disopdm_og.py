@@ -36,6 +36,7 @@ class DisOPDMOG(PrimalDual):
         "dynamic regret and violation sublinear while the equilibrium moves slowly, with constants=paper"
     )
     message = "n d + p, or p with bandit feedback (4 more with the default step)"
+    needs_exact_mixing = True
     kinds = frozenset({"game"})
 
     def __init__(

@@ -30,6 +30,7 @@ class DisPDOL(PrimalDual):
     setting = "coupled constraints that change"
     guarantee = "static regret O(sqrt T) and violation O(T^(3/4)), with constants=paper"
     message = "2p (2p + 4 with the default step), for p constraints"
+    needs_exact_mixing = True
     kinds = frozenset({"coupled"})
 
     def __init__(

@@ -29,6 +29,7 @@ class DOMDMADGC(Algorithm):
     setting = "strongly convex, smooth losses; several exchanges a round"
     guarantee = "dynamic regret O(1 + P_T), with a constant step"
     message = "2d (2d + 4 with the default step), about 2 log t / (1 - sigma2) times a round"
+    needs_exact_mixing = True
     handles_balanced_network = True
 
     def __init__(

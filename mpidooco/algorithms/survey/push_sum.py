@@ -26,6 +26,7 @@ class PushSum(Algorithm):
     setting = "convex losses on a directed or unbalanced graph"
     guarantee = "none stated; all losses count equally on any strongly connected graph"
     message = "d + 1 (d + 5 with the default step)"
+    needs_exact_mixing = True
     handles_directed_network = True
 
     def __init__(
