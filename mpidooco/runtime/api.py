@@ -20,11 +20,13 @@ from mpidooco.processes import parent_link, signals
 from mpidooco.processes.faults import forget_failure, set_up_timeout
 from mpidooco.processes.launch import check_room, find_mpiexec, launch
 from mpidooco.runtime.objects import is_path, name_objects
+from mpidooco.runtime.signatures import takes_settings
 from mpidooco.settings import LONE_LEARNERS, PLUGINS, Settings, parse_settings, read_settings
 from mpidooco.storage.claim import at_origin, claim, lock, record_start, release, unchanged_settings
 from mpidooco.storage.folder import Run, load_settings
 
 
+@takes_settings()
 def run(
     experiment: str | os.PathLike[str] | None = None,
     /,

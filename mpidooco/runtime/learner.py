@@ -24,6 +24,7 @@ from mpidooco.problems.samples import Samples
 from mpidooco.runtime.engine import Engine, by_host, warm_up
 from mpidooco.runtime.experiment import make_algorithm, with_own_graph
 from mpidooco.runtime.objects import adopt_objects
+from mpidooco.runtime.signatures import takes_settings
 from mpidooco.settings import MAX_DIMENSION, parse_settings
 from mpidooco.storage.states import load_state, save_state
 
@@ -51,6 +52,7 @@ class Learner:
     (8.0, array([2., 0.]))
     """
 
+    @takes_settings(_SETTINGS)
     def __init__(
         self,
         dimension: int,

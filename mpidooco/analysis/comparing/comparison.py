@@ -23,6 +23,7 @@ from mpidooco.plugins import importable, name_of
 from mpidooco.processes import signals
 from mpidooco.processes.launch import usable_cores
 from mpidooco.runtime.objects import is_path, name_objects
+from mpidooco.runtime.signatures import takes_settings
 from mpidooco.settings import PLUGINS, Settings, as_list, parse_settings, read_settings
 
 _MEASURING = ("intervals", "comparator", "switches", "effort")
@@ -40,6 +41,7 @@ class Comparison:
     stopped: bool
 
 
+@takes_settings(seeds=None, **dict.fromkeys(_MEASURING))
 def compare(
     experiment: str | os.PathLike[str] | None = None,
     /,
