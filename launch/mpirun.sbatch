@@ -1,5 +1,5 @@
 #!/bin/bash
-# One run under mpirun. It saves a checkpoint five minutes before the time limit, and requeues itself.
+# One run under mpiexec. It saves a checkpoint five minutes before the time limit, and requeues itself.
 #
 #     sbatch launch/mpirun.sbatch RUN_FOLDER [arguments of `mpidooco run`]
 #     sbatch launch/mpirun.sbatch RUN_FOLDER       # with no arguments, it resumes the run there
@@ -22,9 +22,9 @@ else
     job=(run "$@" --out "$folder")
 fi
 
-# The signal comes to this script, which hands it on.
+# The signal comes to this script, which hands it on. Intel's mpirun is a shell script that it would kill.
 trap 'signalled=1; kill -USR1 "$launcher"' USR1
-mpirun -n "$SLURM_NTASKS" mpidooco "${job[@]}" &
+mpiexec -n "$SLURM_NTASKS" mpidooco "${job[@]}" &
 launcher=$!
 wait "$launcher"
 status=$?

@@ -11,6 +11,8 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
+from mpidooco.kernel_cache import KernelCache
+
 Array = NDArray[Any]
 Made = TypeVar("Made")
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -38,7 +40,7 @@ def kernel(function: Function, **options: Any) -> Function:
     compiled = numba.njit(error_model="numpy", fastmath={"reassoc", "contract"}, **options)(function)
     with suppress(RuntimeError):  # neither the installation nor the home folder is writable
         if not numba.config.DISABLE_JIT:
-            compiled.enable_caching()
+            compiled._cache = KernelCache(function)
     return compiled
 
 

@@ -2,6 +2,7 @@
 
 import errno
 import json
+import os
 import signal
 import threading
 from contextlib import ExitStack
@@ -247,11 +248,23 @@ def test_a_checkpoint_of_another_version_of_the_algorithm_is_refused(stopped, mo
 
 def test_two_jobs_cannot_write_one_folder(stopped, monkeypatch):
     monkeypatch.setattr(claim, "_LOCK_SECONDS", 0)
-    with ExitStack() as held, pytest.raises(InputError, match="another job"):
+    with ExitStack() as held, pytest.raises(InputError, match=f"another job .*process {os.getpid()} on "):
         claim.lock(stopped, held)
         mpidooco.resume(stopped)
     with pytest.raises(InputError, match="mpidooco resume"):
         mpidooco.run(out=stopped, **SMALL)
+
+
+def test_the_way_out_of_a_lock_that_outlived_its_job_works(stopped, monkeypatch, whole):
+    monkeypatch.setattr(claim, "_LOCK_SECONDS", 0)
+    monkeypatch.setenv("SLURM_JOB_ID", "4711")
+    with ExitStack() as held:
+        claim.lock(stopped, held)
+        with pytest.raises(InputError, match="in job 4711") as refusal:
+            mpidooco.resume(stopped)
+        Path(str(refusal.value).rpartition("delete ")[2]).unlink()
+        mpidooco.resume(stopped)
+    assert_same(stopped, whole)
 
 
 def test_a_folder_with_no_run_is_refused_untouched(cli, tmp_path):

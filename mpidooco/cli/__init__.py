@@ -31,10 +31,12 @@ COMMANDS = (
     "doctor",
     "list",
 )
+#: Under a launcher these never meet, and may have been given different files, so each reports its own error.
+_EACH_ON_ITS_OWN = ("predict", "export", "graph")
 
 
 def speaks() -> bool:
-    """Whether this process is rank 0 or alone. It asks the launcher, so it works before MPI starts."""
+    """Whether this process is rank 0 or alone. It works before MPI starts, too."""
     return launched_rank() == 0
 
 
@@ -61,7 +63,7 @@ class _Commands(click.Group):
             if getattr(error, "strands_others", False):  # they wait for this rank, so MPI could not finish
                 click.echo(f"Error: {error}", err=True)
                 os._exit(EXIT_FAILED)
-            if not speaks():
+            if not speaks() and ctx.invoked_subcommand not in _EACH_ON_ITS_OWN:
                 sys.exit(0)  # a launcher that saw a failure now could kill rank 0 before it has spoken
             if isinstance(error, click.UsageError):
                 raise

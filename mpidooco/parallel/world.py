@@ -17,7 +17,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from mpidooco.errors import InputError
 from mpidooco.parallel.failures import Failure, Lost, Silence, Stalled, is_shared
-from mpidooco.parallel.launcher import launched, launched_size, mismatched
+from mpidooco.parallel.launcher import launch_here, mismatched
 from mpidooco.parallel.library import load_mpi
 from mpidooco.parallel.members import Members, own_place
 
@@ -195,15 +195,23 @@ class World:
             raise Stalled([], self.timeout)
 
 
-def launched_world() -> World:
-    """The launcher's ranks, or this process alone."""
-    if not launched():
+def launched_world(starts_ranks: bool = False) -> World:
+    """The launcher's ranks, or this process alone.
+
+    A caller that ``starts_ranks`` of its own is taken to be alone wherever that is in doubt.
+    """
+    launch = launch_here()
+    if launch.size == 1:
         return World()
-    expected = launched_size()
     vendor, release = load_mpi(start=False).get_vendor()
-    if mismatched(vendor, release[0]) or expected not in (1, load_mpi().COMM_WORLD.Get_size()):
-        raise InputError(
-            f"the launcher started {expected} ranks, but they cannot find each other: it does not match "
-            f"{vendor}, the MPI library that mpi4py loaded. `mpidooco doctor` says how to match them"
-        )
-    return World(load_mpi().COMM_WORLD)
+    if not mismatched(vendor, release[0]):
+        world = World(load_mpi().COMM_WORLD)
+        if world.size == launch.size or (launch.size is None and world.rank == launch.rank):
+            return world
+    if starts_ranks and not launch.certain:
+        return World()
+    raise InputError(
+        f"the launcher started {launch.size or 'several'} ranks, but they cannot find each other: "
+        f"it does not match {vendor}, the MPI library that mpi4py loaded. "
+        "`mpidooco doctor` says how to match them"
+    )

@@ -21,7 +21,11 @@ from mpidooco.threads import ONE_THREAD
 #: Either makes mpi4py pass over an MPI wheel.
 LIBRARY_VARIABLES = ("MPI4PY_LIBMPI", "MPI4PY_MPIABI")
 # On seeing these, mpiexec would spread over a job's nodes, or the new ranks would join an outer launcher.
-_OUTER_PREFIXES = ("SLURM_", "PBS_", "LSB_", "PMI_", "PMIX_", "OMPI_COMM_WORLD_")
+_OUTER_PREFIXES = (
+    *("SLURM_", "PBS_", "LSB_", "LOADL_", "COBALT_", "PE_HOSTFILE", "FLUX_", "PALS_", "ALPS_"),
+    *("PMI_", "PMIX_", "OMPI_COMM_WORLD_", "MV2_COMM_WORLD_"),
+)
+_USERS_PREFIXES = ("PMIX_MCA_", "PMIX_INSTALL_PREFIX", "PMIX_PREFIX")  # among those, what configures MPI
 _RANK_BYTES = 100 * 2**20  # the least that a rank takes
 _LOG_LINES = 15
 
@@ -59,7 +63,11 @@ def local_environment(ranks: int) -> dict[str, str]:
         "OMPI_MCA_mpi_yield_when_idle": str(int(crowded)),
         "MPIR_CVAR_ENABLE_HEAVY_YIELD": str(int(crowded)),
     }
-    own = {name: value for name, value in os.environ.items() if not name.startswith(_OUTER_PREFIXES)}
+    own = {
+        name: value
+        for name, value in os.environ.items()
+        if name.startswith(_USERS_PREFIXES) or not name.startswith(_OUTER_PREFIXES)
+    }
     return ONE_THREAD | defaults | own
 
 

@@ -3,6 +3,7 @@
 import errno
 import fcntl
 import os
+import platform
 import shutil
 import sys
 import time
@@ -49,21 +50,35 @@ def _require_empty(folder: Path) -> None:
 
 
 def lock(folder: Path, held: ExitStack) -> None:
-    """The system drops this lock when the process ends, however it ends, so none is ever stale."""
+    """The system drops this lock when the process ends. Over NFS it can outlive a host that crashed."""
     try:
-        file = held.enter_context((folder / _LOCK_FILE).open("a"))
+        file = held.enter_context((folder / _LOCK_FILE).open("a+", encoding="utf-8", errors="replace"))
     except OSError as error:
         raise InputError(f"cannot write the run folder {folder}: {error.strerror}") from None
     deadline = time.monotonic() + _LOCK_SECONDS
     while True:
         try:
-            return fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            break
         except OSError as error:
             if error.errno not in (errno.EAGAIN, errno.EACCES):
                 return print(f"{folder} cannot be locked: start no second job on it", file=sys.stderr)
         if time.monotonic() > deadline:
-            raise InputError(f"another job is running in {folder}")
+            file.seek(0)
+            raise InputError(
+                f"another job is running in {folder}: {file.readline(200).strip() or 'it left no name'}. "
+                f"If that job is gone, as after a crash of its host, delete {folder / _LOCK_FILE}"
+            )
         time.sleep(0.05)
+    with suppress(OSError):  # on a full disk the lock still holds
+        file.truncate(0)
+        os.write(file.fileno(), _holder().encode())
+
+
+def _holder() -> str:
+    job = next(filter(None, map(os.environ.get, ("SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID"))), None)
+    who = f"process {os.getpid()} on {platform.node()}" + (f" in job {job}" if job else "")
+    return f"{who}, since {time.strftime('%Y-%m-%d %H:%M:%S %Z')}\n"
 
 
 def release(folder: Path, created: list[Path]) -> None:

@@ -1,4 +1,4 @@
-"""The PBS script's own logic, under bash. A stand-in for qsub only takes notes: no PBS is involved."""
+"""The PBS script's own logic, under bash. Stand-ins answer for qsub and qstat: no PBS is involved."""
 
 import os
 import sysconfig
@@ -10,6 +10,14 @@ import mpidooco
 from mpidooco.processes.launch import local_environment
 
 pytestmark = pytest.mark.cluster
+ARGUMENTS = "-A physics -q long -l walltime=00:00:20 -v EXPERIMENT=experiment.toml,FOLDER=run launch/job.pbs"
+STATUS = f"""Job Id: 7.server
+    Resource_List.walltime = 00:00:20
+    Submit_arguments = {ARGUMENTS[:30]}
+\t{ARGUMENTS[30:60]}
+\t{ARGUMENTS[60:]}
+    project = _pbs_project_default
+"""
 
 
 def test_the_script_stops_in_time_and_submits_itself_again(tmp_path):
@@ -19,7 +27,9 @@ def test_the_script_stops_in_time_and_submits_itself_again(tmp_path):
     )
     (tmp_path / "nodes").write_text("localhost\nlocalhost\n")
     (tmp_path / "qsub").write_text('#!/bin/sh\necho submitted "$@"\n')
-    (tmp_path / "qsub").chmod(0o755)
+    (tmp_path / "qstat").write_text(f"#!/bin/sh\ncat {tmp_path}/status\n")
+    for program in "qsub", "qstat":
+        (tmp_path / program).chmod(0o755)
     environment = local_environment(4) | {
         "PATH": os.pathsep.join([str(tmp_path), sysconfig.get_path("scripts"), os.environ["PATH"]]),
         "PBS_O_WORKDIR": str(tmp_path),
@@ -27,8 +37,10 @@ def test_the_script_stops_in_time_and_submits_itself_again(tmp_path):
         "EXPERIMENT": "experiment.toml",
         "FOLDER": "run",
     }
-    status, output = finish("bash", script, base=environment, env={"STOP_AFTER": "10", "PACE": "0.01"})
-    assert status == 75 and f"submitted -v EXPERIMENT=experiment.toml,FOLDER=run {script}" in output, output
+    (tmp_path / "status").write_text(STATUS)
+    status, output = finish("bash", script, base=environment, env={"PACE": "0.01"})
+    assert status == 75 and f"submitted {ARGUMENTS}\n" in output, output
+    (tmp_path / "status").write_text("")
     status, output = finish("bash", script, base=environment)
     assert status == 0 and "submitted" not in output, output
     assert_same(tmp_path / "run", mpidooco.run(ranks=2, **settings))

@@ -2,6 +2,7 @@
 
 import os
 import platform
+import pty
 import socket
 import subprocess
 import sysconfig
@@ -124,6 +125,25 @@ def test_srun_without_mpi_support_is_refused(slurm, tmp_path):
     given = flags(out=tmp_path / "run", **FAULTY)
     result = slurm("srun", "--mpi=none", "--ntasks=2", "mpidooco", "run", *given, check=False)
     assert result.returncode == 2 and len(errors(result.stderr)) == 1, result.stderr
+
+
+def test_the_shell_of_srun_pty_and_its_batch_jobs_are_no_ranks_but_its_sruns_are(slurm, tmp_path):
+    run = "mpidooco run " + " ".join(flags(rounds=10, **FAULTY))
+    commands = (
+        f"{run} --ranks 3 --out shell",
+        f"sbatch --ntasks=1 --wrap '{run} --out batch'",
+        f"srun --overlap --ntasks=2 sh -c '{run} --out step; true'",
+        "exit\n",
+    )
+    keyboard, terminal = pty.openpty()
+    shell = "srun", "--ntasks=2", "--pty", "bash", "--norc"
+    with Job(*shell, base=slurm.environment, stdin=terminal, stdout=terminal, cwd=tmp_path) as job:
+        os.write(keyboard, "; ".join(commands).encode())
+        assert job.process.wait(300) == 0
+    os.close(keyboard), os.close(terminal)
+    slurm.wait("squeue", "--noheader", to_print=[])
+    ranks = [mpidooco.load_run(tmp_path / name).summary["ranks"] for name in ("shell", "batch", "step")]
+    assert ranks == [3, 1, 2]
 
 
 def test_the_job_array_ends_with_one_ranking(slurm, tmp_path):

@@ -1,0 +1,46 @@
+"""numba's cache of compiled code, made safe for many processes on a shared file system.
+
+numba lists a function's files in an index, and numbers them without a lock, so two processes can point an
+entry at the other's code. Here there is no index: a file's name follows from the argument types and the CPU,
+and it says which source it was compiled from. Whoever writes a file therefore writes the same code.
+"""
+
+import hashlib
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import numba
+from numba.core.caching import FunctionCache, IndexDataCacheFile
+
+
+class KernelCache(FunctionCache):
+    """A cache that cannot be read or written costs a compilation, and never the run."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self._cache_file = _Files(
+            self.cache_path, self._impl.filename_base, self._impl.locator.get_source_stamp()
+        )
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with suppress(OSError):  # a full disk, or a quota
+            super().save_overload(sig, data)
+
+
+class _Files(IndexDataCacheFile):
+    def __init__(self, folder: str, function: str, source: Any) -> None:
+        super().__init__(folder, function, source)
+        self.function, self.origin = function, (numba.__version__, source)
+
+    def save(self, key: Any, data: Any) -> None:
+        self._save_data(self._name(key), (self.origin, key, data))
+
+    def load(self, key: Any) -> Any:
+        with suppress(Exception):  # a file that is missing, cut short, or from another numba
+            origin, saved, data = self._load_data(self._name(key))
+            return data if (origin, saved) == (self.origin, key) else None
+
+    def _name(self, key: Any) -> str:
+        types, cpu, _ = key
+        return f"{self.function}.{hashlib.sha256(repr((types, cpu)).encode()).hexdigest()[:16]}.nbc"

@@ -1,0 +1,70 @@
+"""The cache of compiled code, as processes on a shared file system meet it."""
+
+import errno
+import os
+import runpy
+
+import numba
+import pytest
+from numba.core.codegen import JITCPUCodegen
+
+from mpidooco.arrays import kernel
+
+pytestmark = pytest.mark.skipif(numba.config.DISABLE_JIT, reason="nothing is compiled")
+
+
+@pytest.fixture
+def fresh(tmp_path, monkeypatch):
+    """A kernel as a new process gets it, with a cache in `tmp_path`."""
+
+    def load(factor=2):
+        (tmp_path / "source.py").write_text(f"def times(x):\n    return {factor} * x\n")
+        return kernel(runpy.run_path(str(tmp_path / "source.py"), run_name="math")["times"])
+
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+    return load
+
+
+def loaded(function, x):
+    """The result, and whether its code came from the cache."""
+    hits = function.stats.cache_hits.total()
+    return function(x), function.stats.cache_hits.total() > hits
+
+
+def test_writers_that_cannot_see_each_others_files_do_not_swap_code(fresh, monkeypatch):
+    renames = []
+    with monkeypatch.context() as slow:
+        slow.setattr(os, "replace", lambda *names: renames.append(names))
+        fresh()(1)
+        first = len(renames)
+        fresh()(0.5)
+    for names in [*renames[: first - 1], *renames[first:], renames[first - 1]]:
+        os.replace(*names)
+    times = fresh()
+    assert (loaded(times, 0.25), loaded(times, 3)) == ((0.5, True), (6, True))
+
+
+def test_each_cpu_has_its_own_code(fresh, monkeypatch):
+    assert loaded(fresh(), 1) == (2, False)
+    with monkeypatch.context() as elsewhere:
+        elsewhere.setattr(JITCPUCodegen, "magic_tuple", lambda self: ("another", "CPU", ""))
+        assert [loaded(fresh(), 1) for _ in range(2)] == [(2, False), (2, True)]
+    assert loaded(fresh(), 1) == (2, True)
+
+
+def test_a_full_disk_neither_fails_the_call_nor_leaves_older_code_in_use(fresh, monkeypatch):
+    def run_out(*names):
+        raise OSError(errno.EDQUOT, "Disk quota exceeded")
+
+    assert fresh(2)(1) == 2
+    with monkeypatch.context() as full:
+        full.setattr(os, "replace", run_out)
+        assert fresh(30)(1) == 30
+    assert loaded(fresh(30), 1) == (30, False)
+
+
+def test_a_damaged_file_is_replaced(fresh, tmp_path):
+    fresh()(1)
+    (path,) = tmp_path.rglob("*.nbc")
+    path.write_bytes(path.read_bytes()[:100])
+    assert [loaded(fresh(), 1) for _ in range(2)] == [(2, False), (2, True)]
