@@ -43,7 +43,7 @@ def rebuild(run: Run, world: World) -> Experiment:
 
 def check_loss(run: Run, experiment: Experiment, loss: float) -> None:
     """Refuse decisions or data whose summed loss is not the one that the run saved."""
-    saved, samples = run.summary["mean_loss"], run.summary["samples"]
+    saved, samples = run.summary.get("as_learned", run.summary)["mean_loss"], run.summary["samples"]
     found = loss * experiment.problem.loss_unit / max(samples, 1)
     if saved is not None and not math.isclose(found, saved, rel_tol=1e-6, abs_tol=1e-14):
         raise Unplayable(

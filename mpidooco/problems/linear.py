@@ -110,7 +110,7 @@ class LinearFeedback(Feedback):
         self.start = self.t = start
         self.samples, self.loss, self.l2 = samples, loss, l2
         self.targets = np.require(samples.targets, float, ["C", "W"]).reshape(-1)
-        self.true_targets = samples.true_targets
+        self.true_targets, self.row_before = samples.true_targets, samples.row_before
         matrix = samples.matrix()
         #: The arguments that describe the rows to :mod:`mpidooco.problems.kernels`.
         self.layout: tuple[Any, Any, Any]

@@ -17,13 +17,14 @@ class Samples:
     Two classes are -1 and +1, and more are 0, 1, 2... ``features`` is ``[k, m, b, width]``, or a
     ``csr_array`` of k m b rows in that order. ``rows[k, m, b]``, where known, numbers each sample
     in the user's input from 0. ``true_targets`` are what is scored, where some ``targets`` stand in for
-    outliers.
+    outliers. ``row_before`` is the target of the row before each in the input, NaN if that means nothing.
     """
 
     features: Array | sparse.csr_array
     targets: Array
     rows: Array | None = None
     true_targets: Array | None = None
+    row_before: Array | None = None
 
     def matrix(self) -> Array | sparse.csr_array:
         """The features as one row per sample."""

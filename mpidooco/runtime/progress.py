@@ -5,8 +5,9 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
+from mpidooco.runtime.verdict import verdict
+
 _LINE_SECONDS = 10
-_CENTRAL_LOSSES = ("squared", "absolute", "huber")  # RMSE can judge these, but not a quantile's
 
 
 class Progress:
@@ -47,20 +48,5 @@ def closing_lines(summary: Mapping[str, Any]) -> list[str]:
         f"in {summary['loop_seconds']:.3g} s, {summary['exchanges']:,} exchanges per learner"
     ]
     if summary["mean_loss"] is not None:
-        lines.append(f"mean loss {summary['mean_loss']:.5g}; {_verdict(summary)}")
+        lines.append(f"mean loss {summary['mean_loss']:.5g}; {verdict(summary)}")
     return lines
-
-
-def _verdict(summary: Mapping[str, Any]) -> str:
-    if summary.get("rmse") is not None and summary["loss"] not in _CENTRAL_LOSSES:
-        return "for a loss of your own, `mpidooco evaluate` says whether it learned"
-    if summary.get("rmse") is not None:
-        ours, theirs = summary["rmse"], summary["rmse_running_mean"]
-        figures, better = f"RMSE {ours:.5g}, against {theirs:.5g} for the running mean", ours < 0.99 * theirs
-    elif summary.get("accuracy") is not None:
-        ours, theirs = summary["accuracy"], summary["accuracy_majority"]
-        figures = f"accuracy {ours:.4f}, against {theirs:.4f} for the majority class"
-        better = 1 - ours < 0.97 * (1 - theirs)
-    else:
-        return "these losses have no trivial baseline, so `mpidooco evaluate` says whether it learned"
-    return f"{figures}: it {'learned' if better else 'did not learn more than that'}"

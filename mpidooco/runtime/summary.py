@@ -64,10 +64,10 @@ def publish(
     ending: Mapping[str, Any],
 ) -> None:
     """Gather the results so far from all ranks, and write them. The summary goes last."""
-    parts = coordinator.gather((engine.decisions, metrics.learners.sums, totals))
+    parts = coordinator.gather((engine.decisions, metrics.learners.sums, metrics.learners.seen, totals))
     if not parts:
         return
-    models, sums, all_totals = zip(*parts, strict=True)
+    models, sums, seen, all_totals = zip(*parts, strict=True)
     with replacing(folder / "model.npy") as file:
         np.save(file, np.vstack(models))
     write_table(
@@ -83,13 +83,20 @@ def publish(
         "world_collectives": engine.joints,
         "loop_seconds": max(part.seconds for part in all_totals),
     }
-    means = plain_numbers(metrics.means(np.vstack(sums).sum(axis=0)))
+    means = plain_numbers(metrics.totals(np.vstack(sums), np.vstack(seen)))
     write_json(folder / "summary.json", outline(experiment) | counts | means | dict(ending))
 
 
 def plain_numbers(metrics: Mapping[str, Any]) -> dict[str, Any]:
     """numpy's scalars for JSON, which has no NaN."""
-    return {name: value.item() if math.isfinite(value) else None for name, value in metrics.items()}
+    return {
+        name: plain_numbers(value)
+        if isinstance(value, Mapping)
+        else value.item()
+        if math.isfinite(value)
+        else None
+        for name, value in metrics.items()
+    }
 
 
 def opening_lines(experiment: Experiment, asked: str, coordinator: Coordinator) -> list[str]:

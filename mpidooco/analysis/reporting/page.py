@@ -114,6 +114,8 @@ def _facts(values: dict[str, Any]) -> list[tuple[str, str]]:
     for name, value in values.items():
         if name == "set":
             facts += [(key, str(item)) for key, item in value.items()]
+        elif name == "as_learned":
+            facts += [(f"{key}, as learned", text) for key, text in _facts(value)]
         elif value not in (None, [], (), {}) and value is not False and name not in ("notes", "format"):
             listed = value if isinstance(value, list | tuple) else [value]
             texts = [describe.number(item) if isinstance(item, float) else str(item) for item in listed]

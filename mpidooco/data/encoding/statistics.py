@@ -31,7 +31,8 @@ class Statistics:
     steps: Array = field(default_factory=lambda: _none(2))
     #: By (feature, calendar field or ""), the values seen.
     levels: dict[tuple[int, str], set[float]] = field(default_factory=dict)
-    targets: set[float] = field(default_factory=set)
+    #: Rows by target, until there are more targets than there can be classes.
+    targets: Counter[float] = field(default_factory=Counter)
     #: The least and the greatest target.
     target_range: list[float] = field(default_factory=lambda: [np.inf, -np.inf])
     #: Rows by site, those without a target too.
@@ -52,7 +53,9 @@ class Statistics:
             return
         part = _of_sparse(scored.features) if sparse.issparse(scored.features) else _of_table(scored, reading)
         part.target_range = [scored.targets.min(), scored.targets.max()]
-        add_distinct(self.targets, scored.targets)
+        if len(self.targets) <= MAX_CLASSES:
+            values, counts = (each[: MAX_CLASSES + 1].tolist() for each in np.unique_counts(scored.targets))
+            part.targets.update(dict(zip(values, counts, strict=True)))
         part.times = [] if scored.times is None else [np.unique(scored.times)]
         self.merge(part, reading)
 
@@ -62,7 +65,7 @@ class Statistics:
         self.moments, self.steps = pooled(mine[0], theirs[0]), mine[2] + theirs[2]
         self.extremes = np.fmax(mine[1], theirs[1])
         self.samples, self.stored = self.samples + other.samples, self.stored + other.stored
-        self.targets |= other.targets
+        self.targets.update(other.targets)
         lows, highs = zip(self.target_range, other.target_range, strict=True)
         self.target_range = [min(lows), max(highs)]
         self.sites.update(other.sites)
@@ -115,7 +118,7 @@ class Statistics:
 
 
 def of_dense(values: Array) -> Statistics:
-    broken: Array = (np.floor(values[:64]) < values[:64]).any(axis=0)
+    broken = np.asarray((np.floor(values[:64]) < values[:64]).any(axis=0))
     whole = values[:, ~broken]
     steps, jumps = np.zeros((2, values.shape[1])), np.diff(whole, axis=0)
     steps[:, ~broken] = (np.abs(jumps) > 0).sum(axis=0), (jumps == 1).sum(axis=0)

@@ -12,7 +12,7 @@ from itertools import chain
 import numpy as np
 
 from mpidooco.arrays import Array, kernel
-from mpidooco.data.encoding.outliers import FEWEST, ROUNDING, ends, named, ordinary_ranges
+from mpidooco.data.encoding.outliers import FEWEST, ROUNDING, ends, ordinary_ranges
 from mpidooco.data.encoding.statistics import moments, pooled
 from mpidooco.data.encoding.targets import Target
 from mpidooco.data.readers.base import BLOCK_NUMBERS
@@ -110,10 +110,8 @@ def limit(targets: Array, memory: Array) -> Array:
     return learned
 
 
-def outlying_targets(
-    stream: Stream, ordinary: list[float], extremes: list[float], world: World
-) -> tuple[Array, Array, str]:
-    """The numbers of the rows with an outlying target, what to learn there, and words that name them.
+def outlying_targets(stream: Stream, ordinary: list[float], extremes: list[float], world: World) -> Array:
+    """``[3, rows]``: the ascending numbers of the rows with an outlying target, that, and what to learn.
 
     The stream's targets are not scaled yet. They lie within ``extremes``, and at first within ``ordinary``.
     """
@@ -128,12 +126,7 @@ def outlying_targets(
     suspects = np.hstack(world.share(np.hstack(found)))
     suspects = suspects[:, np.lexsort(suspects[:2])]
     outliers = suspects[:, ~_confirmed(*suspects[1:])]
-    rows, _, values, learned = outliers[:, np.argsort(outliers[0])]
-    return (
-        rows.astype(int),
-        learned,
-        named([(int(row), y) for row, y in zip(rows[:3], values, strict=False)], len(rows)),
-    )
+    return outliers[[0, 2, 3]][:, np.argsort(outliers[0])]
 
 
 def _confirmed(turns: Array, values: Array, edges: Array) -> Array:
@@ -147,12 +140,12 @@ def _confirmed(turns: Array, values: Array, edges: Array) -> Array:
 
 
 class LimitedStream(Stream):
-    """A stream in which the targets of some ``rows``, in ascending order, are ``learned`` as other values."""
+    """A stream whose :func:`outlying_targets` are replaced."""
 
-    def __init__(self, stream: Stream, rows: Array, learned: Array, target: Target) -> None:
+    def __init__(self, stream: Stream, outliers: Array, target: Target) -> None:
         self.learners, self.width, self.batch = stream.learners, stream.width, stream.batch
-        self.rounds, self._stream = stream.rounds, stream
-        self._rows, self._learned = rows, target.encode(learned)
+        self.rounds, self._stream, self._rows = stream.rounds, stream, outliers[0]
+        self._values, self._learned = np.unique(target.encode(outliers[1])), target.encode(outliers[2])
 
     @property
     def row_size(self) -> int:
@@ -160,7 +153,8 @@ class LimitedStream(Stream):
 
     def read(self, start: int, stop: int, hosted: range) -> Samples:
         samples = self._stream.read(start, stop, hosted)
-        assert samples.rows is not None
+        assert samples.rows is not None and samples.row_before is not None
+        samples.row_before[np.isin(samples.row_before, self._values)] = np.nan  # baselines are spared too
         places = np.searchsorted(self._rows, samples.rows).clip(max=len(self._rows) - 1)
         if not (limited := self._rows[places] == samples.rows).any():
             return samples

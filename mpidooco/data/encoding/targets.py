@@ -1,16 +1,18 @@
 """The target: which loss it calls for, and how its values reach that loss."""
 
+from collections import Counter
+
 import msgspec
 import numpy as np
 
 from mpidooco.arrays import Array
+from mpidooco.data.encoding.whole_numbers import are_classes, stray_labels
 from mpidooco.data.readers.base import MAX_CLASSES, fold, listed
-from mpidooco.data.readers.cells import in_order, is_number, label, positions
+from mpidooco.data.readers.cells import in_order, label, positions
 from mpidooco.errors import InputError
 from mpidooco.problems.losses import Loss, make_loss
 
-#: Whole numbers up to this are classes unless ``--loss`` says otherwise. LIBSVM files number more classes.
-LARGEST_CLASS = {"LIBSVM": 26}
+_MAYBE_CLASSES = 100
 
 
 class Target(msgspec.Struct):
@@ -24,6 +26,8 @@ class Target(msgspec.Struct):
     scale: float = 1.0
     #: The range of the first targets, from which outliers are judged. Without it, none is.
     ordinary: list[float] = []
+    #: What else the run's first line says of it.
+    remark: str = ""
 
     def make_loss(self) -> Loss:
         return make_loss(self.loss, len(self.labels))
@@ -58,31 +62,36 @@ class Target(msgspec.Struct):
         if self.name is None:
             return f"no target: {self.loss} loss"
         classes = f" on the labels {listed(self.labels)}" if self.labels else ""
-        if len(self.labels) > 2 and all(map(is_number, self.labels)):
-            classes += " (--loss squared takes them for quantities)"
-        return f"target {self.name}: {self.loss} loss{classes}"
+        return f"target {self.name}: {self.loss} loss{classes}{self.remark}"
 
 
 def choose_target(
     name: str | None,
     loss: str | None,
-    seen: set[float],
+    seen: set[float] | Counter[float],
     texts: dict[float, str],
     format: str,
     categorical: bool = False,
 ) -> Target:
     """The target whose distinct values are ``seen``, under the given loss or the one that they suggest."""
+    counts, categorical = Counter(seen), categorical or not texts.keys().isdisjoint(seen)
+    stray = [] if categorical else stray_labels(counts)
+    usual = {value: count for value, count in counts.items() if value not in stray}
+    seen, remark = set(usual), ""
     codes = in_order(seen, texts)
     labels = [label(value, texts) for value in codes]
-    categorical = categorical or bool(seen & texts.keys())
     if loss is None and len(labels) > 2 == len(set(map(fold, labels))):
         raise InputError(
             f"the target {name!r} holds {listed(labels)}, of which some differ only in letter case. "
             "Spell them alike, or keep them apart with --loss softmax"
         )
-    if loss is None:
-        numbered = seen <= set(range(-1, LARGEST_CLASS.get(format, 10) + 1)) and len(seen) > 2
-        loss = "logistic" if len(seen) == 2 else "softmax" if categorical or numbered else "squared"
+    if loss is None and (categorical or len(seen) < 3):
+        loss = "logistic" if len(seen) == 2 else "softmax" if categorical else "squared"
+    elif loss is None and are_classes(name or "", usual, format):
+        loss, remark = "softmax", " (--loss squared takes them for quantities)"
+    elif loss is None:
+        few = len(seen) <= _MAYBE_CLASSES and not any(value % 1 for value in seen)
+        loss, remark = "squared", f" (--loss softmax takes its {len(seen)} values for classes)" * few
     kind = make_loss(loss).target
     if kind == "none":
         return Target(None, loss)
@@ -91,7 +100,7 @@ def choose_target(
             raise InputError(
                 f"the {loss} loss needs numbers, but the target {name!r} holds {listed(labels, 5)}"
             )
-        return Target(name, loss)
+        return Target(name, loss, remark=remark)
     if kind == "binary" and len(seen) == 1 and seen <= {-1, 0, 1}:
         return Target(name, loss, ["-1" if -1 in seen else "0", "1"], [-1.0 if -1 in seen else 0.0, 1.0])
     if len(seen) > MAX_CLASSES or len(seen) < 2 or (kind == "binary" and len(seen) > 2):
@@ -100,4 +109,7 @@ def choose_target(
         raise InputError(
             f"the {loss} loss needs {needed}, but the target {name!r} has {found}: {listed(labels, 6)}"
         )
-    return Target(name, loss, labels, codes)
+    if stray:
+        rows, values = sum(counts[value] for value in stray), listed([label(value, {}) for value in stray])
+        remark += f"; {rows:,} row(s) with the outlier {values} are skipped"
+    return Target(name, loss, labels, codes, remark=remark)

@@ -7,6 +7,7 @@ import numpy as np
 
 from mpidooco.data.encoding.decorrelation import decorrelation
 from mpidooco.data.encoding.features import standardised
+from mpidooco.data.encoding.outliers import named
 from mpidooco.data.encoding.planning import plan
 from mpidooco.data.encoding.saved import Saved
 from mpidooco.data.encoding.screening import Screened, screen
@@ -42,13 +43,16 @@ def open_parsed(parsed: Parsed, opening: Opening) -> tuple[Stream, Saved]:
             target.centre, target.scale = centre, scale
             scaling = f"centre {centre:.4g} and scale {scale:.4g}"
             saved.notes.append(f"the target's {scaling} are from the first {rounds:,} rounds")
-    rows, learned, words = outlying_targets(stream, target.ordinary, parsed.stats.target_range, world)
-    if words and not opening.earlier:
-        saved.notes.append(
-            f"outlying targets, scored in full but learned as the nearest usual value: {words}"
-        )
+    outliers = outlying_targets(stream, target.ordinary, parsed.stats.target_range, world)
     stream.target = target
-    return LimitedStream(stream, rows, learned, target) if len(rows) else stream, saved
+    if not outliers.size:
+        return stream, saved
+    if not opening.earlier:
+        cells = named([(int(row), value) for row, value, _ in outliers.T[:3]], outliers.shape[1])
+        saved.notes.append(
+            f"outlying targets, scored in full but learned as the nearest usual value: {cells}"
+        )
+    return LimitedStream(stream, outliers, target), saved
 
 
 def _decide(parsed: Parsed, screened: Screened) -> Saved:
@@ -67,7 +71,7 @@ def _decide(parsed: Parsed, screened: Screened) -> Saved:
     encoding, lines = plan(first, screened, reading)
     if not reading.verbatim:
         lines.append("feature statistics, categories and labels are from a set-up pass over all rows")
-    notes = [*parsed.describe(), *lines, target.describe()]
+    notes = [target.describe(), *parsed.describe(), *lines]
     spelling: dict[str, Any] = {"kinds": reading.kinds, "date_formats": reading.date_formats}
     return Saved(encoding, target, notes, sites=list(parsed.sites().values()), **spelling)
 
@@ -78,17 +82,20 @@ def _decorrelate(parsed: Parsed, saved: Saved) -> None:
     saved.decorrelation = decorrelation(standardised(saved.encoding), blocks, parsed.world)
     if saved.decorrelation:
         count = len(saved.decorrelation.places)
-        saved.notes.insert(-1, f"the {count} standardised features move together, so they are decorrelated")
+        saved.notes.append(f"the {count} standardised features move together, so they are decorrelated")
 
 
 def _encoded(parsed: Parsed, assignment: Assignment, saved: Saved, rounds: int) -> Iterator[list[Any]]:
-    """Slots, features, targets and numbers of the rows that are played."""
+    """Slots, features, targets and numbers of the rows that are played, and the target of the row before."""
+    in_turn, last = not (assignment.sites or parsed.reading.settings.shuffle), np.nan
     for block in parsed.blocks(saved.columns):
         rows, slots = assignment.assign(block)
         played = slots[:, 0] < rounds
         if played.any():
             rows = rows.where(played)
-            yield [slots[played], saved.encode(rows.features), rows.targets, rows.numbers]
+            before = np.r_[last, rows.targets[:-1]] if in_turn else np.full(len(rows), np.nan)
+            last = rows.targets[-1]
+            yield [slots[played], saved.encode(rows.features), rows.targets, rows.numbers, before]
 
 
 def _deal(parsed: Parsed, encoded: Iterator[list[Any]], stream: SpooledStream) -> None:
@@ -103,4 +110,4 @@ def _deal(parsed: Parsed, encoded: Iterator[list[Any]], stream: SpooledStream) -
         if parts:
             ranks = np.searchsorted(starts, parts[0][:, 1], "right") - 1
             hands = [[part[ranks == rank] for part in parts] for rank in range(world.size)]
-        stream.add(*world.comm.scatter(hands))
+        stream.add(*world.scatter(hands))

@@ -123,5 +123,5 @@ def open_live(live: Any, opening: Opening) -> tuple[LiveStream, Saved]:
         raise InputError(f"in their first {PREVIEW} rounds the generators gave {found}")
     loss = settings.loss or ("logistic" if seen in ({0, 1}, {-1, 1}) else "squared")
     stream.width, stream.target = widths.pop(), choose_target("y", loss, seen, {}, "generator")
-    notes = [f"generators of {stream.width:,} features, used as they are", stream.target.describe()]
+    notes = [stream.target.describe(), f"generators of {stream.width:,} features, used as they are"]
     return stream, Saved(AsIs(stream.width), stream.target, notes)

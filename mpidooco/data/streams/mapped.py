@@ -62,7 +62,7 @@ def open_mapped(reader: Reader, reading: Reading, opening: Opening) -> tuple[Map
         loss = settings.loss or ("squared" if one_output and len(seen) > 2 else None)  # so not classes
         target = choose_target(reading.target, loss, seen, {}, reader.format)
         shape = f"{stream.length:,} rounds of {stream.learners:,} learners and {stream.width:,} features"
-        notes = [f"{reader.path.name}: {shape}, used as they are", target.describe()]
+        notes = [target.describe(), f"{reader.path.name}: {shape}, used as they are"]
         saved = Saved(AsIs(stream.width), target, notes)
     if reader.comparator:
         dimension = stream.width * saved.target.make_loss().outputs

@@ -99,7 +99,7 @@ class SpooledStream(Stream):
         return self._row_size
 
     def add(self, slots: Array, *columns: Any) -> None:
-        """File the features, targets and numbers of rows whose slots are (round, learner, place)."""
+        """File the columns of :class:`Samples` for rows whose slots are (round, learner, place)."""
         positions = (slots[:, 0] * len(self.hosted) + slots[:, 1] - self.hosted.start) * self.batch + slots[
             :, 2
         ]
@@ -124,19 +124,20 @@ class SpooledStream(Stream):
             pieces.append(
                 [part[chosen] if sparse.issparse(part) else part.take(chosen, 0) for part in columns]
             )
-        features, targets, numbers = map(stack, zip(*pieces, strict=True))
+        features, targets, numbers, before = map(stack, zip(*pieces, strict=True))
         shape = stop - start, len(hosted), self.batch
         if sparse.issparse(features):  # one index type, so that the kernels compile once
             features.indices = features.indices.astype(np.int32)
             features.indptr = features.indptr.astype(np.int32)
         else:
             features = features.reshape(*shape, self.width)
-        return Samples(features, self.target.encode(targets).reshape(shape), numbers.reshape(shape))
+        targets, before = (self.target.encode(each).reshape(shape) for each in (targets, before))
+        return Samples(features, targets, numbers.reshape(shape), row_before=before)
 
     def _page(self, page: int) -> list[Any]:
-        """Which row is in each slot, and the rows' features, targets and numbers. The last is the gap."""
+        """Which row is in each slot, and the rows' columns. The last is the gap."""
         if self._open[0] != page:
-            gap = [np.empty(0, np.int64), self._blank, np.array([np.nan]), np.array([-1])]
+            gap = [np.empty(0, np.int64), self._blank, np.array([np.nan]), np.array([-1]), np.array([np.nan])]
             pieces = [*self._spill.get(page), gap]
             positions, *columns = map(stack, zip(*pieces, strict=True))
             where = np.full(self._page_slots, len(positions))
