@@ -5,6 +5,7 @@ import platform
 import pty
 import re
 import signal
+import sys
 from contextlib import suppress
 
 import pytest
@@ -12,10 +13,24 @@ from jobs import FAULTY, MPIDOOCO, TESTS, Job, assert_same, checkpoint_round, er
 
 import mpidooco
 from mpidooco.processes.launch import find_mpiexec, local_environment
+from mpidooco.storage.states import load_state
 
 pytestmark = pytest.mark.ranks
 SETTINGS = FAULTY | {"rounds": 5000, "checkpoint_every": 1e-9}
 HOST = re.escape(platform.node())
+KILLED_NEIGHBOUR = """
+import os, mpidooco
+from mpi4py.MPI import COMM_WORLD as comm
+
+learner = mpidooco.Learner(1, loss="squared", algorithm="dogd")
+learner.observe([1.0], 1.0)
+learner.save(f"{comm.rank}.npz")
+comm.Barrier()
+if comm.rank == 1:
+    os.kill(os.getpid(), 9)
+learner.observe([1.0], 1.0)
+print("played on")
+"""
 
 
 @pytest.fixture(scope="module")
@@ -62,6 +77,13 @@ def test_an_exception_under_the_users_launcher_ends_the_job(tmp_path, whole):
         f"Error: learners 2 to 3 on {platform.node()}, round 1500: ZeroDivisionError: planted"
     ]
     assert_resumes(tmp_path, whole)
+
+
+def test_a_learner_whose_neighbour_is_killed_does_not_wait_for_it(tmp_path):
+    command = find_mpiexec(), "-n", 2, sys.executable, "-c", KILLED_NEIGHBOUR
+    status, output = finish(*command, base=local_environment(4), cwd=tmp_path)
+    assert status != 0 and "played on" not in output
+    assert [load_state(tmp_path / f"{rank}.npz").engine.t for rank in (0, 1)] == [1, 1]
 
 
 def test_ctrl_c_on_a_terminal_stops_the_ranks_at_a_checkpoint(tmp_path, whole):
