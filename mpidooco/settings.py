@@ -17,6 +17,7 @@ MAX_LEARNERS = 100_000
 MAX_DIMENSION = 10_000_000
 MAX_BATCH = 100_000
 MAX_ROUNDS = 10**13
+MAX_DELAY = 1_000_000
 #: The settings that may name a user's class.
 PLUGINS = ("problem", "loss", "domain", "algorithm")
 
@@ -75,6 +76,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     time: str | None = None
     shuffle: bool = False
     batch: Annotated[int, Meta(ge=1, le=MAX_BATCH)] = 1
+    delay: Annotated[int, Meta(ge=0, le=MAX_DELAY)] = 0
     loss: str | None = None
     l2: Annotated[float, Meta(ge=0, le=1e100)] = 0.0
     domain: str | None = None

@@ -99,6 +99,8 @@ class Algorithm(ABC):
     own_graph: ClassVar[str | None] = None
     #: If set, the feedback shows these attributes and no others: for a bandit, ``t`` and ``values``.
     sees: frozenset[str] | None = None
+    #: Whether it reads ``feedback.played``. If not, a late label waits without a copy of the decisions.
+    needs_played: ClassVar[bool] = True
     #: The runtime fails a round with more exchanges than this.
     exchanges_per_round: float = 1
     #: What it settled on, such as ``gossip_steps``; copied into summary.json. Values are JSON.
@@ -140,6 +142,11 @@ class Algorithm(ABC):
             return f"it makes several exchanges a round, and {stage.flag} works on one"
         return None
 
+    @classmethod
+    def numbers_per_learner(cls, problem: Problem) -> int:
+        """About how many floats a learner holds, with its messages. A run that cannot fit is refused."""
+        return 12 * problem.dimension
+
     def init(self) -> State:
         """The state before round 1."""
         return State(x=self.setup.start())
@@ -155,6 +162,10 @@ class Algorithm(ABC):
     @abstractmethod
     def step(self, state: State, feedback: Any, mix: Mix) -> None:
         """Learn from the round just played, whose :class:`Feedback` this is, and exchange once."""
+
+    def candidates(self, state: State) -> Array | None:
+        """Points ``[m, E, D]`` to be scored when a late label comes, as ``feedback.played_losses``."""
+        return None
 
     def experts(self, state: State) -> Array | None:
         """The weights ``[m, K]`` on its experts, if it has any, for the report. K may grow."""

@@ -23,6 +23,7 @@ FLAGS = {
     "time": ("COL", "Order the rows by this column, and align the sites on it."),
     "shuffle": ("", "Shuffle the rows, by the seed."),
     "batch": ("B", "Rows per learner per round. Default: 1."),
+    "delay": ("K", "Labels are late: each is learned K rounds later than usual. Default: 0."),
     "loss": (
         "NAME",
         "squared, absolute, huber, quantile:Q, poisson, logistic, hinge, softmax, linear, portfolio "

@@ -1,13 +1,12 @@
-"""The losses of some rounds: as a problem supplies them, and as an algorithm is shown them."""
+"""The losses of some rounds: what an algorithm may ask of them, and what a problem must supply."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from mpidooco.arrays import Array
-from mpidooco.errors import RunError
 
 
 class Probe(NamedTuple):
@@ -35,6 +34,11 @@ class Feedback(ABC):
     #: How many rounds late the loss came. If any, ``played[m, D]`` are the decisions that it was charged to.
     delay: int = 0
     played: Array | None = None
+
+    @property
+    def played_losses(self) -> Array | None:
+        """If it is late, the loss ``[m, E]`` of the algorithm's ``candidates`` as they were in its round."""
+        return None
 
     def __init__(self, start: int, rounds: int, learners: int) -> None:
         self.start = self.t = start
@@ -114,6 +118,14 @@ class Feedback(ABC):
     def reveal(self, x: Array, rounds: int = 1) -> None:
         """Charge ``x[m, D]`` for the next rounds: fill ``losses``, set ``gradient``, advance ``t``."""
 
+    def forecast(self, points: Array) -> Array:
+        """What to keep ``[m, ...]`` of ``points[m, E, D]`` in this round, until its loss is known."""
+        return np.array(self.values(points), float)
+
+    def judge(self, forecast: Array) -> Array:
+        """The losses ``[m, E]`` of this round's :meth:`forecast`."""
+        return forecast
+
     def filled(self) -> int:
         """How many of the rounds come before the source's end. Asked only where the horizon is unknown."""
         return self.rounds
@@ -121,90 +133,3 @@ class Feedback(ABC):
 
 def _lacks(name: str) -> AttributeError:
     return AttributeError(f"this kind of problem has no `feedback.{name}`")
-
-
-class FeedbackView(Feedback):
-    """What an algorithm holds: one round of a chunk, in copies, with no way to the others.
-
-    The engine sets ``t``. Within a round ``gradient`` is one array, so a subclass of an algorithm may change
-    it before its parent's ``step``.
-    """
-
-    def __init__(self) -> None:
-        self.t = self._copied = 0
-
-    def _show(self, source: Feedback) -> None:
-        self._source, self._copied = source, 0
-
-    @property
-    def gradient(self) -> Array:
-        if self._copied != self.t:
-            self.gradient = self._source.borrow_gradient().copy()
-        return self._gradient
-
-    @gradient.setter
-    def gradient(self, gradient: Array) -> None:
-        self._gradient, self._copied = gradient, self.t
-
-    def borrow_gradient(self) -> Array:
-        return super().borrow_gradient() if self._copied == self.t else self._source.borrow_gradient()
-
-    def probe(self, points: Array, gradients: int | None = None) -> tuple[Array, Array]:
-        found = self._source.borrow_probe(points, gradients)
-        return found.values.copy(), found.gradients.copy()
-
-    def borrow_probe(self, points: Array, gradients: int | None = None) -> Probe:
-        return self._source.borrow_probe(points, gradients)
-
-    def values(self, points: Array) -> Array:
-        return self._source.values(points).copy()
-
-    def suffered(self, x: Array) -> Array:
-        return self._source.suffered(x)
-
-    def rows(self) -> tuple[Array, Array] | None:
-        return self._source.rows()
-
-    @property
-    def value(self) -> Array:
-        return self._source.value.copy()
-
-    @property
-    def constraints(self) -> Array:
-        return self._source.constraints.copy()
-
-    @property
-    def jacobian(self) -> Array:
-        return self._source.jacobian.copy()
-
-    def constraint_values(self, points: Array) -> Array:
-        return self._source.constraint_values(points)
-
-    def gradients(self, mean: Array) -> tuple[Array, Array]:
-        own, common = self._source.gradients(mean)
-        return own.copy(), common.copy()
-
-    def own_gradient(self, everyone: Array) -> Array:
-        return self._source.own_gradient(everyone).copy()
-
-    def reveal(self, x: Array, rounds: int = 1) -> None:
-        raise RunError("an algorithm cannot reveal a round: the runtime does, after the decisions are played")
-
-
-class ValuesOnly:
-    """What a bandit algorithm gets in place of the feedback: function values, and no way to a gradient."""
-
-    __slots__ = ("__reach",)
-
-    def __init__(self, feedback: Feedback, allowed: frozenset[str]) -> None:
-        def reach(name: str) -> Any:
-            if name not in allowed:
-                raise AttributeError(
-                    f"a bandit algorithm sees only {', '.join(sorted(allowed))}, not {name!r}"
-                )
-            return getattr(feedback, name)
-
-        self.__reach: Callable[[str], Any] = reach
-
-    def __getattr__(self, name: str) -> Any:
-        return self.__reach(name)

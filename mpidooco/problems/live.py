@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
-from mpidooco.arrays import Array, kernel
+from mpidooco.arrays import Array
 from mpidooco.errors import InputError
 from mpidooco.problems.base import Feedback, Problem
 from mpidooco.problems.domains import Domain
@@ -37,7 +38,7 @@ class LiveProblem(Problem):
         self, learners: int, rounds: int | None, domain: Domain, l2: float, nonnegative: bool
     ) -> None:
         self.learners, self.rounds, self.domain = learners, rounds, domain
-        self.strong_convexity, self.nonnegative = l2, nonnegative
+        self.strong_convexity, self.nonnegative, self.l2 = l2, nonnegative, l2
 
     def feedback(self, start: int, stop: int, hosted: range) -> Feedback:
         feedback = LiveFeedback(self.dimension, self.strong_convexity, no_loss)
@@ -52,10 +53,10 @@ def no_loss(x: Array) -> tuple[float, Array]:
 class LiveFeedback(Feedback):
     """One learner's round, from a function; unless it holds ``anywhere``, only at the decision played."""
 
-    def __init__(self, dimension: int, l2: float, function: LossFunction) -> None:
+    def __init__(self, dimension: int, l2: float, function: LossFunction, nonnegative: bool = False) -> None:
         super().__init__(0, 1, 1)
         self.l2, self.function, self.anywhere = l2, function, True
-        self.gradient = np.zeros((1, dimension))
+        self.gradient, self.nonnegative = np.zeros((1, dimension)), nonnegative
 
     def reveal(self, x: Array, rounds: int = 1) -> None:
         self.losses[0, 0], self.gradient[0] = self._at(x[0])
@@ -75,27 +76,27 @@ class LiveFeedback(Feedback):
         return self.losses if self.anywhere else np.zeros((1, 1))  # the penalty alone would mislead a step
 
     def _at(self, x: Array) -> tuple[float, Array]:
-        value, gradient = self.function(x.copy())
-        if np.shape(gradient) != x.shape:
-            raise InputError(f"the gradient has the shape {np.shape(gradient)}, not {x.shape}")
-        if not (np.isfinite(value) and np.isfinite(gradient).all()):
-            raise InputError("the loss or its gradient is not finite")
+        found = self.function(x.copy())
+        try:
+            value, gradient = found
+            if type(value) is not float and type(value) is not np.float64:
+                value = _real(value).item()
+            if type(gradient) is not np.ndarray or gradient.dtype != float:
+                gradient = _real(gradient)
+        except (TypeError, ValueError) as error:
+            raise InputError(
+                f"the loss must be one real number, and the gradient {len(x)} of them: {error}"
+            ) from None
+        if gradient.shape != x.shape:
+            raise InputError(f"the gradient has the shape {gradient.shape}, not {x.shape}")
+        if not (math.isfinite(value) and np.isfinite(gradient).all()):
+            raise InputError("the loss or its gradient is masked or not finite")
+        if self.nonnegative and value < -1e-9:
+            raise InputError(f"the loss is {value:g}, though the Learner was told that it is nonnegative")
         return (value + 0.5 * self.l2 * (x @ x), gradient + self.l2 * x) if self.l2 else (value, gradient)
 
 
-@kernel
-def admit(features: Array, targets: Array, binary: bool, classes: int) -> bool:
-    """Whether the rows are finite and their labels valid. Turns the binary label 0 into -1."""
-    for r in range(len(targets)):
-        y = targets[r] = -1.0 if binary and targets[r] == 0 else targets[r]
-        if (
-            not math.isfinite(y)
-            or (binary and abs(y) != 1)
-            or (classes and not (0 <= y < classes and y % 1 == 0))
-        ):
-            return False
-    zero = 0.0  # NaN after any entry that is not finite
-    for r in range(features.shape[0]):
-        for j in range(features.shape[1]):
-            zero += 0.0 * features[r, j]
-    return zero == 0
+def _real(given: Any) -> Array:
+    """As float64, with NaN for what is masked. Complex numbers and text are a TypeError."""
+    array = np.asanyarray(given).astype(float, casting="same_kind")
+    return np.ma.filled(array, np.nan)

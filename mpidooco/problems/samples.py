@@ -51,8 +51,9 @@ class Stream(ABC):
     def read(self, start: int, stop: int, hosted: range) -> Samples:
         """The samples of these rounds and learners: the same whatever was read before.
 
-        A stream that cannot seek is asked for consecutive ranges, the first of them twice. If its length
-        is unknown, it pads with NaN targets past its end: the run ends after the last sample of any learner.
+        A stream that cannot seek is asked for consecutive ranges, and again for rounds up to the delay before
+        the last start. If its length is unknown, it pads with NaN targets past its end: the run ends after
+        the last sample of any learner.
         """
 
     def comparator(self, start: int, stop: int) -> Array | None:

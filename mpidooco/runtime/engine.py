@@ -11,7 +11,9 @@ from mpidooco.arrays import Array, State
 from mpidooco.errors import InputError, RunError
 from mpidooco.messaging.exchange import Exchange
 from mpidooco.parallel.world import World
-from mpidooco.problems.feedback import Feedback, FeedbackView, ValuesOnly
+from mpidooco.problems.feedback import Feedback
+from mpidooco.problems.views import FeedbackView, ValuesOnly
+from mpidooco.runtime.pending import Example, Key, Past, Pending, Reread
 from mpidooco.storage.states import FORMAT
 
 #: Called with the rounds done, how many are about to be played at x[m, D], x, and the state.
@@ -24,18 +26,20 @@ _CHUNK_ROUNDS = 1024
 class Engine:
     """The learners hosted here, after ``t`` rounds. It enforces the model on the algorithm."""
 
-    def __init__(self, algorithm: Algorithm, mix: Exchange) -> None:
+    def __init__(self, algorithm: Algorithm, mix: Exchange, past: Past | None = None) -> None:
         self.algorithm, self.mix = algorithm, mix
         self.problem, self.hosted = algorithm.setup.problem, algorithm.setup.hosted
         self.state = algorithm.init()
         mix.use(algorithm.setup.stages)
         self.t = 0
-        self._view = FeedbackView()
+        self._view, self._late_view = FeedbackView(), FeedbackView()
         self.joints = 0  # collectives that a problem used to play the world
         most_hosted = -(-self.problem.learners // mix.world.size)
         numbers = most_hosted * max(self.problem.numbers_per_round, self.problem.dimension)
         #: Rounds per chunk: the same on all ranks, and in a resumed run, so that sums round alike.
         self.chunk = max(1, min(_CHUNK_NUMBERS // numbers, _CHUNK_ROUNDS))
+        self.delay, self.pending = self.problem.feedback_delay, Pending()
+        self.past = past or Reread(self.problem, self.hosted, self.chunk)
 
     @property
     def decisions(self) -> Array:
@@ -44,7 +48,8 @@ class Engine:
     def snapshot(self) -> State:
         """Its part of a checkpoint or of a saved Learner. The arrays are not copies."""
         counts = {"t": self.t, "exchanges": self.mix.count, "joints": self.joints}
-        return State(format=FORMAT, algorithm=self.state, channel=self.mix.snapshot(), **counts)
+        waiting = {"channel": self.mix.snapshot(), "pending": self.pending.snapshot(len(self.hosted))}
+        return State(format=FORMAT, algorithm=self.state, **waiting, **counts)
 
     def restore(self, saved: State) -> None:
         """Continue from a :meth:`snapshot`, of this format or an earlier one."""
@@ -57,8 +62,10 @@ class Engine:
                 "continue with that version"
             )
         self.t, self.state, self.joints, self.mix.count = saved.t, state, saved.joints, saved.exchanges
+        self.pending.clear()
         if saved.format > 1:
             self.mix.restore(saved.channel)
+            self.pending.restore(saved.pending)
 
     def read(self) -> Feedback:
         """The next chunk's losses."""
@@ -69,15 +76,45 @@ class Engine:
 
     def play(self, feedback: Feedback, rounds: int, watch: Watch | None = None) -> None:
         """Play the next rounds of a chunk. Nothing here is collective."""
+        if not self.delay:
+            return self._rounds(feedback, rounds, watch, self._view)
+        for t in range(self.t + 1, self.t + rounds + 1):
+            if watch is not None:
+                watch(t - 1, 1, self.decisions, self.state)
+            self.predict(t, feedback)
+            if t > self.delay:
+                self.learn(t - self.delay, self.past.recall(self.pending[t - self.delay]))
+            self.t = t
+
+    def predict(self, key: Key, feedback: Feedback) -> Example:
+        """Charge the decisions for the feedback's next round, and queue what will be needed to learn it."""
+        x, example = self.decisions, Example(self.t + 1, {})
+        feedback.reveal(x)
+        if self.algorithm.needs_played:
+            example.arrays["played"] = np.array(x, float)
+        if (points := self.algorithm.candidates(self.state)) is not None:
+            example.arrays["forecast"] = feedback.forecast(points)
+        self.past.keep(example, feedback)
+        self.pending[key] = example
+        return example
+
+    def learn(self, key: Key, feedback: Feedback) -> None:
+        """Spend a round on a pending example, whose loss is the feedback's next."""
+        example, view = self.pending[key], self._late_view
+        view.delay = self.t + 1 - example.t
+        view.played, view._forecast = example.arrays.get("played"), example.arrays.get("forecast")
+        self._rounds(feedback, 1, None, view)
+        del self.pending[key]
+
+    def _rounds(self, feedback: Feedback, rounds: int, watch: Watch | None, view: FeedbackView) -> None:
         algorithm, state, mix, network = self.algorithm, self.state, self.mix, self.mix.network
         play, step, reveal = algorithm.play, algorithm.step, feedback.reveal
         limit = algorithm.exchanges_per_round
-        view = self._view
         view._show(feedback)
         shown: Any = view if algorithm.sees is None else ValuesOnly(view, algorithm.sees)
         changing = network.changing
         blocked = algorithm if isinstance(algorithm, Blocked) and not changing else None
-        t, stop, span = self.t, self.t + rounds, 1
+        t, stop, span, delay = self.t, self.t + rounds, 1, self.delay
         try:
             while t < stop:
                 x = play(state)
@@ -91,7 +128,7 @@ class Engine:
                 if span > 1:
                     blocked.advance(state, mix, span - 1)  # type: ignore[union-attr]
                 reveal(x, span)
-                view.t = t + span
+                view.t = t + span - delay
                 step(state, shown, mix)
                 if mix.count - before > span * limit:
                     raise RunError(
@@ -109,6 +146,7 @@ class Engine:
 def warm_up(algorithm: Algorithm, mix: Exchange) -> Feedback:
     """Play three rounds that count for nothing, over a silent exchange, to compile or load the kernels."""
     engine = Engine(algorithm, mix)
+    engine.delay = min(engine.delay, 1)
     shape = len(engine.hosted), engine.problem.dimension
     if np.shape(engine.decisions) != shape:
         raise RunError(

@@ -18,6 +18,7 @@ from mpidooco.parallel.world import World
 from mpidooco.plugins import convert_options, declared_options, resolve
 from mpidooco.problems import PROBLEMS
 from mpidooco.problems.base import Problem, Request
+from mpidooco.runtime.memory import require_memory
 from mpidooco.settings import LONE_LEARNERS, MAX_DIMENSION, Settings
 
 NETWORK_FILE = "network.npz"
@@ -53,12 +54,18 @@ class Experiment:
 
 
 def prepare(
-    settings: Settings, world: World, folder: Path, live: Any = None, fallback: int | None = None
+    settings: Settings,
+    world: World,
+    folder: Path,
+    live: Any = None,
+    fallback: int | None = None,
+    plays: bool = True,
 ) -> Experiment:
     """Build the experiment on every rank; call it inside ``world.together``.
 
     A ``folder`` that already holds the run supplies the network and the data's encoding, as they were.
     ``fallback`` is the number of learners where nothing states it: by default one a rank.
+    Unless it ``plays``, the algorithm's state need not fit in memory.
     """
     if bool(settings.problem) == bool(settings.data or live):
         raise InputError(
@@ -73,10 +80,21 @@ def prepare(
         from mpidooco.data.sources import open_data
 
         problem, settings = open_data(settings, world, folder, learners, fallback, live)
+    if settings.delay >= (problem.rounds or math.inf):
+        raise InputError(
+            f"with --delay {settings.delay:,}, no label comes within the {problem.rounds:,} rounds"
+        )
+    return assemble(settings, problem, world, folder, plays)
 
-    settings = with_own_graph(settings)
+
+def assemble(
+    settings: Settings, problem: Problem, world: World, folder: Path | None = None, plays: bool = True
+) -> Experiment:
+    """Add the network and the algorithm to a problem: for a run, and for a Learner, which has no folder."""
+    problem.feedback_delay = settings.delay
+    settings = _with_own_graph(settings)
     network = world.from_root(lambda: _network(settings, problem, folder))
-    algorithm, settings = make_algorithm(settings, problem, network, world)
+    algorithm, settings = _algorithm(settings, problem, network, world, plays)
     graph = settings.graph or (None if str(settings.mixing).endswith(".npy") else problem.graph)
     settings = replace(settings, graph=graph, learners=problem.learners, rounds=problem.rounds)
     return Experiment(settings, problem, network, algorithm, world)
@@ -85,25 +103,26 @@ def prepare(
 def check_pairing(settings: Settings, folder: Path) -> None:
     """Refuse an algorithm that cannot run on the named problem or its graph, without building it."""
     problem, settings = _named_problem(settings, stated_learners(settings.network), settings.ranks or 1)
-    network = _network(with_own_graph(settings), problem, folder)
+    problem.feedback_delay = settings.delay
+    network = _network(_with_own_graph(settings), problem, folder)
     choose(settings.algorithm, problem, network, make_stages(settings))
 
 
-def _network(settings: Settings, problem: Problem, folder: Path) -> Network:
-    if (folder / NETWORK_FILE).exists():
+def _network(settings: Settings, problem: Problem, folder: Path | None) -> Network:
+    if folder and (folder / NETWORK_FILE).exists():
         return load_network(folder / NETWORK_FILE)
     rule = "laplacian" if problem.kind == "consensus" else "balanced"  # push-sum serves only the first
     return make_network(settings.network, problem.learners, problem.graph, rule, problem.sites)
 
 
-def with_own_graph(settings: Settings) -> Settings:
+def _with_own_graph(settings: Settings) -> Settings:
     """The settings on the algorithm's own graph, if it insists on one."""
     own = None if settings.algorithm == "auto" else algorithm_class(settings.algorithm).own_graph
     return replace(settings, graph=own, mixing=None, link_failure=0.0) if own else settings
 
 
-def make_algorithm(
-    settings: Settings, problem: Problem, network: Network, world: World
+def _algorithm(
+    settings: Settings, problem: Problem, network: Network, world: World, plays: bool
 ) -> tuple[Algorithm, Settings]:
     """The algorithm for this rank's learners, and the settings with its name and options resolved."""
     hosted = world.hosted(problem.learners)
@@ -122,6 +141,8 @@ def make_algorithm(
         known = [*declared_options(factory), *(key.removeprefix("problem.") for key in theirs)]
         raise unknown(f"option of {name}" + (f" or {settings.problem}" if theirs else ""), key, known)
     options = convert_options(factory, given)
+    if plays:
+        require_memory(name, factory, problem, world)
     bound = cache(lambda: max(world.share(problem.gradient_bound(hosted))))
     algorithm = factory(Setup(problem, network, hosted, settings.seed, bound, stages), **options)
     return algorithm, replace(settings, algorithm=name, set=_with_defaults(factory, options) | theirs)
