@@ -12,7 +12,8 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
     """A file that takes the place of ``path`` once it is whole and on the disk."""
     draft = path.with_name(f".{path.name}.{os.getpid()}.draft")
     try:
-        with draft.open("wb") as file:
+        draft.unlink(missing_ok=True)  # it could be a link to another file
+        with draft.open("xb") as file:
             yield file
             file.flush()
             os.fsync(file.fileno())

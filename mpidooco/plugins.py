@@ -35,7 +35,7 @@ def resolve(what: str, name: str, built_in: Mapping[str, str]) -> Any:
     if name in _given:
         return _given[name]
     place, _, attribute = built_in.get(name, name).rpartition(":")
-    if not place:
+    if not place or not attribute.isidentifier():
         raise unknown(what, name, built_in)
     file = Path(place).resolve() if place.endswith(".py") else None
     if name not in built_in and (folder := str(file.parent) if file else os.getcwd()) not in sys.path:

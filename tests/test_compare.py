@@ -25,7 +25,7 @@ class Crashes(DOGD):
 @pytest.fixture(autouse=True)
 def pages(monkeypatch):
     """Drawing is most of a small comparison's time, and has its own tests."""
-    monkeypatch.setattr(comparison, "write_page", lambda digests, by, page, figures: page.touch())
+    monkeypatch.setattr(comparison, "page_files", lambda digests, by, page, figures: {page: b""})
 
 
 def table(path):

@@ -47,6 +47,7 @@ def evaluate(
     switches: int | None = None,
     effort: float = 1.0,
     replay: bool = False,
+    trust: bool = False,
     comm: Any = None,
 ) -> Evaluation:
     """Measure a run's regrets, for each learner on the global loss.
@@ -55,7 +56,8 @@ def evaluate(
     Dynamic regret is against ``comparator`` ("own", "minimisers", or a ``[T, D]`` array or .npy file), or the
     best path with at most ``switches`` switches. ``effort`` scales the work allowed before a search settles
     for a lower bound. ``replay`` plays the run again even if it recorded its decisions. Under mpirun, call it
-    on every rank (of ``comm``, if given).
+    on every rank (of ``comm``, if given). ``trust`` allows the import of code that the folder names and that
+    you have not run yourself.
     """
     check_options(comparator, switches, effort)
     asked = None if intervals is None else [operator.index(length) for length in intervals]
@@ -78,7 +80,7 @@ def evaluate(
     opened = world.together(lambda: load_run(run))
     world.timeout = set_up_timeout(opened.settings.stall_timeout)
     with world.private(), threadpool_limits(1), np.errstate(all="ignore"):
-        playback = Playback(opened, rebuild(opened, world), replay)
+        playback = Playback(opened, rebuild(opened, world, trust), replay)
         return world.together(work)
 
 

@@ -26,7 +26,7 @@ class Unplayable(InputError):
     """The run's data or code is gone or has changed, or it never had results."""
 
 
-def rebuild(run: Run, world: World) -> Experiment:
+def rebuild(run: Run, world: World, trust: bool = False) -> Experiment:
     """The run's problem, network and algorithm, dealt to the ranks of this world. Collective."""
     if run.summary["status"] == "failed" or not run.summary["rounds"]:
         cause = run.summary.get("error") or "it failed, or has not ended yet"
@@ -34,8 +34,9 @@ def rebuild(run: Run, world: World) -> Experiment:
     if not (run.settings.problem or run.settings.data):
         raise Unplayable(f"the run in {run.folder} took its data from generators, which cannot be read again")
     world.hosted(run.summary["learners"])
+    origin = world.together(lambda: at_origin(run.folder, trust))
     try:
-        with at_origin(run.folder):
+        with origin:
             return world.together(lambda: prepare(replace(run.settings, ranks=None), world, run.folder))
     except InputError as error:
         raise Unplayable(f"cannot rebuild the run in {run.folder}: {error}") from None

@@ -8,7 +8,7 @@ import click
 
 from mpidooco.cli import speaks
 from mpidooco.cli.options import given
-from mpidooco.cli.tables import echo_table
+from mpidooco.cli.tables import echo_table, trust_option
 
 
 def evaluation_flags(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -45,6 +45,7 @@ def evaluation_flags(function: Callable[..., Any]) -> Callable[..., Any]:
 @click.command("evaluate")
 @click.argument("folder", metavar="DIR")
 @evaluation_flags
+@trust_option
 @click.option("--json", "as_json", is_flag=True, help="Print every figure, for each learner, as JSON.")
 def command(folder: str, as_json: bool, **options: Any) -> None:
     """Measure a run's static, adaptive and dynamic regret."""

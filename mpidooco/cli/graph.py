@@ -57,12 +57,13 @@ def _draw(network: "Network", path: Path) -> None:
     from matplotlib.figure import Figure
 
     from mpidooco.analysis.reporting.charts import draw_graph
+    from mpidooco.outputs import image, write_outputs
 
     if network.learners > _MOST_DRAWN:
         raise InputError(f"--draw takes up to {_MOST_DRAWN:,} learners, not {network.learners:,}")
+    path = path if path.suffix else path.with_suffix(".png")
+    if path.suffix.lower() not in (".png", ".pdf", ".svg"):
+        raise InputError(f"cannot write {path}: --draw takes a name that ends in .png, .pdf or .svg")
     figure = Figure(figsize=(6, 6), layout="constrained")
     draw_graph(network.graph(), figure.subplots())
-    try:
-        figure.savefig(path)
-    except (OSError, ValueError) as error:
-        raise InputError(f"cannot write {path}: {error}") from None
+    write_outputs({path: image(figure, path.suffix[1:].lower())})

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from mpidooco.cli.tables import learner_option, out_option, write_csv
+from mpidooco.cli.tables import learner_option, out_option, trust_option, write_csv
 
 
 @click.command("predict")
@@ -21,6 +21,7 @@ from mpidooco.cli.tables import learner_option, out_option, write_csv
 @click.option("--dates", metavar="FORMAT", help="The dates' strptime format, where the file leaves it open.")
 @learner_option
 @out_option
+@trust_option
 def command(
     folder: Path,
     data: tuple[str, ...],
@@ -29,8 +30,10 @@ def command(
     dates: str | None,
     learner: int | None,
     out: Path | None,
+    trust: bool,
 ) -> None:
     """Apply a run's final model to new rows, and write the predictions as CSV."""
     from mpidooco.runtime.model import predicted_blocks
 
-    write_csv(predicted_blocks(folder, data, learner, missing=missing, decimal=decimal, dates=dates), out)
+    spelling = {"missing": missing, "decimal": decimal, "dates": dates}
+    write_csv(predicted_blocks(folder, data, learner, trust=trust, **spelling), out)

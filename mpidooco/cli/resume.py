@@ -6,6 +6,7 @@ import click
 
 from mpidooco.cli.options import flags, given
 from mpidooco.cli.run import conclude
+from mpidooco.cli.tables import trust_option
 from mpidooco.processes import signals
 
 
@@ -15,7 +16,8 @@ from mpidooco.processes import signals
     "--ranks", metavar="N", help="Start N local ranks. Default: the launcher's, else the run's own --ranks."
 )
 @flags("checkpoint-every", "stall-timeout")
-def command(folder: str, **changes: Any) -> None:
+@trust_option
+def command(folder: str, trust: bool, **changes: Any) -> None:
     """Continue a run that stopped or failed.
 
     It goes on from its last checkpoint, or else from its start. A finished run is left as it is.
@@ -23,4 +25,4 @@ def command(folder: str, **changes: Any) -> None:
     with signals.catching_until_exit():
         from mpidooco.runtime.api import resume
 
-        conclude(resume(folder, progress=True, **given(changes)))
+        conclude(resume(folder, trust=trust, progress=True, **given(changes)))

@@ -1,5 +1,6 @@
 """Tables on the terminal, and as CSV."""
 
+import os
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import nullcontext
@@ -20,13 +21,18 @@ out_option = click.option(
 learner_option = click.option(
     "--learner", metavar="K", type=int, help="Take this learner's model, from 0. Default: their average."
 )
+trust_option = click.option(
+    "--trust",
+    is_flag=True,
+    help="Import the code that the folder names, though you have not run it yourself.",
+)
 
 
 def write_csv(blocks: Iterable[Mapping[str, Any]], out: Path | None) -> None:
     """Write blocks of numpy columns. The file appears only once it is whole."""
     from mpidooco.files import replacing
 
-    if out and out.exists():
+    if out and os.path.lexists(out):
         raise InputError(f"{out} already exists: choose another --out, or delete it")
     try:
         with replacing(out) if out else nullcontext(sys.stdout.buffer) as file:

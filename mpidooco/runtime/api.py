@@ -22,7 +22,15 @@ from mpidooco.processes.launch import check_room, find_mpiexec, launch
 from mpidooco.runtime.objects import is_path, name_objects
 from mpidooco.runtime.signatures import takes_settings
 from mpidooco.settings import LONE_LEARNERS, PLUGINS, Settings, parse_settings, read_settings
-from mpidooco.storage.claim import at_origin, claim, lock, record_start, release, unchanged_settings
+from mpidooco.storage.claim import (
+    at_origin,
+    claim,
+    lock,
+    record_start,
+    refuse_links,
+    release,
+    unchanged_settings,
+)
 from mpidooco.storage.folder import Run, load_settings
 
 
@@ -93,6 +101,7 @@ def resume(
     ranks: int | None = None,
     checkpoint_every: float | None = None,
     stall_timeout: float | None = None,
+    trust: bool = False,
     progress: bool = False,
     comm: Any = None,
 ) -> Run:
@@ -100,17 +109,18 @@ def resume(
 
     It uses the launcher's ranks, or else starts ``ranks``: by default, as many as the run did.
     On the same number of ranks as before, the results are those of an uninterrupted run, bit for bit.
+    ``trust`` allows the import of code that the folder names and that you have not run yourself.
     """
     world = _world(comm)
     changes = {"ranks": ranks, "checkpoint_every": checkpoint_every, "stall_timeout": stall_timeout}
     require_agreement(world, {"the run folder": os.fspath(folder)} | changes)
     path = world.on_root(lambda: Path(folder).absolute())
     with signals.catching(pass_on=True), ExitStack() as held:
-        if saved := world.on_root(lambda: _reopen(path, held)):
+        if saved := world.on_root(lambda: _reopen(path, held, trust)):
             if world.size > 1:
                 saved["ranks"] = None
             settings = world.together(lambda: _fitting(parse_settings(saved, changes), world))
-            world.together(lambda: held.enter_context(at_origin(path)))
+            world.together(lambda: held.enter_context(at_origin(path, trust)))
             _start(settings, world, path, progress)
         return Run(path)
 
@@ -159,7 +169,7 @@ def _fitting(settings: Settings, world: World) -> Settings:
     return settings
 
 
-def _reopen(folder: Path, held: ExitStack) -> dict[str, Any] | None:
+def _reopen(folder: Path, held: ExitStack, trust: bool) -> dict[str, Any] | None:
     """Lock the folder of an unfinished run, and return its settings."""
 
     def finished() -> bool:
@@ -167,6 +177,8 @@ def _reopen(folder: Path, held: ExitStack) -> dict[str, Any] | None:
 
     load_settings(folder)  # leave no lock file in a folder that holds no run
     if not finished():
+        if not trust:
+            refuse_links(folder)
         lock(folder, held)
     if finished():
         return None

@@ -24,20 +24,22 @@ from mpidooco.storage.records import read_records
 Table = dict[str, Array]
 
 
-def predict(run: RunLike, data: Any, learner: int | None = None, **spelling: Any) -> Table:
+def predict(
+    run: RunLike, data: Any, learner: int | None = None, *, trust: bool = False, **spelling: Any
+) -> Table:
     """Apply the final model, the learners' average or one learner's, to files, arrays or a frame.
 
     The columns are ``row`` (from 0) and ``prediction``. A classifier predicts a label, and adds its
     ``score`` or, under the logistic and softmax losses, each label's ``probability LABEL``.
     ``missing``, ``decimal`` and ``dates`` describe a file that is spelled unlike the run's.
     """
-    return _joined(predicted_blocks(run, data, learner, **spelling))
+    return _joined(predicted_blocks(run, data, learner, trust=trust, **spelling))
 
 
-def coefficients(run: RunLike, learner: int | None = None) -> Table:
+def coefficients(run: RunLike, learner: int | None = None, *, trust: bool = False) -> Table:
     """The final model by ``term``, in the units of the input: ``coefficient``, or one column per class."""
     run = load_run(run)
-    saved = _saved(run)
+    saved = _saved(run, trust)
     terms, values = saved.terms(_weights(run, saved, learner))
     names = (
         [f"coefficient {label}" for label in saved.target.labels] if values.shape[1] > 1 else ["coefficient"]
@@ -45,19 +47,21 @@ def coefficients(run: RunLike, learner: int | None = None) -> Table:
     return {"term": np.array(terms), **dict(zip(names, values.T, strict=True))}
 
 
-def saved_predictions(run: RunLike) -> Table:
+def saved_predictions(run: RunLike, *, trust: bool = False) -> Table:
     """Each row's test-then-train prediction, in the order of play, from a run with ``--record predictions``.
 
     The columns are ``row`` (of the input, from 0), ``round`` (from 1), ``learner``, ``target`` and those
     of :func:`predict`. Rows and targets come from reading the data again, so it must be unchanged.
     """
-    return _joined(saved_blocks(run))
+    return _joined(saved_blocks(run, trust))
 
 
-def predicted_blocks(run: RunLike, data: Any, learner: int | None = None, **spelling: Any) -> Iterator[Table]:
+def predicted_blocks(
+    run: RunLike, data: Any, learner: int | None = None, *, trust: bool = False, **spelling: Any
+) -> Iterator[Table]:
     """:func:`predict`, in constant memory."""
     run = load_run(run)
-    saved = _saved(run)
+    saved = _saved(run, trust)
     if saved.target.name is None:
         raise InputError(
             f"this run has no target to predict: `mpidooco export {run.folder} coefficients` has its decision"
@@ -69,13 +73,13 @@ def predicted_blocks(run: RunLike, data: Any, learner: int | None = None, **spel
         yield {"row": numbers, **_outcomes(features @ weights, saved.target)}
 
 
-def saved_blocks(run: RunLike) -> Iterator[Table]:
+def saved_blocks(run: RunLike, trust: bool = False) -> Iterator[Table]:
     """:func:`saved_predictions`, in constant memory."""
     run = load_run(run)
     if "predictions" not in run.settings.record:
         raise InputError(f"the run in {run.folder} kept no predictions: run it with --record predictions")
-    problem = _problem(run)
-    target, learners, batch = _saved(run).target, range(problem.learners), problem.stream.batch
+    problem = _problem(run, trust)
+    target, learners, batch = _saved(run, trust).target, range(problem.learners), problem.stream.batch
     start, end, outputs = 0, run.summary["rounds"], problem.loss.outputs
     for samples in problem.chunks(learners):
         rounds = range(start, min(start + len(samples.targets), end))
@@ -95,10 +99,10 @@ def saved_blocks(run: RunLike) -> Iterator[Table]:
         start = rounds.stop
 
 
-def _problem(run: Run) -> LinearProblem:
+def _problem(run: Run, trust: bool) -> LinearProblem:
     if not (run.settings.problem or run.settings.data):
         raise InputError("this run's rows came from generators, which cannot be read again")
-    with at_origin(run.folder):
+    with at_origin(run.folder, trust):
         problem = prepare(run.settings, World(), run.folder).problem.linear_model
     if problem is None:
         raise InputError(
@@ -107,11 +111,11 @@ def _problem(run: Run) -> LinearProblem:
     return problem
 
 
-def _saved(run: Run) -> Saved:
+def _saved(run: Run, trust: bool) -> Saved:
     """How the run read its data. A built-in problem's rows are as they are."""
     if saved := read_saved(run.folder):
         return saved
-    problem = _problem(run)
+    problem = _problem(run, trust)
     loss = problem.loss
     target = Target(None if loss.target == "none" else "y", run.settings.loss or loss.name)
     if loss.target in ("binary", "classes"):

@@ -28,6 +28,17 @@ def save_state(path: str | os.PathLike[str], state: State) -> None:
         np.savez(file, tree=np.frombuffer(tree.encode(), np.uint8), **arrays)
 
 
+def replaceable(path: Path) -> bool:
+    """Whether the file is empty, or one that :func:`save_state` wrote."""
+    try:
+        if not path.is_file() or not path.stat().st_size:
+            return path.is_file()
+        with np.load(path, allow_pickle=False) as arrays:
+            return bool(json.loads(arrays["tree"].tobytes()).keys() == {"format", "state"})
+    except Exception:  # zipfile and numpy have many ways to reject a file
+        return False
+
+
 def load_state(path: str | os.PathLike[str]) -> State:
     """Each part of a checkpoint or saved Learner states its ``format``, and its owner converts an old one."""
     try:

@@ -15,8 +15,9 @@ from mpidooco.analysis.comparing.workers import work_apart, work_here
 from mpidooco.analysis.evaluation import check_options
 from mpidooco.analysis.reporting import ranking
 from mpidooco.analysis.reporting.digest import Digest
-from mpidooco.analysis.reporting.page import save, write_page
+from mpidooco.analysis.reporting.page import page_files
 from mpidooco.errors import InputError, RunError, unknown
+from mpidooco.outputs import require_ours, write_outputs
 from mpidooco.parallel.library import load_mpi
 from mpidooco.parallel.world import World, launched_world
 from mpidooco.plugins import importable, name_of
@@ -28,6 +29,12 @@ from mpidooco.settings import PLUGINS, Settings, as_list, parse_settings, read_s
 
 _MEASURING = ("intervals", "comparator", "switches", "effort")
 _EFFORT = 0.25
+#: The results' names, and how the tables begin.
+_RESULTS = {
+    "ranking.csv": b"rank,label,runs,failed,",
+    "runs.csv": b"label,algorithm,graph,seed,",
+    "report.html": None,
+}
 
 
 @dataclass(frozen=True)
@@ -105,6 +112,9 @@ def _plan(
     common = _common(given, folder, world)
     if not (algorithms and graphs and seeds and all(choices.values())):
         raise InputError("a list of alternatives is empty")
+    inputs = [path for path in (*common.data, common.mixing, *graphs.values(), experiment) if path]
+    for name, mark in _RESULTS.items():
+        require_ours(folder / name, mark, inputs)
     return (
         folder,
         common,
@@ -166,8 +176,8 @@ def _measuring(options: dict[str, Any], folder: Path, world: World) -> dict[str,
 
 def _inputs(folder: Path, name: str = "") -> Path:
     """Where Python objects are saved, for every run to read."""
-    (folder / "inputs" / name).mkdir(parents=True, exist_ok=True)
-    return folder / "inputs" / name
+    (inputs := folder / "mpidooco-inputs" / name).mkdir(parents=True, exist_ok=True)
+    return inputs
 
 
 def _choices(given: Any) -> dict[str, list[Any]]:
@@ -220,7 +230,9 @@ def _conclude(folder: Path, trials: Sequence[Trial], ours: Sequence[Trial], by: 
         row | {"folder": os.path.relpath(trial.folder, folder)}
         for row, trial in zip(ranking.run_rows(digests), trials, strict=True)
     ]
-    save(folder / "ranking.csv", ranking.as_csv(rows))
-    save(folder / "runs.csv", ranking.as_csv(runs))
-    write_page(digests, by, folder / "report.html", folder / "figures")
+    tables = {folder / "ranking.csv": ranking.as_csv(rows), folder / "runs.csv": ranking.as_csv(runs)}
+    page, figures = folder / "report.html", folder / "figures"
+    # Release 0.1.0 drew its figures with the page, and left no mark in them.
+    unmarked = page.is_file() and b'"kicker">mpidooco 0.1.0<' in page.read_bytes()
+    write_outputs(tables | page_files(digests, by, page, figures), ours=figures if unmarked else None)
     return Comparison(folder, by, rows, 0, stopped=False)

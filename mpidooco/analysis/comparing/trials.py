@@ -13,14 +13,15 @@ import msgspec
 from mpidooco.algorithms import algorithm_class
 from mpidooco.analysis.reporting.describe import number
 from mpidooco.analysis.reporting.digest import Digest, digest
-from mpidooco.analysis.reporting.page import save
 from mpidooco.errors import InputError, unknown
+from mpidooco.outputs import save
 from mpidooco.parallel.failures import cause_of
 from mpidooco.plugins import declared_options, resolve
 from mpidooco.problems import PROBLEMS
 from mpidooco.runtime import api
 from mpidooco.settings import Settings, parse_settings
 from mpidooco.storage.claim import OPERATIONAL
+from mpidooco.storage.trust import remember
 
 MAX_TRIALS = 100_000
 
@@ -51,6 +52,7 @@ class Trial(msgspec.Struct, frozen=True):
         try:
             Path(self.result).unlink(missing_ok=True)
             if (folder / "settings.json").exists():
+                remember(self.settings)
                 run = api.resume(folder, comm=comm)
             else:
                 run = api.run(out=folder, comm=comm, **self.settings)

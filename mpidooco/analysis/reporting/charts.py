@@ -1,6 +1,5 @@
 """The report's figures."""
 
-import io
 import textwrap
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -15,6 +14,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from mpidooco.analysis.reporting.digest import Digest
+from mpidooco.outputs import image
 
 Groups = Mapping[str, Sequence[Digest]]
 
@@ -118,10 +118,7 @@ def render(panels: Sequence[Chart], kinds: Sequence[str], titled: bool) -> dict[
             labels = [textwrap.fill(_printable(label), 70, max_lines=2) for label in legend]
             columns = max(1, len(panels) * 76 // (8 + min(max(map(len, labels)), 68)))
             figure.legend(list(legend.values()), labels, loc="outside lower center", ncols=columns)
-        files = {kind: io.BytesIO() for kind in kinds}
-        for kind, file in files.items():
-            figure.savefig(file, format=kind, dpi=150)
-    return {kind: file.getvalue() for kind, file in files.items()}
+        return {kind: image(figure, kind, dpi=150) for kind in kinds}
 
 
 def _learning(groups: Groups, name: str, axes: Axes) -> None:

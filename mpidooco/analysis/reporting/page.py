@@ -11,7 +11,7 @@ from mpidooco import __version__
 from mpidooco.analysis.reporting import describe, ranking
 from mpidooco.analysis.reporting.digest import Digest, digest, short_names
 from mpidooco.errors import InputError
-from mpidooco.files import replacing
+from mpidooco.outputs import require_ours, write_outputs
 from mpidooco.parallel.world import World, launched_world
 from mpidooco.storage.folder import Run, RunLike, load_run
 
@@ -38,16 +38,18 @@ def report(
         raise InputError("a report needs at least one run")
     if page.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"the report is a web page: give --out a name that ends in .html, not {page}")
+    world.on_root(lambda: require_ours(page))
     digests = [
         digest(run, name, comm, **options) for run, name in zip(opened, short_names(opened), strict=True)
     ]
-    world.on_root(lambda: write_page(digests, ranking.default_column(digests), page, figures))
+    world.on_root(lambda: write_outputs(page_files(digests, ranking.default_column(digests), page, figures)))
     return page
 
 
-def write_page(
+def page_files(
     digests: Sequence[Digest], by: str, page: Path, figures: str | os.PathLike[str] | None
-) -> None:
+) -> dict[Path, bytes]:
+    """The contents of the page, and of the figures if they have a folder."""
     import jinja2
 
     from mpidooco.analysis.reporting.charts import COLOURS, charts, render
@@ -57,10 +59,11 @@ def write_page(
     drawn, images = list(charts(dict(list(groups.items())[: len(COLOURS)]))), []
     for chart in drawn:
         images.append((chart, base64.b64encode(render([chart], ["svg"], titled=False)["svg"]).decode()))
+    made = {}
     if figures is not None and drawn:
         for name, panels in {"overview": drawn[:2], **{chart.name: [chart] for chart in drawn}}.items():
             for kind, content in render(panels, ["png", "pdf"], titled=True).items():
-                save(Path(figures) / f"{name}.{kind}", content)
+                made[Path(figures) / f"{name}.{kind}"] = content
     subjects = {_subject(digest.settings) for digest in digests if digest.summary}
     who = digests[0].settings["algorithm"] if len(digests) == 1 else f"{len(digests)} runs"
     template = files(__package__).joinpath("page.html").read_text(encoding="utf-8")
@@ -79,16 +82,7 @@ def write_page(
         describe=describe,
         facts=_facts,
     )
-    save(page, text.encode(errors="replace"))
-
-
-def save(path: Path, content: bytes) -> None:
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with replacing(path) as file:
-            file.write(content)
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}") from None
+    return made | {page: text.encode(errors="replace")}
 
 
 def _subject(settings: dict[str, Any]) -> str:

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from mpidooco.errors import InputError, unknown
+from mpidooco.outputs import require_ours
 from mpidooco.plugins import resolve
 
 #: Each is a function that writes into a folder, and returns a summary to print.
@@ -19,4 +20,6 @@ def reproduce(name: str, out: Path) -> str:
         out.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(f"cannot make the folder {out}: {error.strerror}") from None
+    for kind in "png", "pdf":  # before the work
+        require_ours(out / f"{name}.{kind}")
     return resolve("figure or table", name, REPRODUCTIONS)(out)

@@ -13,8 +13,9 @@ from matplotlib.figure import Figure
 
 from mpidooco.analysis.evaluation import Evaluation, evaluate
 from mpidooco.arrays import Array
+from mpidooco.outputs import image, write_outputs
 from mpidooco.runtime.api import run
-from mpidooco.storage.folder import write_table
+from mpidooco.storage.csv_text import csv_lines
 
 ROUNDS = 2500
 NETWORK: dict[str, Any] = {"learners": 50, "graph": "random:0.1", "mixing": "metropolis"}
@@ -161,12 +162,14 @@ def _draw(out: Path, number: int, title: str, quantity: str, panels: Panels) -> 
     left.set_ylabel(quantity)
     left.set_yscale("symlog", linthresh=10 ** np.floor(np.log10(ends.min())) if ends.min() > 0 else 1.0)
     figure.legend(handles=left.lines, loc="outside lower center", ncols=3, frameon=False)
-    for suffix in ("png", "pdf"):
-        figure.savefig(out / f"survey-{number}.{suffix}", dpi=130)
     columns = {
         f"{label} ({panel})": curve for panel, curves in means.items() for label, curve in curves.items()
     }
-    write_table(out / f"survey-{number}.csv", {"round": t} | columns)
+    table = csv_lines(
+        [["round", *columns], *zip(t.tolist(), *(c.tolist() for c in columns.values()), strict=True)]
+    )
+    drawn = {out / f"survey-{number}.{kind}": image(figure, kind, dpi=130) for kind in ("png", "pdf")}
+    write_outputs(drawn | {out / f"survey-{number}.csv": table})
 
     width = max(map(len, means[PAPER]))
     rows = [

@@ -1,6 +1,5 @@
 """Table 1 of Wan's reductions paper: regret against T, interval length, path length and spectral gap."""
 
-import csv
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,8 +11,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from mpidooco.analysis.evaluation import evaluate
+from mpidooco.outputs import image, write_outputs
 from mpidooco.problems.lower_bound import theorem_8
 from mpidooco.runtime.api import run
+from mpidooco.storage.csv_text import csv_lines
 
 _LEARNERS, _ROUNDS = 8, 2**15
 #: The lower bound's own losses; and signs that hold to the end of a segment, which can be learned.
@@ -47,13 +48,13 @@ class Sweep:
 
 def reproduce(out: Path) -> str:
     sweeps = list(_sweeps())
-    with (out / "reductions-table-1.csv").open("w", newline="") as file:
-        table = csv.writer(file)
-        table.writerow(["regret", "variable", "value", "series", "regret_per_learner", "fitted_exponent"])
-        for sweep in sweeps:
-            for name, regrets in sweep.series.items():
-                for value, regret in zip(sweep.values, regrets, strict=True):
-                    table.writerow([sweep.title, sweep.variable, value, name, regret, sweep.exponent(name)])
+    table: list[list[Any]] = [
+        ["regret", "variable", "value", "series", "regret_per_learner", "fitted_exponent"]
+    ]
+    for sweep in sweeps:
+        for name, regrets in sweep.series.items():
+            for value, regret in zip(sweep.values, regrets, strict=True):
+                table.append([sweep.title, sweep.variable, value, name, regret, float(sweep.exponent(name))])
     figure = Figure(figsize=(13, 7.5), layout="constrained")
     *panels, corner = figure.subplots(2, 3).flat
     for axes, sweep in zip(panels, sweeps, strict=True):
@@ -62,8 +63,8 @@ def reproduce(out: Path) -> str:
     corner.legend(
         *panels[0].get_legend_handles_labels(), loc="center", title="constants, losses", frameon=False
     )
-    for suffix in ("png", "pdf"):
-        figure.savefig(out / f"reductions-table-1.{suffix}")
+    drawn = {out / f"reductions-table-1.{kind}": image(figure, kind) for kind in ("png", "pdf")}
+    write_outputs(drawn | {out / "reductions-table-1.csv": csv_lines(table)})
     return _text(sweeps)
 
 

@@ -1,6 +1,7 @@
 """The target: which loss it calls for, and how its values reach that loss."""
 
 from collections import Counter
+from functools import cached_property
 
 import msgspec
 import numpy as np
@@ -15,7 +16,7 @@ from mpidooco.problems.losses import Loss, make_loss
 _MAYBE_CLASSES = 100
 
 
-class Target(msgspec.Struct):
+class Target(msgspec.Struct, dict=True):
     """Either ``labels`` in the order of their classes, with their ``codes`` in rows, or a scaling."""
 
     name: str | None = None
@@ -30,6 +31,11 @@ class Target(msgspec.Struct):
     remark: str = ""
 
     def make_loss(self) -> Loss:
+        return self._loss
+
+    @cached_property
+    def _loss(self) -> Loss:
+        """Made once, while the run is set up: a user's class is found from the directory of that time."""
         return make_loss(self.loss, len(self.labels))
 
     def encode(self, values: Array) -> Array:
@@ -37,9 +43,7 @@ class Target(msgspec.Struct):
         if not self.codes:
             return (values - self.centre) / self.scale
         classes = positions(values, self.codes)
-        return np.where(
-            classes < 0, np.nan, 2.0 * classes - 1 if self.make_loss().target == "binary" else classes
-        )
+        return np.where(classes < 0, np.nan, 2.0 * classes - 1 if self._loss.target == "binary" else classes)
 
     def decode(self, values: Array) -> Array:
         """The inverse of :meth:`encode`: numbers in the target's units, or labels."""
