@@ -1,3 +1,4 @@
+import gc
 import os
 import subprocess
 import sys
@@ -8,13 +9,33 @@ from click.testing import CliRunner
 from hypothesis import settings
 
 from mpidooco.cli import main
-from mpidooco.processes.launch import find_mpiexec, local_environment
+from mpidooco.processes.launch import find_mpiexec, local_environment, usable_cores
+from mpidooco.threads import ONE_THREAD
 
 ROOT = Path(__file__).parent.parent
 TIMEOUT = 180
 
 settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
+gc.set_threshold(100_000)  # as the command line does: compiling makes many objects and few cycles
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_cmdline_main(config):
+    """A bare `pytest` spreads over the cores. A selection stays in one process, as do the cluster's tests."""
+    option = config.option
+    everything = (
+        config.args_source.name == "TESTPATHS" and option.markexpr == "not cluster" and not option.keyword
+    )
+    if everything and getattr(option, "numprocesses", 0) is None and not hasattr(config, "workerinput"):
+        option.numprocesses, option.maxprocesses, option.dist = "auto", min(usable_cores(), 4), "worksteal"
+        os.environ.update(ONE_THREAD)
+    return (yield)
+
+
+def pytest_collection_modifyitems(items):
+    """The longest test goes first, so that no core is idle at the end."""
+    items.sort(key=lambda item: item.name != "test_the_multi_rank_tests")
 
 
 @pytest.fixture(scope="session", autouse=True)

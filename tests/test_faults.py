@@ -45,7 +45,7 @@ def assert_resumes(folder, whole):
 
 def test_the_multi_rank_tests(python):
     arguments = "-x", "-q", "--with-mpi", "-p", "no:cacheprovider", TESTS / "mpi"
-    result = python("-m", "mpi4py", "-m", "pytest", *arguments, ranks=4, timeout=280)
+    result = python("-m", "mpi4py", "-m", "pytest", *arguments, ranks=4, timeout=600)
     assert result.returncode == 0 and "passed" in result.stdout, result.stdout + result.stderr
 
 

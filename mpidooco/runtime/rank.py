@@ -1,5 +1,7 @@
 """The program that ``--ranks`` starts on each rank: ``rank SOCKET FOLDER PROGRESS CHANGED_SETTINGS``."""
 
+import atexit
+import gc
 import json
 import platform
 import sys
@@ -11,6 +13,8 @@ from mpidooco.processes import parent_link, signals
 
 
 def main(address: str, folder: str, progress: str, changes: str) -> None:
+    gc.set_threshold(100_000)  # as in the command line, and for its reason
+    atexit.register(gc.freeze)
     with signals.catching_until_exit():
         parent_link.attach(address)
         parent_link.tell(place=f"rank {launched_rank()} on {platform.node()}, in set-up")
