@@ -106,11 +106,30 @@ def test_a_strangers_code_is_not_imported(here, cli, where):
     assert not Path("ran").exists()
 
 
-def test_trust_holds_for_one_command(here, cli):
-    plant(here, "data.json")
+def test_trust_holds_for_one_command(here, cli, monkeypatch):
+    Path("part.py").write_text(LOSS.format(mark=str(here / "ran")))
+    shutil.rmtree("run")
+    cli(
+        "run",
+        "--data",
+        "rows.csv",
+        "--target",
+        "y",
+        "--loss",
+        "part.py:L",
+        "--record",
+        "predictions",
+        "--out",
+        "run",
+        *QUICK,
+    )
+    edit("run/summary.json", lambda summary: summary.update(status="stopped"))
+    monkeypatch.setenv("XDG_STATE_HOME", str(here / "another user"))
+    monkeypatch.setattr(trust, "_remembered", set())
     for command in COMMANDS:
-        assert cli(*command, "--trust").exit_code == 0
-    assert Path("ran").exists() and cli("evaluate", "run").exit_code == 2
+        result = cli(*command, "--trust")
+        assert result.exit_code == 0, result.stderr
+    assert cli("evaluate", "run").exit_code == 2
 
 
 def test_ones_own_code_needs_no_flag_but_a_copy_elsewhere_does(here, monkeypatch):
