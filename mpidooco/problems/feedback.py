@@ -60,6 +60,10 @@ class Feedback(ABC):
         """The losses ``[m, 1]`` at ``x``, which must be the current decisions. Borrowed."""
         return self.values(x[:, None])
 
+    def suffered_over(self, x: Array, rounds: int) -> Array:
+        """A linear model's :meth:`suffered`, summed over the ``rounds`` rounds of the last reveal."""
+        raise _lacks("suffered_over")
+
     def borrow_gradient(self) -> Array:
         """``gradient``, as contiguous float64."""
         return np.ascontiguousarray(self.gradient, float)

@@ -88,6 +88,11 @@ class LinearFeedback(Feedback):
             return self.values(x[:, None])
         return self._by_round[self.t - self.start - 1]
 
+    def suffered_over(self, x: Array, rounds: int) -> Array:
+        end = self.t - self.start
+        total = np.add.reduce(self._by_round[end - rounds : end], axis=(0, 2))[:, None]
+        return total + rounds * self.l2 / 2 * np.vecdot(x, x)[:, None] if self.l2 else total
+
     def borrow_gradient(self) -> Array:
         return self.gradient
 

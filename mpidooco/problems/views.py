@@ -52,6 +52,9 @@ class FeedbackView(Feedback):
     def suffered(self, x: Array) -> Array:
         return self._source.suffered(x)
 
+    def suffered_over(self, x: Array, rounds: int) -> Array:
+        return self._source.suffered_over(x, rounds)
+
     def rows(self) -> tuple[Array, Array] | None:
         return self._source.rows()
 
