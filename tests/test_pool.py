@@ -6,11 +6,13 @@ import numpy as np
 import pytest
 from arena import path_length
 
-from mpidooco.algorithms.reduction.bases import ader
+from mpidooco.algorithms.reduction.bases.ader import Ader
+from mpidooco.algorithms.reduction.bases.advised import Advised
 from mpidooco.algorithms.reduction.bases.base import Surrogate, Task
 from mpidooco.algorithms.reduction.bases.ogd import OGD
 from mpidooco.algorithms.reduction.bases.restarts import CBCE
 from mpidooco.algorithms.reduction.pool import Pool
+from mpidooco.algorithms.reduction.scale import unmeasured
 from mpidooco.analysis.bounds import adaptive_ader_factor
 from mpidooco.problems.domains import Ball
 
@@ -30,12 +32,14 @@ class WrongInstance(Pool):
 def duel(pool, delays, u, sizes=None):
     """On [-1, 1], each slope points from u to the decision. Returns each round's regret and decider."""
     state, arrivals, regrets, deciders = pool.init(), {}, [], []
+    scale = unmeasured(pool.domain, 1)
     for z, delay in enumerate(delays, 1):
-        apart = pool.decide(state)[0, 0] - u[z - 1, 0]
+        x = pool.decide(state).copy()
+        apart = x[0, 0] - u[z - 1, 0]
         slope = math.copysign(1 if sizes is None else sizes[z - 1], apart)
         regrets.append(slope * apart)
-        deciders.append(state.awaited.index(z))
-        arrivals.setdefault(z + delay - 1, []).append((z, Surrogate(np.array([[slope]]))))
+        deciders.append(getattr(state, "aders", state).awaited.index(z))
+        arrivals.setdefault(z + delay - 1, []).append((z, Surrogate(np.array([[slope]]), 0, scale, x)))
         for k, loss in arrivals.pop(z, ()):
             pool.receive(state, k, loss)
     return np.array(regrets), np.array(deciders)
@@ -79,9 +83,10 @@ def test_theorems_3_and_4_with_the_tight_bound_of_gradient_descent(delays, kind)
 @pytest.mark.parametrize("sabotaged", [False, True])
 @pytest.mark.parametrize("sizes", [np.ones(6000), np.logspace(-6, 0, 6000) ** 0.1 * 1e-9])
 def test_the_adaptive_ader_keeps_its_bound_whatever_the_forecaster_does(sabotaged, sizes, monkeypatch):
+    learner = Advised(Pool(Ader(task(6000, adaptive=True))))
     if sabotaged:
-        monkeypatch.setattr(ader, "forecast", lambda *arguments: arguments[-1][:, 0].fill(-1))
+        monkeypatch.setattr(learner.forecaster, "learn", lambda state, loss: state.x.fill(-1))
     u = jumping(6000, 4000)
-    regrets, _ = duel(Pool(ader.Ader(task(6000, adaptive=True))), np.ones(6000, int), u, sizes)
+    regrets, _ = duel(learner, np.ones(6000, int), u, sizes)
     bound = adaptive_ader_factor(D, path_length(u)) * np.linalg.norm(sizes)
     assert regrets.sum() <= bound < sizes @ abs(-1 - u[:, 0]) / 1.5

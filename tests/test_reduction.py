@@ -7,9 +7,13 @@ import pytest
 from arena import play, regression
 from numpy.testing import assert_allclose
 
+from mpidooco.algorithms.base import Algorithm
 from mpidooco.algorithms.baselines.ad_ftgl import ADFTGL
+from mpidooco.algorithms.reduction.algorithm import Reduction
 from mpidooco.algorithms.reduction.bases import BASES
+from mpidooco.arrays import State
 from mpidooco.errors import InputError
+from mpidooco.messaging.message import Message
 from mpidooco.problems.domains import make_domain
 from mpidooco.testing import check_base
 
@@ -124,7 +128,7 @@ def test_a_short_run_on_a_large_ring_still_learns(kind):
 @pytest.mark.parametrize("learners", [1, 2, 5])
 def test_any_horizon_and_any_number_of_learners(rounds, learners):
     run = play(*regression(rounds, learners)[:2])
-    assert run.x.shape == (rounds, learners, 3) and run.x.any() == (rounds > 3)
+    assert run.x.shape == (rounds, learners, 3) and np.isfinite(run.x).all() and not run.x[:2].any()
 
 
 def test_losses_of_zero_leave_it_where_it_is():
@@ -160,8 +164,47 @@ def test_experts_stay_few_and_their_weights_sum_to_one(base):
     run = play(*regression(1500, 2)[:2], "ball:3", base=base)
     weights = run.algorithm.experts(run.state)
     assert base == "ogd" or (np.allclose(weights.sum(axis=1), 1) and weights.shape[1] < 20)
-    for instance in getattr(run.state.learner, "instances", ()):
-        assert len(run.state.learner.instances) == 3 and len(getattr(instance, "births", ())) <= 9
+    if base != "delayed-ader":
+        instances = getattr(run.state.learner, "aders", run.state.learner).instances
+        assert len(instances) == 3 and all(len(getattr(one, "births", ())) <= 9 for one in instances)
+
+
+class Host(Algorithm):
+    """Holds the reduction, and averages a number of its own in the same message."""
+
+    def __init__(self, setup):
+        super().__init__(setup)
+        self.reduction = Reduction(setup, 8)
+
+    def init(self):
+        inner = self.reduction.init()
+        return State(x=inner.x, inner=inner, own=np.arange(len(inner.x), dtype=float))
+
+    def step(self, state, feedback, mix):
+        mix.average(Message(own=state.own, **self.reduction.fields(state.inner)))
+        self.reduction.finish_round(state.inner, feedback.gradient, feedback.suffered(state.x)[:, 0])
+
+
+@pytest.mark.parametrize(("graph", "learners"), [("ring", 6), ("regular:4", 40), ("ring", 1)])
+def test_a_host_gets_the_same_decisions_in_its_own_message(graph, learners):
+    features, targets, _ = regression(400, learners, switches=1)
+    held = play(features, targets, "ball:3", graph=graph, kind=Host)
+    block = held.algorithm.reduction.block
+    assert block == 8 or held.algorithm.reduction.rows[:, 2].any()
+    assert_allclose(held.x, play(features, targets, "ball:3", graph=graph, gossip_steps=block).x, atol=1e-8)
+    assert_allclose(held.state.own, (learners - 1) / 2)
+    assert held.x[-1].all()
+
+
+def test_it_can_begin_at_a_model_learned_elsewhere():
+    features, targets, weights = regression(200, 4)
+
+    class Begun(Reduction):
+        def init(self):
+            return Reduction(self.setup).init_at(np.tile(weights[0], (4, 1)))
+
+    for domain in (None, "ball:4"):
+        assert abs(play(features, targets, domain, kind=Begun).x - weights[0]).max() < 0.2
 
 
 @pytest.mark.parametrize(("alpha", "step"), [(0, None), (0.3, None), (0, 0.01)])

@@ -26,7 +26,14 @@ class Watched(Reduction):
         decide, receive = self.delayed.decide, self.delayed.receive
         self.delayed.decide = lambda state: self.kept(self.proposals, decide(state))
         self.delayed.receive = lambda state, z, loss: receive(state, z, self.heard(loss))
+        if self.delayed.revises:
+            revise = self.delayed.revise
+            self.delayed.revise = lambda state, z, alarm: self.revised(z, revise(state, z, alarm))
         return super().init()
+
+    def revised(self, z, value):
+        self.proposals[z - 1 : z] = [value.copy()] * (z <= len(self.proposals))
+        return value
 
     def kept(self, where, value):
         where.append(value.copy())

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 from mpidooco.algorithms.reduction.algorithm import Reduction
 from mpidooco.errors import InputError
@@ -46,9 +46,11 @@ class Constants:
         return self._theorem_2((3 * math.sqrt(7) + 10) * self.G * self.D * root, path)
 
     def adaptive_ader(self, path: float) -> float:
-        """The same with ``constants=adaptive``, as docs/reduction.md derives it."""
-        root = 2 * self.G * math.sqrt(3 * 2 * self.L * self._whole_blocks)
-        return self._theorem_2(root * adaptive_ader_factor(self.D, path), path)
+        """The same with ``constants=adaptive``, as docs/guarantees.md derives it."""
+        block, root = 2 * self.L, math.sqrt(2 * self.L * self._whole_blocks)
+        pool = 2 * self.G * math.sqrt(3) * root * adaptive_ader_factor(self.D, path)
+        revisions = self.G * self.D * (root + 24 * block)
+        return self._theorem_2(pool + revisions, path)
 
     def _theorem_2(self, delayed_regret: float, path: float) -> float:
         holding = self.G * math.sqrt(2 * self.D * self.L * self.T * path)
@@ -60,6 +62,15 @@ class Constants:
         return 2 * self.L * math.ceil(self.T / (2 * self.L))
 
 
+@runtime_checkable
+class Host(Protocol):
+    """An algorithm that holds the reduction, and whose regret is within a stated term of the reduction's."""
+
+    reduction: Reduction | None
+
+    def extra_regret(self, known: Constants) -> float: ...
+
+
 def adaptive_ader_factor(diameter: float, path: float) -> float:
     """One adaptive Ader's dynamic regret is at most this times sqrt(sum |g|^2)."""
     return 1.25 * math.sqrt(2 * diameter * (diameter + 2 * path)) + 12.5 * diameter
@@ -69,7 +80,8 @@ def theorem_bounds(
     run: Run, experiment: Experiment, intervals: list[int], path_length: float | None
 ) -> dict[str, Any]:
     """The bounds that hold for the run, keyed as its regrets are; or in ``unmet``, why none does."""
-    algorithm, rounds = experiment.algorithm, run.summary["rounds"]
+    host, rounds = experiment.algorithm, run.summary["rounds"]
+    algorithm = host.reduction if isinstance(host, Host) else host
     if not isinstance(algorithm, Reduction):
         return {"unmet": [f"Theorems 5 to 7 are about the reduction, not {experiment.settings.algorithm}"]}
     facts, problem = algorithm.facts, experiment.problem
@@ -89,8 +101,9 @@ def theorem_bounds(
     bounds: dict[str, Any] = {"theorem": theorem, "G": lipschitz, "D": diameter, "L": known.L, "unmet": []}
     if facts["base"] == "ader":
         against = known.adaptive_ader if algorithm.adaptive else known.theorem_7
-        dynamic = None if path_length is None else unit * against(path_length)
-        return bounds | {"static_regret": unit * against(0.0), "dynamic_regret": dynamic}
+        extra = host.extra_regret(known) if isinstance(host, Host) else 0.0
+        dynamic = None if path_length is None else unit * (against(path_length) + extra)
+        return bounds | {"static_regret": unit * (against(0.0) + extra), "dynamic_regret": dynamic}
     over = known.theorem_5 if facts["base"] == "cbce" else known.theorem_6
     adaptive = {tau: unit * over(tau) for tau in intervals}
     return bounds | {"static_regret": unit * over(rounds), "adaptive_regret": adaptive}

@@ -1,19 +1,33 @@
 """The black-box reduction from decentralized online learning to one learner with delayed feedback."""
 
 import math
+from collections.abc import Callable
 from functools import cache
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from mpidooco.algorithms.base import Blocked, Mix, Setup
-from mpidooco.algorithms.reduction.bases.base import Surrogate, Task
-from mpidooco.algorithms.reduction.initial_scale import CLUES, clues, guess_reach
+from mpidooco.algorithms.reduction import exchanged, migration
+from mpidooco.algorithms.reduction.bases.base import Surrogate, Task, project_each
 from mpidooco.algorithms.reduction.plan import DELAY, make_delayed, plan_gossip
-from mpidooco.arrays import Array, State, lean_kernel
+from mpidooco.algorithms.reduction.scale import Scale, losses_of, sums_losses, unmeasured
+from mpidooco.arrays import Array, State, per_state
+from mpidooco.messaging.message import Field, Message
 from mpidooco.plugins import Count, NonNegative, Positive
-from mpidooco.problems.base import Feedback
-from mpidooco.problems.domains import Simplex
+from mpidooco.problems.base import Problem
+from mpidooco.problems.domains import Domain, Simplex
+from mpidooco.problems.feedback import Feedback
+
+
+class _Calls(NamedTuple):
+    """What is prepared for one state."""
+
+    turns: list[tuple[Message, Message]]  # the messages of a block in order, each with the iterate before it
+    apply_row: Callable[[Array], None]
+    add: Callable[[Array, Array], None]
+    measure: Callable[[], None]
+    restart: Callable[[Array, Array, Array, float], None]
 
 
 class Reduction(Blocked):
@@ -25,17 +39,24 @@ class Reduction(Blocked):
     learner as the loss <g, x> + (alpha B / 2) |x|^2.
 
     With ``constants=paper`` the two take turns, and B = 2 L. With ``constants=adaptive`` they share a
-    message, B = L, the gossip is the shortest certified one, and the bases measure their own scale.
+    message, B = L, the gossip is the shortest certified one, and the scale of the losses is measured.
+    The adaptive Ader also revises its proposal once g has arrived, for as long as the revisions agree.
+
+    Another algorithm can hold the adaptive form. It keeps the state, reads the decision ``state.x``,
+    averages :meth:`fields` in its own message, and then calls :meth:`finish_round`.
     """
 
     setting = "convex or strongly convex losses that change"
     guarantee = "dynamic regret (base=ader) or adaptive regret (cbce, eflh, flh), near the lower bounds"
-    message = "2 d (d with constants=paper)"
+    message = "up to 4 d + 2 (d with constants=paper)"
     handles_changing_network = False
+    needs_exact_mixing = True
+    needs_played = False
 
     def __init__(
         self,
         setup: Setup,
+        shortest_block: int = 1,
         *,
         base: str | None = None,
         constants: Literal["adaptive", "paper"] = "adaptive",
@@ -48,12 +69,16 @@ class Reduction(Blocked):
         problem, adaptive = setup.problem, constants == "adaptive"
         alpha = problem.strong_convexity if alpha is None else alpha
         base = base or ("ogd" if step else "eflh" if alpha and not adaptive else "ader")
-        plan = plan_gossip(setup.network, problem.rounds, adaptive, gossip_steps)
+        plan = plan_gossip(setup.network, problem.rounds, adaptive, gossip_steps, shortest_block)
         self.rows, self.steps, self.block = plan.rows, len(plan.rows), plan.block
         self.last_row = plan.rows[-1:]
-        self.adaptive, self.curvature = adaptive, alpha * plan.block
-        self.scouts = adaptive and problem.nonnegative
+        self.adaptive, self.curvature = adaptive, float(alpha * plan.block)
+        self.scale = Scale(setup, plan.block) if adaptive and problem.nonnegative and not step else None
+        self.holds = not self.scale or sums_losses(problem)
         self.centres = adaptive and isinstance(self.domain, Simplex)
+        self.projects = type(self.domain) is not Domain
+        #: The revisions of the first z blocks may be this far from their averages in all, times sqrt z.
+        self.allowance = self.domain.diameter / 3 if plan.certified else math.inf
         facts = self.facts = {"base": base, "constants": constants, "alpha": alpha, **plan.facts()}
 
         @cache
@@ -64,40 +89,96 @@ class Reduction(Blocked):
         blocks = math.ceil(plan.horizon / plan.block)
         task = Task(self.domain, len(setup.hosted), blocks, surrogate_bound, self.curvature, adaptive)
         self.delayed = make_delayed(base, task, step)
+        self.calls = per_state(self._prepare, "total")
+        self._no_losses = np.zeros((len(setup.hosted), 1))
         if G:
             facts["G"] = G
 
+    @classmethod
+    def numbers_per_learner(cls, problem: Problem) -> int:
+        return (90 if problem.domain.bounded else 60) * problem.dimension
+
     def init(self) -> State:
-        """``lanes`` are gossiped in turn: the proposal leads the first, and the gradient ends the last."""
         learner = self.delayed.init()
-        x = self.delayed.decide(learner).copy()
-        proposal, total = self.delayed.decide(learner).copy(), np.zeros_like(x)
-        lanes = [np.hstack([proposal, total])] if self.adaptive else [proposal, total.copy()]
-        state = State(x=x, learner=learner, lanes=lanes, previous=np.zeros_like(lanes[0]), total=total)
-        state.block, state.elapsed, state.reach = 1, 0, None
-        state.clues = np.zeros((len(x), CLUES)) if self.scouts else None
+        x, proposal = (np.array(self.delayed.decide(learner), float) for _ in range(2))
+        state = exchanged.init(x, proposal, measured=bool(self.scale), revised=self.delayed.revises)
+        state.learner, state.block, state.elapsed, state.unseen = learner, 1, 0, 0
+        state.scale = self.scale.init() if self.scale else unmeasured(self.domain, len(x))
         return state
 
+    def init_at(self, x: Array) -> State:
+        """A state of the adaptive Ader whose forecaster begins at ``x[m, d]``, a model learned elsewhere."""
+        state = self.init()
+        migration.begin_at(self.delayed, state, x)
+        return state
+
+    def upgrade(self, state: State, format: int) -> State:
+        return migration.from_format_1(self.delayed, state, self.init())
+
     def held(self, state: State) -> int:
-        return 1 if state.block == 1 and self.scouts else self.block - state.elapsed
+        return self.block - state.elapsed if self.holds else 1
 
     def advance(self, state: State, mix: Mix, rounds: int) -> None:
+        turns = self.calls(state).turns
+        state.unseen += rounds
         while rounds:
-            lane, done = divmod(state.elapsed, self.steps)
+            turn, done = divmod(state.elapsed, self.steps)
             rows = self.rows[done : done + rounds]
-            mix.gossip(state.lanes[lane], state.previous, rows)
+            mix.gossip(*turns[turn], rows)
             state.elapsed += len(rows)
             rounds -= len(rows)
 
     def step(self, state: State, feedback: Feedback, mix: Mix) -> None:
-        if state.block == 1 and self.scouts:
-            state.clues += clues(feedback, state.x)
+        calls = self.calls(state)
+        losses = losses_of(feedback, state.x, state.unseen + 1) if self.scale else self._no_losses
+        calls.add(feedback.borrow_gradient(), np.ascontiguousarray(losses, float))
         if state.elapsed + 1 < self.block:
             self.advance(state, mix, 1)
-            state.total += feedback.borrow_gradient()
         else:
-            mix.gossip(state.lanes[-1], state.previous, self.last_row)
-            self._end_block(state, feedback.borrow_gradient())
+            mix.gossip(*calls.turns[-1], self.last_row)
+            self.end_block(state, calls)
+        state.unseen = 0
+
+    def fields(self, state: State) -> dict[str, Field]:
+        """What a host must average once a round. The arrays stay the same for the life of the state."""
+        return exchanged.fields(state.sent, state.mixed)
+
+    def row(self, state: State) -> Array:
+        """This round's (a, b, c), for z <- a P z + b z + c (the z before)."""
+        return self.rows[state.elapsed]
+
+    def finish_round(self, state: State, gradient: Array, losses: Array) -> None:
+        """For a host that has averaged :meth:`fields`, with ``gradient[m, d]`` and ``losses[m]`` at x."""
+        calls = self.calls(state)
+        if gradient.shape != state.x.shape or losses.size != len(gradient):
+            raise ValueError(f"a round needs gradients of the shape {state.x.shape}, and a loss for each")
+        calls.apply_row(self.row(state))
+        calls.add(np.ascontiguousarray(gradient, float), np.ascontiguousarray(losses, float).reshape(-1, 1))
+        state.elapsed += 1
+        if state.elapsed == self.block:
+            self.end_block(state, calls)
+
+    def end_block(self, state: State, calls: _Calls) -> None:
+        """Learn the loss of block z - 1, take up the decision of block z + 1, and propose that of z + 2."""
+        delayed, learner, block = self.delayed, state.learner, state.block
+        if block > 1:
+            calls.measure()
+            slope = state.sent.gradient.copy()
+            if self.centres:  # the part that the simplex does not feel would pass for the scale of the rest
+                slope -= slope.mean(axis=1, keepdims=True)
+            delayed.receive(
+                learner, block - 1, Surrogate(slope, self.curvature, state.scale, state.own.point)
+            )
+        revised = (
+            delayed.revise(learner, block + 1, state.sent.alarm) if delayed.revises else state.own.proposal
+        )
+        proposal = np.ascontiguousarray(delayed.decide(learner), float)
+        if proposal.shape != revised.shape:
+            raise ValueError(f"the base plays the shape {proposal.shape}, not {revised.shape}")
+        calls.restart(state.x, revised, proposal, self.allowance * block**0.5)
+        if self.projects:
+            project_each(self.domain, state.x)
+        state.block, state.elapsed = block + 1, 0
 
     def experts(self, state: State) -> Array | None:
         return self.delayed.weights(state.learner)
@@ -105,52 +186,16 @@ class Reduction(Blocked):
     def warm_up(self) -> None:
         state = self.init()
         for _ in range(DELAY):
-            self._end_block(state, np.zeros_like(state.x))
+            self.end_block(state, self.calls(state))
 
-    def _end_block(self, state: State, gradient: Array) -> None:
-        x, lanes, block = state.x, state.lanes, state.block
-        slope = np.empty(x.shape)
-        _turn(x, lanes[0], lanes[-1], state.total, gradient, self.curvature, slope)
-        state.x = self.domain.project(x)
-        if state.clues is not None:
-            self._scout(state, slope)
-        if self.centres:  # the part that the simplex does not feel would pass for the scale of the rest
-            slope -= slope.sum(axis=1, keepdims=True) / slope.shape[1]
-        if block > 1:
-            self.delayed.receive(state.learner, block - 1, Surrogate(slope, self.curvature, state.reach))
-        _propose(lanes[0], self.delayed.decide(state.learner))
-        state.block, state.elapsed = block + 1, 0
-
-    def _scout(self, state: State, slope: Array) -> None:
-        """Block 1's clues about the distance to go ride in the middle of block 2's messages."""
-        message, dimension = state.lanes[0], self.domain.dimension
-        proposal, carried, gradient = np.split(message, [dimension, message.shape[1] - dimension], axis=1)
-        if state.block == 1:
-            state.lanes[0] = np.hstack([proposal, state.clues, gradient])
-        else:
-            state.reach = guess_reach(carried, slope + self.curvature * self.domain.start)
-            state.lanes[0], state.clues = np.hstack([proposal, gradient]), None
-        state.previous = np.zeros_like(state.lanes[0])
-
-
-@lean_kernel
-def _turn(
-    x: Array, first: Array, last: Array, total: Array, gradient: Array, curvature: float, slope: Array
-) -> None:
-    """Take the averaged proposal and gradient out of the lanes, and put in the block's own gradient."""
-    learners, dimension = x.shape
-    for i in range(learners):
-        averaged = last[i, last.shape[1] - dimension :]
-        for j in range(dimension):
-            slope[i, j] = averaged[j]
-            averaged[j] = total[i, j] + gradient[i, j] - curvature * x[i, j]
-        for j in range(dimension):
-            total[i, j] = 0.0
-            x[i, j] = first[i, j]
-
-
-@lean_kernel
-def _propose(lane: Array, proposal: Array) -> None:
-    for i in range(proposal.shape[0]):
-        for j in range(proposal.shape[1]):
-            lane[i, j] = proposal[i, j]
+    def _prepare(self, state: State) -> _Calls:
+        sent, previous, scale = exchanged.fields(state.sent), exchanged.fields(state.previous), self.scale
+        turns = [list(sent)] if self.adaptive else [["proposal"], ["gradient"]]
+        return _Calls(
+            [tuple(Message(**{k: held[k] for k in names}) for held in (sent, previous)) for names in turns],  # type: ignore[misc]
+            *exchanged.prepare_round(state),
+            scale.prepare(state.scale, state.sent, state.own.point, self.curvature)
+            if scale
+            else lambda: None,
+            exchanged.prepare_restart(state, self.curvature),
+        )

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from mpidooco.algorithms.reduction.bases import BASES
-from mpidooco.algorithms.reduction.bases.ader import DelayedAder
+from mpidooco.algorithms.reduction.bases.ader import Ader, DelayedAder
+from mpidooco.algorithms.reduction.bases.advised import Advised
 from mpidooco.algorithms.reduction.bases.base import BaseLearner, DelayedLearner, Task
 from mpidooco.algorithms.reduction.bases.ogd import OGD
 from mpidooco.algorithms.reduction.pool import Pool
@@ -44,15 +45,17 @@ class Plan:
         return facts
 
 
-def plan_gossip(network: Network, rounds: int | None, adaptive: bool, steps: int | None) -> Plan:
-    """The schedule and the blocks, for ``steps`` steps if the user insists."""
+def plan_gossip(
+    network: Network, rounds: int | None, adaptive: bool, steps: int | None, shortest: int
+) -> Plan:
+    """The schedule and blocks: ``steps`` steps if the user insists, else no fewer than ``shortest``."""
     if not adaptive:
         return _printed_plan(network, rounds, steps)
     horizon = rounds or schedules.DEFAULT_HORIZON
     name, rows = schedules.shortest_certified(network, horizon)
     if steps:
         require_movement(horizon, DELAY, steps, "lower --set gossip_steps")
-    steps = steps or affordable_steps(len(rows), horizon)
+    steps = steps or max(affordable_steps(wanted, horizon) for wanted in (len(rows), shortest))
     if steps < len(rows):
         return Plan("rough", schedules.rough_schedule(network, steps), steps, horizon, certified=False)
     plain = np.tile([1.0, 0.0, 0.0], (steps - len(rows), 1))
@@ -90,10 +93,13 @@ def make_delayed(name: str, task: Task, step: float | None) -> DelayedLearner:
     if step and kind is not OGD:
         raise InputError(f"--set step is for base=ogd; {name} sets its own steps")
     if kind is DelayedAder:
-        return DelayedAder(task, DELAY * task.horizon)
+        single = DelayedAder(task, DELAY * task.horizon)
+        return Advised(single) if task.adaptive else single
     if not (isinstance(kind, type) and issubclass(kind, BaseLearner)):
         raise InputError(f"the base {name!r} must be a subclass of mpidooco.BaseLearner")
     task = replace(task, horizon=math.ceil(task.horizon / DELAY))
+    if task.adaptive and issubclass(kind, Ader):
+        return Advised(Pool(kind(task)))
     if task.adaptive or not kind.needs_unit_losses:
         return Pool(OGD(task, step) if step else kind(task))
     diameter = task.diameter()

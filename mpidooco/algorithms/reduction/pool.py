@@ -35,6 +35,9 @@ class Pool(DelayedLearner):
         self.base.update(state.instances[chosen], loss.transformed(*self.gammas) if self.gammas else loss)
         state.awaited[chosen] = _FREE
 
+    def awaiting(self, state: State, round: int) -> State:
+        return state.instances[state.awaited.index(round)]
+
     def weights(self, state: State) -> Array | None:
         """Those of the first instance."""
         return self.base.weights(state.instances[0])

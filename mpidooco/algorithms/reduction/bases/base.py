@@ -14,9 +14,6 @@ from mpidooco.arrays import Array, State
 from mpidooco.errors import InputError
 from mpidooco.problems.domains import Domain
 
-# With nothing to go by, a first step is short: it can grow, and on pure noise every move is a gamble.
-_BLIND_REACH, _BLIND_REACH_UNBOUNDED = 0.05, 0.001
-
 
 @dataclass(frozen=True)
 class Task:
@@ -49,8 +46,9 @@ class Surrogate:
 
     slope: Array
     curvature: float = 0.0
-    #: A guess ``[m]`` at the distance from the start to a good decision; 0 or ``None`` for no idea.
-    reach: Array | None = None
+    #: For the adaptive bases: what is known of the losses' units, and where ``[m, d]`` the slope was taken.
+    scale: State | None = None
+    point: Array | None = None
     offset: float = 0.0
 
     def value(self, x: Array) -> Array:
@@ -61,14 +59,8 @@ class Surrogate:
             return self.slope[:, None] + self.curvature * x
         return self.slope + self.curvature * x if self.curvature else self.slope
 
-    def transformed(self, scale: float, shift: float) -> "Surrogate":
-        return Surrogate(scale * self.slope, scale * self.curvature, self.reach, scale * self.offset + shift)
-
-    def first_reach(self, domain: Domain) -> Array:
-        """The length ``[m]`` of a first step: as guessed, if it was, and within the domain."""
-        guess = np.zeros(len(self.slope)) if self.reach is None else self.reach
-        fallback = _BLIND_REACH * min(1, domain.diameter) if domain.bounded else _BLIND_REACH_UNBOUNDED
-        return np.minimum(np.where(guess > 0, guess, fallback), domain.diameter / 2)
+    def transformed(self, factor: float, shift: float) -> "Surrogate":
+        return Surrogate(factor * self.slope, factor * self.curvature, offset=factor * self.offset + shift)
 
 
 class Learning:
@@ -102,6 +94,9 @@ class BaseLearner(Learning, ABC):
 class DelayedLearner(Learning, ABC):
     """Decides rounds 1, 2, ... in order, and receives their losses later, in any order."""
 
+    #: Whether it has :meth:`revise`.
+    revises: ClassVar[bool] = False
+
     @abstractmethod
     def decide(self, state: State) -> Array:
         """The next round's decision, valid until the next call of :meth:`receive`."""
@@ -110,10 +105,18 @@ class DelayedLearner(Learning, ABC):
     def receive(self, state: State, round: int, loss: Surrogate) -> None:
         """Learn from the loss of a round already decided."""
 
+    def revise(self, state: State, round: int, alarm: Array) -> Array:
+        """Decide again a round that is not yet played. A copy whose ``alarm[m, 1]`` is set must not move."""
+        raise NotImplementedError
+
+    def awaiting(self, state: State, round: int) -> State:
+        """The part of the state that decided this round, and waits for its loss."""
+        raise NotImplementedError
+
 
 def project_each(domain: Domain, points: Array) -> None:
-    """Project contiguous ``points[m, K, d]`` in place."""
-    rows = points.reshape(-1, domain.dimension)
+    """Project contiguous ``points[m, K, d]`` or ``[m, d]`` in place."""
+    rows = points if points.ndim == 2 else points.reshape(-1, domain.dimension)
     projected = domain.project(rows)
     if projected is not rows:
         rows[:] = projected

@@ -1,126 +1,216 @@
 """The expert that lets the adaptive Ader learn fast. It has no guarantee of its own, and needs none.
 
-Where eta is the inverse of the losses' curvature, the target x - eta g is a noisy sighting of the best
-decision, whatever x was played. So learning is forecasting a time series. Several exponential smoothers
-do that, from one that jumps to the last target to one that averages all, and some that follow a trend
-(Holt's method). They are weighted by their recent errors. eta grows while gradients still point against
-the last move, and shrinks when they show that it went too far.
+Where H is the losses' curvature, the target x - eta g / H is a noisy sighting of the best decision, whatever
+x was played. So learning is forecasting a time series. Several exponential smoothers do that, from one that
+jumps to the last target to one that averages all, and some that follow a trend (Holt's method). They are
+weighted by their recent errors. eta grows while gradients still point against the last move, and shrinks
+when they show that it went too far.
 
-Multiplying the losses by a constant changes nothing, and the size of the domain is never used.
+H is diagonal, and lengths are measured in its norm, so the units of the features and losses do not matter.
 """
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
-from mpidooco.arrays import Array, State, lean_kernel
+from mpidooco.algorithms.reduction.bases.base import Surrogate, project_each
+from mpidooco.arrays import Array, State, bind, lean_kernel, per_state
+from mpidooco.problems.domains import Domain
 
 # The constants were chosen on drifting regression and classification; regret is flat around all of them.
-_GAINS = (0.55, 0.24, 0.1, 1.0, 0.43, 0.19, 0.08, 0.035, 0.0)  # the share of the gap closed, or else 1 / t
+_GAINS = (0.55, 0.24, 0.1, 1.0, 0.43, 0.19, 0.08, 0.035, 0.0)  # the share of the gap closed, or else 1 / age
 _TRENDING = 3  # the first few smoothers also follow a trend
 _TREND_GAIN, _TREND_DAMPING = 0.9, 0.35  # in units of the gain squared, and of the gain
 _SHARPNESS = 1.8  # of the weights: what an error of the usual size costs, in nats
-_ERROR_MEMORY, _SWING_MEMORY = 7, 200  # in updates
-_ODDS, _ODDS_GROWTH = 80, 0.04  # the leader's weight is at most 80 + 0.04 t times any other's
-_SHORTEST = 0.4  # eta times the steepest gradient so far is at least this share of the first step
-# The gauges of a copy. From _ERRORS on they hold the smoothers' latest errors.
-_STEP, _FIRST_REACH, _REACH, _STEEPEST, _SWING, _USUAL_ERROR, _ERRORS = range(7)
+_ERROR_MEMORY, _SWING_MEMORY = 7, 200  # in blocks
+_ODDS, _ODDS_GROWTH = 80, 0.04  # the leader's weight is at most 80 + 0.04 age times any other's
+_SHORTEST, _LONGEST = 0.4, 2.0  # eta stays above this share of the safe step, and below two Newton steps
+_JUMP, _JUMP_IN_ONE_DIMENSION = 3.0, 10.0  # an error of 3 + 10 / d times the sampling error is a jump
+_BEATEN = 0.7  # of the floor under the weights
+_LEAD = 1.5  # a decision is played this many blocks after the next target
+
+_SUMMARY = (
+    "step",  # eta
+    "safe_step",  # the shortest Polyak step so far
+    "swing",  # a fading sum of |g|^2 |move|^2
+    "usual_error",  # the best smoother's
+    "age",  # the blocks since the best decision last jumped
+)
 
 
-def init_forecaster(start: Array) -> State:
-    copies, dimension = start.shape
-    return State(
-        levels=np.repeat(start[:, None], len(_GAINS), axis=1),
-        trends=np.zeros((copies, _TRENDING, dimension)),
-        weights=np.ones((copies, len(_GAINS))),
-        last=start.copy(),
-        gauges=np.zeros((copies, _ERRORS + len(_GAINS))),
-    )
+class Forecaster:
+    """``state.x[m, d]`` is the forecast, in the domain."""
 
+    def __init__(self, domain: Domain) -> None:
+        self.domain, self.projects = domain, type(domain) is not Domain
+        self._call = per_state(self._prepare, "levels")
 
-def set_reach(state: State, reach: Array) -> None:
-    """Say how long the first step is. No later one is longer than that, or than the distance travelled."""
-    state.gauges[:, _FIRST_REACH] = state.gauges[:, _REACH] = reach
+    def init(self, x: Array) -> State:
+        copies, dimension = x.shape
+        return State(
+            x=x.copy(),
+            unprojected=x.copy(),
+            last=x.copy(),  # where the last gradient was taken
+            target=x.copy(),
+            levels=np.repeat(x[:, None], len(_GAINS), axis=1),
+            trends=np.zeros((copies, _TRENDING, dimension)),
+            weights=np.full((copies, len(_GAINS)), 1 / len(_GAINS)),
+            errors=np.zeros((copies, len(_GAINS))),
+            **{name: np.zeros(copies) for name in _SUMMARY},
+        )
+
+    def learn(self, state: State, loss: Surrogate) -> None:
+        scale, point = loss.scale, loss.point
+        assert scale is not None and point is not None
+        self._call(state)(point, loss.gradient(point), scale.curvature, scale.length, scale.noise)
+        if self.projects:
+            project_each(self.domain, state.x)
+
+    def _prepare(self, state: State) -> Callable[..., None]:
+        smoothers = state.levels, state.trends, state.weights, state.errors
+        points = self.domain.start, state.x, state.unprojected, state.last, state.target
+        fixed = *smoothers, *points, *(getattr(state, name) for name in _SUMMARY)
+        return bind(_forecast, fixed, (state.x, state.x, state.x, state.age, state.age))
 
 
 @lean_kernel
-def forecast(
-    levels: Array, trends: Array, weights: Array, last: Array, gauges: Array,
-    start: Array, x: Array, g: Array, t: int, points: Array,
+def _forecast(
+    levels: Array, trends: Array, weights: Array, errors: Array,
+    start: Array, forecast: Array, unprojected: Array, last: Array, target: Array,
+    step: Array, safe_step: Array, swing: Array, usual_error: Array, age: Array,
+    x: Array, g: Array, h: Array, length: Array, noise: Array,
 ) -> None:  # fmt: skip
-    """Learn from the t-th gradient ``g``, taken at ``x``, and write the next forecast to ``points[:, 0]``."""
-    copies, smoothers, dimension = levels.shape
-    for i in range(copies):
-        step = _tune_step(gauges, last, start, x, g, i)
-        for j in range(dimension):
-            last[i, j] = x[i, j]
-            points[i, 0, j] = x[i, j] - step * g[i, j]
-        for k in range(smoothers):
-            gauges[i, _ERRORS + k] = _smooth(levels, trends, points, i, k, t)
-        total = _reweigh(weights, gauges, i, t)
-        for j in range(dimension):
-            points[i, 0, j] = 0.0
-        for k in range(smoothers):
-            share = weights[i, k] / total
-            for j in range(dimension):
-                points[i, 0, j] += share * levels[i, k, j]
+    """Learn from the gradient ``g``, taken at ``x``. The last three are those of the measured scale."""
+    for i in range(len(x)):
+        if not (
+            length[i] > 0 and _aim(i, step, safe_step, swing, start, last, target, x, g, h, length, noise)
+        ):
+            continue
+        least = _compare(i, levels, errors, target, h)
+        jumped = (
+            noise[i] > 0 and least > (_JUMP + _JUMP_IN_ONE_DIMENSION / len(start)) * step[i] ** 2 * noise[i]
+        )
+        age[i] = 1 if jumped else age[i] + 1
+        _smooth(i, levels, trends, target, age[i])
+        usual_error[i] += (least - usual_error[i]) / min(age[i], _ERROR_MEMORY)
+        mean_is_beaten = _reweigh(i, weights, errors, least, usual_error[i], age[i])
+        gain = _blend(i, levels, weights, target, age[i])
+        if mean_is_beaten:  # start the mean of all targets afresh, from the forecast
+            age[i] = min(age[i], 2 / gain)
+            for j in range(len(start)):
+                levels[i, -1, j] = target[i, j]
+        _extrapolate(i, trends, weights, target, h, forecast, unprojected)
 
 
 @lean_kernel
-def _tune_step(gauges: Array, last: Array, start: Array, x: Array, g: Array, i: int) -> float:
-    """eta <- eta exp(-<g, move> / swing) within limits, where swing^2 is a fading sum of |g|^2 |move|^2."""
+def _aim(
+    i: int, step: Array, safe_step: Array, swing: Array, start: Array, last: Array, target: Array,
+    x: Array, g: Array, h: Array, length: Array, noise: Array,
+) -> bool:  # fmt: skip
+    """eta <- eta exp(-<g, move> / sqrt swing) within limits, and the target. False if there is no gradient.
+
+    No step is longer than both Polyak's and the distance travelled.
+    """
     overshoot = moved = steepness = travelled = 0.0
     for j in range(len(start)):
         move = x[i, j] - last[i, j]
+        target[i, j] = g[i, j] / h[i, j] if h[i, j] > 0 else 0.0
         overshoot += g[i, j] * move
-        moved += move * move
-        steepness += g[i, j] * g[i, j]
-        travelled += (x[i, j] - start[j]) ** 2
-    gauges[i, _REACH] = max(gauges[i, _REACH], math.sqrt(travelled))
-    gauges[i, _SWING] = (1 - 1 / _SWING_MEMORY) * gauges[i, _SWING] + steepness * moved
-    step = gauges[i, _STEP]
-    if gauges[i, _SWING] > 0:
-        step *= math.exp(-overshoot / math.sqrt(gauges[i, _SWING]))
-    if steepness > 0:
-        gauges[i, _STEEPEST] = max(gauges[i, _STEEPEST], math.sqrt(steepness))
-        least = _SHORTEST * gauges[i, _FIRST_REACH] / gauges[i, _STEEPEST]
-        most = gauges[i, _REACH] / math.sqrt(steepness)
-        step = min(max(step, least), most) if step else most
-    gauges[i, _STEP] = step
-    return step
+        moved += h[i, j] * move * move
+        steepness += g[i, j] * target[i, j]
+        travelled += h[i, j] * (x[i, j] - start[j]) ** 2
+    if not steepness > 0:
+        return False
+    swing[i] = (1 - 1 / _SWING_MEMORY) * swing[i] + steepness * moved
+    polyak, newton = length[i] / math.sqrt(steepness), 1.0 if noise[i] else math.inf
+    safe_step[i] = min(safe_step[i] or newton, polyak)
+    eta = step[i] or safe_step[i]
+    if swing[i] > 0:
+        eta *= math.exp(-overshoot / math.sqrt(swing[i]))
+    longest = min(max(polyak, math.sqrt(travelled / steepness)), _LONGEST * newton)
+    eta = step[i] = min(max(eta, _SHORTEST * safe_step[i]), longest)
+    for j in range(len(start)):
+        last[i, j] = x[i, j]
+        target[i, j] = x[i, j] - eta * target[i, j]
+    return True
 
 
 @lean_kernel
-def _smooth(levels: Array, trends: Array, points: Array, i: int, k: int, t: int) -> float:
-    """Move smoother k toward the target in ``points[i, 0]``, and return its squared error."""
-    gain, error = max(_GAINS[k], 1 / t), 0.0
-    if k < _TRENDING and t > 1:
-        kept, trend_gain = 1 - _TREND_DAMPING * gain, _TREND_GAIN * _GAINS[k] ** 2
+def _compare(i: int, levels: Array, errors: Array, target: Array, h: Array) -> float:
+    """Each smoother's squared distance from the target. Returns the least."""
+    least = math.inf
+    for k in range(levels.shape[1]):
+        error = 0.0
         for j in range(levels.shape[2]):
-            gap = points[i, 0, j] - levels[i, k, j]
-            error += gap * gap
-            trend = trends[i, k, j] = kept * trends[i, k, j] + trend_gain * gap
-            levels[i, k, j] += gain * gap + trend
-    else:
-        for j in range(levels.shape[2]):
-            gap = points[i, 0, j] - levels[i, k, j]
-            error += gap * gap
-            levels[i, k, j] += gain * gap
-    return error
+            error += h[i, j] * (target[i, j] - levels[i, k, j]) ** 2
+        errors[i, k], least = error, min(least, error)
+    return least
 
 
 @lean_kernel
-def _reweigh(weights: Array, gauges: Array, i: int, t: int) -> float:
-    """Exponential weights on the errors, in units of the best recent ones. Returns their sum."""
-    errors, least, top, total = gauges[i, _ERRORS:], math.inf, 0.0, 0.0
-    for k in range(len(errors)):
-        least = min(least, errors[k])
-    gauges[i, _USUAL_ERROR] += (least - gauges[i, _USUAL_ERROR]) / min(t, _ERROR_MEMORY)
-    for k in range(len(errors)):
-        if errors[k] > least:
-            weights[i, k] *= math.exp(_SHARPNESS * (least - errors[k]) / gauges[i, _USUAL_ERROR])
+def _smooth(i: int, levels: Array, trends: Array, target: Array, age: float) -> None:
+    for k in range(levels.shape[1]):
+        gain = max(_GAINS[k], 1 / age)
+        if k < _TRENDING:
+            kept, trend_gain = 1 - _TREND_DAMPING * gain, _TREND_GAIN * _GAINS[k] ** 2 * (age > 1)
+            for j in range(levels.shape[2]):
+                gap = target[i, j] - levels[i, k, j]
+                trend = trends[i, k, j] = kept * trends[i, k, j] + trend_gain * gap
+                levels[i, k, j] += gain * gap + trend
+        else:
+            for j in range(levels.shape[2]):
+                levels[i, k, j] += gain * (target[i, j] - levels[i, k, j])
+
+
+@lean_kernel
+def _reweigh(i: int, weights: Array, errors: Array, least: float, usual: float, age: float) -> bool:
+    """Exponential weights on the errors, above a floor. Returns whether the last smoother fell through it."""
+    smoothers, top, total = weights.shape[1], 0.0, 0.0
+    for k in range(smoothers):
+        if errors[i, k] > least:
+            weights[i, k] *= math.exp(_SHARPNESS * (least - errors[i, k]) / usual)
         top = max(top, weights[i, k])
-    for k in range(len(errors)):
-        weights[i, k] = max(weights[i, k] / top, 1 / (_ODDS + _ODDS_GROWTH * t))
+    floor = top / (_ODDS + _ODDS_GROWTH * age)
+    beaten = weights[i, -1] < _BEATEN * floor
+    for k in range(smoothers):
+        weights[i, k] = max(weights[i, k], floor)
         total += weights[i, k]
-    return total
+    for k in range(smoothers):
+        weights[i, k] /= total
+    return beaten
+
+
+@lean_kernel
+def _blend(i: int, levels: Array, weights: Array, mean: Array, age: float) -> float:
+    """The weighted mean of the levels. Returns that of the gains."""
+    gain = 0.0
+    for j in range(levels.shape[2]):
+        mean[i, j] = 0.0
+    for k in range(levels.shape[1]):
+        share = weights[i, k]
+        gain += share * max(_GAINS[k], 1 / age)
+        for j in range(levels.shape[2]):
+            mean[i, j] += share * levels[i, k, j]
+    return gain
+
+
+@lean_kernel
+def _extrapolate(
+    i: int, trends: Array, weights: Array, mean: Array, h: Array, forecast: Array, unprojected: Array
+) -> None:
+    """Follow the trends, and prepare the projection, which should be in the norm of H.
+
+    A domain projects only in the Euclidean norm. Adding back what the last projection removed, times
+    1 - min H / H, is a step of dual ascent whose fixed point is the projection in the right norm.
+    """
+    flattest = math.inf
+    for j in range(h.shape[1]):
+        flattest = min(flattest, h[i, j] or math.inf)
+    for j in range(h.shape[1]):
+        ahead = mean[i, j]
+        for k in range(_TRENDING):
+            ahead += _LEAD * weights[i, k] * trends[i, k, j]
+        if unprojected[i, j] != forecast[i, j] and h[i, j] > 0:
+            ahead += (unprojected[i, j] - forecast[i, j]) * (1 - flattest / h[i, j])
+        forecast[i, j] = unprojected[i, j] = ahead

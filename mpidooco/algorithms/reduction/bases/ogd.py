@@ -5,53 +5,59 @@ import numpy as np
 from mpidooco.algorithms.reduction.bases.base import BaseLearner, Surrogate, Task, project_each
 from mpidooco.arrays import Array, State
 
-_TINY = 1e-100  # stands for G until a gradient is not zero
+_TINY = 1e-100  # stands for G until a gradient is not zero, and for r until there is a guess
+_LEAST_REACH = 2.0**-40  # of D
 
 
 class Descent:
     """Projected gradient steps for experts of different ages.
 
     The step at age a is D / (G sqrt a) (Zinkevich, 2003), or 1 / (lambda a) for lambda-strongly convex
-    losses (Hazan, Agarwal and Kale, 2007). In the adaptive form G is the largest gradient so far, D is
-    the first reach or half the distance travelled, and the second step is at most D / G.
+    losses (Hazan, Agarwal and Kale, 2007). The adaptive form takes r for D, and caps the second at r / G.
+    There G is the largest gradient so far, and the reach r is the largest guess at the distance to go, or
+    half the farthest that an expert has been from the start.
     """
 
     def __init__(self, task: Task, strong_convexity: float, bounds_needed: bool = True) -> None:
         self.task, self.strong_convexity = task, strong_convexity
-        printed = bounds_needed and not task.adaptive
-        self.bounds = (task.diameter(), task.gradient_bound()) if printed else (0.0, _TINY)
+        if bounds_needed and not task.adaptive:
+            self.bounds = task.diameter(), task.gradient_bound()
+        else:
+            self.bounds = _LEAST_REACH * task.domain.diameter if task.domain.bounded else _TINY, _TINY
 
     def init(self) -> State:
-        """G and D, each ``[m, 1]``."""
-        diameter, bound = (np.full((self.task.copies, 1), value) for value in self.bounds)
-        return State(diameter=diameter, bound=bound)
+        """r, or D as printed, and G; each ``[m, 1]``."""
+        reach, bound = (np.full((self.task.copies, 1), value) for value in self.bounds)
+        return State(reach=reach, bound=bound)
 
-    def descend(self, scale: State, x: Array, points: Array, ages: Array, loss: Surrogate) -> None:
-        """Move each of ``points[m, K, d]`` along its own gradient, in a round in which ``x`` was played."""
-        gradients = loss.gradient(points)
+    def measure(self, sizes: State, points: Array, loss: Surrogate) -> Array:
+        """The gradients at ``points[m, K, d]``, with which the adaptive form renews r and G."""
+        gradients, domain = loss.gradient(points), self.task.domain
         if self.task.adaptive:
-            self._measure(scale, x, gradients, loss)
+            assert loss.scale is not None
+            guess = np.minimum(loss.scale.reach[:, None], domain.diameter / 2)
+            travelled = _longest(points - domain.start)  # all of it would feed its own growth
+            sizes.reach = np.maximum(sizes.reach, np.maximum(guess, travelled / 2))
+            sizes.bound = np.maximum(sizes.bound, _longest(gradients))
+        return gradients
+
+    def descend(self, sizes: State, points: Array, gradients: Array, ages: Array) -> None:
+        """Move each of ``points[m, K, d]`` along its own gradient."""
         if not self.strong_convexity:
-            inverse_steps = scale.bound / scale.diameter * np.sqrt(ages)
+            inverse_steps = sizes.bound / sizes.reach * np.sqrt(ages)
         elif self.task.adaptive:
-            inverse_steps = np.maximum(self.strong_convexity * ages, scale.bound / scale.diameter)
+            inverse_steps = np.maximum(self.strong_convexity * ages, sizes.bound / sizes.reach)
         else:
             inverse_steps = self.strong_convexity * ages
         points -= gradients / inverse_steps[..., None]
         project_each(self.task.domain, points)
 
-    def _measure(self, scale: State, x: Array, gradients: Array, loss: Surrogate) -> None:
-        travelled = np.linalg.norm(x - self.task.domain.start, axis=1, keepdims=True)
-        if not scale.diameter.all():
-            scale.diameter = loss.first_reach(self.task.domain)[:, None]
-        scale.diameter = np.maximum(scale.diameter, travelled / 2)  # all of it would feed its own growth
-        scale.bound = np.maximum(
-            scale.bound, np.sqrt(np.vecdot(gradients, gradients).max(axis=1, keepdims=True))
-        )
-
 
 class OGD(BaseLearner):
-    """x <- project(x - eta g), with a constant ``step`` or else that of :class:`Descent`."""
+    """x <- project(x - eta g), with a constant ``step`` or else that of :class:`Descent`.
+
+    In the adaptive form a past round counts toward its age as (G then / G now)^2, so a quiet start does not.
+    """
 
     def __init__(self, task: Task, step: float | None = None) -> None:
         super().__init__(task)
@@ -59,11 +65,18 @@ class OGD(BaseLearner):
         self.descent = Descent(task, task.strong_convexity, bounds_needed=not (step or task.strong_convexity))
 
     def init(self) -> State:
-        return State(x=self.task.start(), t=0, scale=self.descent.init())
+        return State(x=self.task.start(), age=np.zeros((self.task.copies, 1)), sizes=self.descent.init())
 
     def update(self, state: State, loss: Surrogate) -> None:
-        state.t += 1
         if self.step:
             state.x = self.domain.project(state.x - self.step * loss.gradient(state.x))
-        else:
-            self.descent.descend(state.scale, state.x, state.x[:, None], np.array([[state.t]]), loss)
+            return
+        sizes, points, earlier_bound = state.sizes, state.x[:, None], state.sizes.bound
+        gradients = self.descent.measure(sizes, points, loss)
+        state.age = state.age * (earlier_bound / sizes.bound) ** 2 + 1
+        self.descent.descend(sizes, points, gradients, state.age)
+
+
+def _longest(vectors: Array) -> Array:
+    """The largest norm ``[m, 1]`` among ``vectors[m, K, d]``."""
+    return np.sqrt(np.vecdot(vectors, vectors).max(axis=1, keepdims=True))

@@ -17,7 +17,7 @@ class Restarts(BaseLearner):
     """A weighted mean of gradient-descent experts, each awake for an interval of rounds.
 
     Newborns begin at the start, as printed, or in the adaptive form at the last decision.
-    A subclass keeps its own numbers about each expert in ``accounts[m, K, :]``.
+    A subclass keeps its own numbers about each expert in ``state.accounts``, as arrays ``[m, K]``.
     """
 
     def __init__(self, task: Task, strong_convexity: float) -> None:
@@ -29,7 +29,7 @@ class Restarts(BaseLearner):
         """For how many rounds each of the experts born in round t lives."""
 
     @abstractmethod
-    def opening_account(self, t: int) -> list[float]:
+    def opening_account(self, t: int) -> dict[str, float]:
         """The numbers of an expert born in round t."""
 
     @abstractmethod
@@ -42,9 +42,9 @@ class Restarts(BaseLearner):
 
     def init(self) -> State:
         x = self.task.start()
-        accounts = np.empty((len(x), 0, len(self.opening_account(1))))
+        accounts = State(**dict.fromkeys(self.opening_account(1), np.empty((len(x), 0))))
         state = State(x=x, t=0, points=x[:, None][:, :0], accounts=accounts, births=[], ends=[])
-        state.scale = self.descent.init()
+        state.sizes = self.descent.init()
         self._begin_round(state)
         return state
 
@@ -54,7 +54,8 @@ class Restarts(BaseLearner):
         # An expert within rounding of the decision must tie with it, because CBCE tests the sign.
         apart *= abs(apart).max(axis=2, keepdims=True) > _ROUNDING * abs(x).max(axis=2, keepdims=True)
         losses = np.vecdot(loss.gradient(x + apart / 2), apart)
-        self.descent.descend(state.scale, state.x, state.points, self.ages(state)[None], loss)
+        gradients = self.descent.measure(state.sizes, state.points, loss)
+        self.descent.descend(state.sizes, state.points, gradients, self.ages(state)[None])
         self.settle(state, losses)
         self._begin_round(state)
 
@@ -74,9 +75,11 @@ class Restarts(BaseLearner):
         alive, lifetimes = [k for k, end in enumerate(state.ends) if end > t], self.lifetimes(t)
         state.births = [state.births[k] for k in alive] + [t] * len(lifetimes)
         state.ends = [state.ends[k] for k in alive] + [t + lifetime for lifetime in lifetimes]
-        cradle = state.x[:, None] if self.task.adaptive else self.domain.start
-        state.points = _renewed(state.points, alive, len(lifetimes), cradle)
-        state.accounts = _renewed(state.accounts, alive, len(lifetimes), self.opening_account(t))
+        first_point = state.x[:, None] if self.task.adaptive else self.domain.start
+        state.points = _renewed(state.points, alive, len(lifetimes), first_point)
+        accounts = vars(state.accounts)
+        for name, opening in self.opening_account(t).items():
+            accounts[name] = _renewed(accounts[name], alive, len(lifetimes), opening)
         state.x = (self._weights(state)[:, None] @ state.points)[:, 0]
 
 
@@ -97,16 +100,16 @@ class CBCE(Restarts):
     def lifetimes(self, t: int) -> list[float]:
         return [2**k for k in range((t & -t).bit_length())]
 
-    def opening_account(self, t: int) -> list[float]:
-        return [0.0, 1.0]
+    def opening_account(self, t: int) -> dict[str, float]:
+        return {"rewards": 0.0, "wealth": 1.0}
 
     def settle(self, state: State, losses: Array) -> None:
         bets = self._bets(state)
-        diameter = self.domain.diameter if self.domain.bounded else state.scale.diameter
-        rewards = -losses / (2 * state.scale.bound * diameter)
+        diameter = self.domain.diameter if self.domain.bounded else state.sizes.reach
+        rewards = -losses / (2 * state.sizes.bound * diameter)
         rewards = rewards.clip(np.where(bets > 0, -1, 0), 1)  # -1 and 1 can bind only without a domain
-        state.accounts[..., 0] += rewards
-        state.accounts[..., 1] += rewards * bets
+        state.accounts.rewards += rewards
+        state.accounts.wealth += rewards * bets
 
     def shares(self, state: State) -> Array:
         prior = np.array([1 / (birth**2 * birth.bit_length()) for birth in state.births])
@@ -114,14 +117,15 @@ class CBCE(Restarts):
         return np.where(shares.any(axis=1, keepdims=True), shares, prior)
 
     def _bets(self, state: State) -> Array:
-        return state.accounts[..., 0] * state.accounts[..., 1] / self.ages(state)
+        return state.accounts.rewards * state.accounts.wealth / self.ages(state)
 
 
 class FLH(Restarts):
     """Follow the leading history (Hazan and Seshadhri, 2009). It keeps every expert, so it slows as it goes.
 
     Weights are multiplied by exp(-a loss), with a = lambda / G^2, and the expert born in round t gets the
-    share 1 / t. Without strong convexity, which only the adaptive form allows, a = 1 / (G D sqrt t).
+    share 1 / t. Without strong convexity, which only the adaptive form allows, a = 1 / (G r sqrt t).
+    The adaptive form keeps every weight above 1 / t^3, which its bound needs because G grows.
     """
 
     def __init__(self, task: Task) -> None:
@@ -132,21 +136,23 @@ class FLH(Restarts):
     def lifetimes(self, t: int) -> list[float]:
         return [2**62]
 
-    def opening_account(self, t: int) -> list[float]:
-        return [-math.log(t)]
+    def opening_account(self, t: int) -> dict[str, float]:
+        return {"log_weights": -math.log(t)}
 
     def settle(self, state: State, losses: Array) -> None:
-        bound, t = state.scale.bound, state.t
+        bound, t = state.sizes.bound, state.t
         if self.task.strong_convexity:
             rate = self.task.strong_convexity / bound**2
         else:
-            rate = 1 / (bound * state.scale.diameter * math.sqrt(t))
-        logs = state.accounts[..., 0]
+            rate = 1 / (bound * state.sizes.reach * math.sqrt(t))
+        logs = state.accounts.log_weights
         logs -= rate * losses
         logs += math.log(t / (t + 1)) - np.logaddexp.reduce(logs, axis=1, keepdims=True)
+        if self.task.adaptive:
+            np.maximum(logs, -3 * math.log(t + 1), out=logs)
 
     def shares(self, state: State) -> Array:
-        return np.exp(state.accounts[..., 0])
+        return np.exp(state.accounts.log_weights)
 
 
 class EFLH(FLH):
@@ -156,9 +162,9 @@ class EFLH(FLH):
         return [t & -t]
 
 
-def _renewed(values: Array, alive: list[int], newborns: int, opening: Array | list[float]) -> Array:
-    """``values[m, K, :]`` of the survivors, followed by those of the newborns."""
-    renewed = np.empty((len(values), len(alive) + newborns, values.shape[2]))
+def _renewed(values: Array, alive: list[int], newborns: int, opening: Array | float) -> Array:
+    """``values[m, K, ...]`` of the survivors, followed by those of the newborns."""
+    renewed = np.empty((len(values), len(alive) + newborns, *values.shape[2:]))
     renewed[:, : len(alive)] = values[:, alive]
     renewed[:, len(alive) :] = opening
     return renewed

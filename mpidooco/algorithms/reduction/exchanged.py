@@ -1,0 +1,128 @@
+"""What the reduction gossips during block z, and how each block's gossip is started from the last one's.
+
+==========  ===================================================================================
+proposal    the delayed learner's decision for block z + 1
+gradient    the sum of gradient - alpha x over block z - 1
+squares     the squares of the summed gradient, and ...
+loss        ... the summed loss, of block z - 1; both only where the scale is measured
+decision    x(z) before its projection, and ...
+alarm       ... 1 once revisions have disagreed too much; both only where proposals are revised
+==========  ===================================================================================
+"""
+
+import math
+from collections.abc import Callable
+from copy import deepcopy
+
+import numpy as np
+
+from mpidooco.arrays import Array, State, bind, lean_kernel
+from mpidooco.messaging.message import Field, model, statistic
+
+_KINDS = {
+    "proposal": model,
+    "gradient": model,
+    "squares": statistic,
+    "loss": statistic,
+    "decision": model,
+    "alarm": statistic,
+}
+
+
+def init(x: Array, proposal: Array, measured: bool, revised: bool) -> State:
+    """The arrays for block 1. A field that is not needed has no columns."""
+    copies, dimension = x.shape
+    sent = State(
+        proposal=proposal.copy(),
+        gradient=np.zeros_like(x),
+        squares=np.zeros((copies, dimension * measured)),
+        loss=np.zeros((copies, 1 * measured)),
+        decision=x.copy() if revised else np.zeros((copies, 0)),
+        alarm=np.zeros((copies, 1 * revised)),
+    )
+    return State(
+        x=x,
+        sent=sent,  # the iterate of the gossip: by the end of the block, the network's averages
+        previous=deepcopy(sent),  # the iterate before it
+        mixed=deepcopy(sent),  # where a host puts P times the iterate
+        total=np.zeros_like(x),  # this block's gradients so far
+        own=State(
+            loss=np.zeros((copies, 1)),  # this block's so far
+            proposal=proposal,  # as it was sent
+            decision=sent.decision.copy(),  # likewise
+            disagreement=np.zeros(copies),  # the distances of those decisions from their averages, summed
+            point=x.copy(),  # where the gradient in `sent` was taken
+        ),
+    )
+
+
+def fields(iterate: State, out: State | None = None) -> dict[str, Field]:
+    return {name: kind(getattr(iterate, name), getattr(out, name, None)) for name, kind in _KINDS.items()}
+
+
+def prepare_round(state: State) -> tuple[Callable[[Array], None], Callable[[Array, Array], None]]:
+    """Calls that apply a schedule's row to a host's averages, and that add a gradient and losses."""
+    parts = state.sent, state.previous, state.mixed
+    iterates = tuple(tuple(getattr(part, name) for name in _KINDS) for part in parts)
+    totals = state.total, state.own.loss
+    return bind(_apply_row, iterates, (np.zeros(3),)), bind(_add, totals, totals)
+
+
+def prepare_restart(state: State, curvature: float) -> Callable[[Array, Array, Array, float], None]:
+    """A call that takes x, the revised proposal for block z + 1, that for z + 2, and the allowance."""
+    own, like = state.own, state.total
+    sent = (getattr(state.sent, name) for name in _KINDS)
+    fixed = *sent, own.proposal, own.decision, own.disagreement, own.point, state.total, own.loss, curvature
+    return bind(_restart, fixed, (like, like, like, 0.0))
+
+
+@lean_kernel
+def _apply_row(sent: tuple[Array], previous: tuple[Array], mixed: tuple[Array], row: Array) -> None:
+    a, b, c = row[0], row[1], row[2]
+    for k in range(len(sent)):
+        z, before, mean = sent[k], previous[k], mixed[k]
+        for i in range(z.shape[0]):
+            for j in range(z.shape[1]):
+                z[i, j], before[i, j] = a * mean[i, j] + b * z[i, j] + c * before[i, j], z[i, j]
+
+
+@lean_kernel
+def _add(total: Array, total_loss: Array, gradient: Array, losses: Array) -> None:
+    for i in range(total.shape[0]):
+        total_loss[i, 0] += losses[i, 0]
+        for j in range(total.shape[1]):
+            total[i, j] += gradient[i, j]
+
+
+@lean_kernel
+def _restart(
+    proposal: Array, gradient: Array, squares: Array, loss: Array, decision: Array, alarm: Array,
+    own_proposal: Array, own_decision: Array, disagreement: Array, point: Array, total: Array,
+    total_loss: Array, curvature: float, x: Array, revised: Array, proposed: Array, allowance: float,
+) -> None:  # fmt: skip
+    """x <- the average proposal + the learner's revision of its own, and load the next block's gossip."""
+    copies, dimension = x.shape
+    for i in range(copies):
+        for j in range(dimension):
+            gradient[i, j] = total[i, j] - curvature * x[i, j]
+            point[i, j] = x[i, j]
+        for j in range(dimension):
+            x[i, j] = proposal[i, j] + (revised[i, j] - own_proposal[i, j])
+        for j in range(dimension):
+            proposal[i, j] = own_proposal[i, j] = proposed[i, j]
+        if loss.shape[1]:
+            loss[i, 0] = total_loss[i, 0]
+            for j in range(dimension):
+                squares[i, j] = total[i, j] * total[i, j]
+        total_loss[i, 0] = 0.0
+        for j in range(dimension):
+            total[i, j] = 0.0
+        if alarm.shape[1]:
+            apart = 0.0
+            for j in range(dimension):
+                apart += (own_decision[i, j] - decision[i, j]) ** 2
+                point[i, j] = decision[i, j]
+            for j in range(dimension):
+                decision[i, j] = own_decision[i, j] = x[i, j]
+            disagreement[i] += math.sqrt(apart)
+            alarm[i, 0] = 1.0 if alarm[i, 0] or disagreement[i] > allowance else 0.0
