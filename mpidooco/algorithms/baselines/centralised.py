@@ -1,11 +1,10 @@
 """One learner that sees everything: what the network would like to match."""
 
-import numpy as np
-
 from mpidooco.algorithms.base import Algorithm, Mix, Setup
 from mpidooco.algorithms.dogd import Decay, chosen
 from mpidooco.algorithms.steps import Steps
 from mpidooco.arrays import State
+from mpidooco.messaging.message import statistic
 from mpidooco.plugins import Positive
 from mpidooco.problems.base import Feedback
 
@@ -33,7 +32,6 @@ class Centralised(Algorithm):
         return State(x=self.setup.start(), units=self.steps.init())
 
     def step(self, state: State, feedback: Feedback, mix: Mix) -> None:
-        d = self.domain.dimension
-        mean = mix(np.concatenate((feedback.gradient, self.steps.losses(state, feedback)), 1))
-        eta = self.steps(state, feedback.t, mean[:, :d], losses=mean[:, d:])
-        state.x = self.domain.project(state.x - eta * mean[:, :d])
+        mean = mix.fields(gradient=feedback.gradient, losses=statistic(self.steps.losses(state, feedback)))
+        eta = self.steps(state, feedback.t, mean.gradient, losses=mean.losses)
+        state.x = self.domain.project(state.x - eta * mean.gradient)

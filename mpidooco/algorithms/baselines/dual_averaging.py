@@ -35,5 +35,5 @@ class DualAveraging(Algorithm):
     def step(self, state: State, feedback: Feedback, mix: Mix) -> None:
         g, root = feedback.gradient, feedback.t**0.5
         eta = self.steps(state, feedback.t, g, losses=self.steps.losses(state, feedback))
-        state.z = self.steps.mix(state, mix, state.z) + root * eta * g
+        state.z = self.steps.mix(state, mix, z=state.z).z + root * eta * g
         state.x = self.domain.project(self.domain.start - state.z / root)

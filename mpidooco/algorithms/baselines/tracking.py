@@ -34,8 +34,8 @@ class Tracking(Algorithm):
         return State(x=x, correction=np.zeros_like(x), units=self.steps.init())  # P y - g, of the last round
 
     def step(self, state: State, feedback: Feedback, mix: Mix) -> None:
-        g, d = feedback.gradient, self.domain.dimension
+        g = feedback.gradient
         y = g + state.correction
         eta = self.steps(state, feedback.t, y, losses=self.steps.losses(state, feedback))
-        mixed = self.steps.mix(state, mix, state.x - eta * y, y)
-        state.x, state.correction = self.domain.project(mixed[:, :d].copy()), mixed[:, d:] - g
+        mixed = self.steps.mix(state, mix, x=state.x - eta * y, y=y)
+        state.x, state.correction = self.domain.project(mixed.x), mixed.y - g

@@ -1,13 +1,12 @@
 """Gradient tracking for costs that depend on the mean of all decisions."""
 
-from typing import Any
-
 import numpy as np
 
 from mpidooco.algorithms.base import Algorithm, Mix, Setup
 from mpidooco.algorithms.steps import Constants, Steps
 from mpidooco.arrays import State
 from mpidooco.plugins import Positive
+from mpidooco.problems.feedback import Feedback
 
 
 class AggregativeTracking(Algorithm):
@@ -39,11 +38,11 @@ class AggregativeTracking(Algorithm):
         x = self.setup.start()
         return State(x=x, mean=x.copy(), others=np.zeros_like(x), units=self.steps.init())
 
-    def step(self, state: State, feedback: Any, mix: Mix) -> None:
-        x, d = state.x, state.x.shape[1]
+    def step(self, state: State, feedback: Feedback, mix: Mix) -> None:
+        x = state.x
         own, common = feedback.gradients(state.mean)
         y = state.others + common
         s = own + y
         state.x = self.domain.project(x - self.steps(state, feedback.t, s) * s)
-        mixed = self.steps.mix(state, mix, state.mean, y)
-        state.mean, state.others = mixed[:, :d] + (state.x - x), mixed[:, d:] - common
+        mixed = self.steps.mix(state, mix, mean=state.mean, y=y)
+        state.mean, state.others = mixed.mean + (state.x - x), mixed.y - common

@@ -1,9 +1,11 @@
 """Gradients estimated from function values: (37) of Li, Xie and Li (2023)."""
 
+import math
+
 import numpy as np
 
 from mpidooco.algorithms.base import Setup
-from mpidooco.arrays import Array, State, kernel, lean_kernel
+from mpidooco.arrays import Array, State
 from mpidooco.errors import InputError
 from mpidooco.problems import draws
 
@@ -45,16 +47,16 @@ class Explorer:
         return np.concatenate((z, self.around(z, t, fraction)), 1).reshape(len(z), 2, -1)
 
     def project(self, x: Array, fraction: float) -> Array:
-        """The nearest point of the shrunk domain. Overwrites x."""
-        _stretch(x, self.domain.centre, 1 / (1 - fraction) if fraction < 1 else 0.0)
-        x = self.domain.project(x)
-        _stretch(x, self.domain.centre, 1 - fraction)
-        return x
+        """The nearest point of the shrunk domain."""
+        centre, kept = self.domain.centre, 1 - fraction
+        return centre + kept * (self.domain.project(centre + (x - centre) / (kept or math.inf)) - centre)
 
     def estimate(self, state: State, t: int, fraction: float, values: Array) -> Array:
         """(d / delta) value u(t), as ``[m, q, d]``, from ``values[m, q]``. Updates ``state.usual``."""
-        rate = 1 / min(t, _MEMORY) if self.centred else 0.0
-        return _estimate(values, state.usual, rate, self.direction(t), fraction * self.radius)
+        if self.centred:
+            state.usual = state.usual + (values - state.usual) / min(t, _MEMORY)
+            values = values - state.usual
+        return self._along(t, fraction, values)
 
     def slopes(self, state: State, t: int, fraction: float, f: Array, g: Array) -> tuple[Array, Array]:
         """The :meth:`estimate` of the gradient of f, and of the Jacobian of g."""
@@ -63,24 +65,8 @@ class Explorer:
 
     def difference(self, t: int, fraction: float, values: Array) -> Array:
         """The two-point estimate ``[m, q, d]``, from the ``values[m, 2, q]`` at a :meth:`pair`."""
-        return _estimate(values[:, 1], values[:, 0], 0.0, self.direction(t), fraction * self.radius)
+        return self._along(t, fraction, values[:, 1] - values[:, 0])
 
-
-@lean_kernel
-def _stretch(x: Array, centre: Array, factor: float) -> None:
-    for i in range(len(x)):
-        for j in range(len(centre)):
-            x[i, j] = centre[j] + factor * (x[i, j] - centre[j])
-
-
-@kernel
-def _estimate(values: Array, usual: Array, rate: float, u: Array, delta: float) -> Array:
-    m, d = u.shape
-    slopes = np.empty((m, values.shape[1], d))
-    for i in range(m):
-        for k in range(values.shape[1]):
-            surprise = values[i, k] - usual[i, k]
-            usual[i, k] += rate * surprise
-            for j in range(d):
-                slopes[i, k, j] = d / delta * (1 - rate) * surprise * u[i, j]
-    return slopes
+    def _along(self, t: int, fraction: float, values: Array) -> Array:
+        delta = fraction * self.radius
+        return (self.domain.dimension / delta * values)[:, :, None] * self.direction(t)[:, None]

@@ -6,7 +6,7 @@ import numpy as np
 
 from mpidooco.algorithms.base import Blocked, Mix, Setup
 from mpidooco.algorithms.steps import Constants, Steps, printed
-from mpidooco.arrays import Array, State, lean_kernel
+from mpidooco.arrays import Array, State
 from mpidooco.network.mixing import Network
 from mpidooco.plugins import Count, Positive
 from mpidooco.problems.base import Feedback, Problem
@@ -76,7 +76,7 @@ class DBOCG(Blocked):
         if rest:
             return
         alpha = self.steps(state, m, state.summed, losses=self.steps.losses(state, feedback))
-        z = self.steps.mix(state, mix, state.z) + state.summed
+        z = self.steps.mix(state, mix, z=state.z).z + state.summed
         if self.steps.adaptive:
             lowest = self.domain.start - alpha * z
         else:
@@ -84,7 +84,7 @@ class DBOCG(Blocked):
             lowest = (2 * self.beta * self.domain.start - state.z) / (
                 (m - 1) * self.mu * self.block + 2 * self.beta
             )
-        self._approach(state.x, lowest)
+        state.x = self._approach(state.x, lowest)
         state.z, state.summed[:] = z, 0.0
 
     def warm_up(self) -> None:
@@ -92,23 +92,11 @@ class DBOCG(Blocked):
         self.steps(state, 1, state.summed)
         self._approach(state.x, state.z)
 
-    def _approach(self, x: Array, lowest: Array) -> None:
-        """Algorithm 5, in place. F is a multiple of |x - lowest|^2, plus a constant."""
-        slope = x - lowest
+    def _approach(self, x: Array, lowest: Array) -> Array:
+        """Algorithm 5, with exact line search. F is a multiple of |x - lowest|^2, plus a constant."""
         for _ in range(self.block):
-            _search(x, slope, self.domain.minimise_linear(slope))
-
-
-@lean_kernel
-def _search(x: Array, slope: Array, vertex: Array) -> None:
-    """Move x to the lowest point of F on the way to the vertex, and F's slope with it."""
-    for i in range(len(x)):
-        descent = length = 0.0
-        for j in range(x.shape[1]):
-            descent += slope[i, j] * (x[i, j] - vertex[i, j])
-            length += (x[i, j] - vertex[i, j]) ** 2
-        share = min(descent / length, 1.0) if descent > 0 else 0.0
-        for j in range(x.shape[1]):
-            move = share * (vertex[i, j] - x[i, j])
-            x[i, j] += move
-            slope[i, j] += move
+            slope = x - lowest
+            way = x - self.domain.minimise_linear(slope)
+            share = np.vecdot(slope, way) / (np.vecdot(way, way) + 1e-300)
+            x = x - np.minimum(np.maximum(share, 0.0), 1.0)[:, None] * way
+        return x

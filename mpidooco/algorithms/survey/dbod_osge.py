@@ -1,7 +1,5 @@
 """Distributed bandit online descent with a one-point sampling gradient estimator."""
 
-from typing import Any
-
 import numpy as np
 
 from mpidooco.algorithms.base import Mix, Setup
@@ -12,6 +10,7 @@ from mpidooco.arrays import State
 from mpidooco.network.mixing import Network
 from mpidooco.plugins import Positive
 from mpidooco.problems.base import Problem
+from mpidooco.problems.feedback import Feedback
 
 
 class DBODOSGE(PrimalDual):
@@ -55,13 +54,13 @@ class DBODOSGE(PrimalDual):
         state.usual = np.zeros((len(state.x), 1 + self.p))
         return state
 
-    def step(self, state: State, feedback: Any, mix: Mix) -> None:
+    def step(self, state: State, feedback: Feedback, mix: Mix) -> None:
         t, g, explorer = feedback.t, feedback.constraints, self.explorer
         fraction = self.exploration(t)
-        multipliers = self.steps.mix(state, mix, state.multipliers)
+        multipliers = self.steps.mix(state, mix, multipliers=state.multipliers).multipliers
         slopes = explorer.slopes(state, t, fraction, feedback.value, g)
         s = lagrangian(*slopes, multipliers)
         state.z = explorer.project(state.z - self.steps(state, t, s) * s, fraction)
         gamma = self.steps.gamma(state, t, *slopes)
-        ascend(state.multipliers, multipliers, (0.5 if self.steps.adaptive else 2) / t, gamma, g)
+        state.multipliers = ascend(multipliers, (0.5 if self.steps.adaptive else 2) / t, gamma, g)
         state.x = explorer.around(state.z, t + 1, self.exploration(t + 1))

@@ -8,6 +8,7 @@ from mpidooco.algorithms.survey.mirror import Divergence, Dynamics, Mirror, Moti
 from mpidooco.algorithms.survey.primal_dual import PrimalDual, ascend, lagrangian, linearise
 from mpidooco.arrays import State
 from mpidooco.errors import InputError
+from mpidooco.problems.feedback import Feedback
 
 
 class DisOPDM(PrimalDual):
@@ -43,13 +44,13 @@ class DisOPDM(PrimalDual):
             raise InputError("--set mirror=entropic takes no regulariser")
         self.steps = Steps(setup, (1.0, 0.5) if constants == "paper" else None, reach=self.mirror.reach)
 
-    def step(self, state: State, feedback: Any, mix: Mix) -> None:
+    def step(self, state: State, feedback: Feedback, mix: Mix) -> None:
         x, t, gradient, jacobian = state.x, feedback.t, feedback.gradient, feedback.jacobian
-        multipliers = self.steps.mix(state, mix, state.multipliers)
+        multipliers = self.steps.mix(state, mix, multipliers=state.multipliers).multipliers
         s = lagrangian(gradient, jacobian, multipliers)
         alpha = self.steps(state, t, s)
         moved = self.proximal(x - alpha * s, alpha) if self.proximal else self.mirror(x, s, alpha)
         b = linearise(feedback.constraints, jacobian, x, moved)
         gamma = self.steps.gamma(state, t, gradient, jacobian)
-        ascend(state.multipliers, multipliers, 0.0 if self.steps.adaptive else 1 / t, gamma, b)
+        state.multipliers = ascend(multipliers, 0.0 if self.steps.adaptive else 1 / t, gamma, b)
         state.x = self.move(moved)

@@ -1,6 +1,6 @@
 """Distributed online primal-dual mirror descent for games."""
 
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from mpidooco.algorithms.survey.bandit import Explorer
 from mpidooco.algorithms.survey.primal_dual import PrimalDual, ascend, lagrangian
 from mpidooco.arrays import Array, State
 from mpidooco.errors import InputError
+from mpidooco.problems.feedback import Feedback
 
 MAX_ESTIMATES = 25_000_000
 _A1, _A2, _A3 = 0.45, 0.1, 0.11
@@ -79,29 +80,30 @@ class DisOPDMOG(PrimalDual):
             state.estimates = np.tile(state.x, self.n)
         return state
 
-    def step(self, state: State, feedback: Any, mix: Mix) -> None:
+    def step(self, state: State, feedback: Feedback, mix: Mix) -> None:
         if self.explorer:
             self._explore(state, feedback, mix, self.explorer)
         else:
             self._estimate(state, feedback, mix)
 
-    def _estimate(self, state: State, feedback: Any, mix: Mix) -> None:
+    def _estimate(self, state: State, feedback: Feedback, mix: Mix) -> None:
         """Step along the gradient at the estimates, and renew them."""
         x, estimates, g = state.x, state.estimates, feedback.constraints
-        mixed = self.steps.mix(state, mix, state.multipliers, estimates)
+        mixed = self.steps.mix(state, mix, multipliers=state.multipliers, estimates=estimates)
         everyone = self.domain.project(estimates.reshape(-1, x.shape[1]))  # tracking can leave the domain
         everyone.put(self.own, x)
         slopes = feedback.own_gradient(everyone.reshape(len(x), -1, x.shape[1])), feedback.jacobian
-        state.x = self._move(state, feedback.t, x, slopes, g, mixed[:, : g.shape[1]])
-        estimates[:] = mixed[:, g.shape[1] :]
-        told = estimates.take(self.own) + self.n * (state.x - x) if self.steps.adaptive else state.x
-        estimates.put(self.own, told)
+        state.x = self._move(state, feedback.t, x, slopes, g, mixed.multipliers)
+        state.estimates = mixed.estimates
+        told = state.estimates.take(self.own) + self.n * (state.x - x) if self.steps.adaptive else state.x
+        state.estimates.put(self.own, told)
 
-    def _explore(self, state: State, feedback: Any, mix: Mix, explorer: Explorer) -> None:
+    def _explore(self, state: State, feedback: Feedback, mix: Mix, explorer: Explorer) -> None:
         """Step along the one-point estimate, and choose the next point to try."""
         t, g = feedback.t, feedback.constraints
         slopes = explorer.slopes(state, t, self.exploration(t), feedback.value, g)
-        state.z = self._move(state, t, state.z, slopes, g, self.steps.mix(state, mix, state.multipliers))
+        mixed = self.steps.mix(state, mix, multipliers=state.multipliers)
+        state.z = self._move(state, t, state.z, slopes, g, mixed.multipliers)
         state.x = explorer.around(state.z, t + 1, self.exploration(t + 1))
 
     def _move(
@@ -112,5 +114,5 @@ class DisOPDMOG(PrimalDual):
         y = x - steps(state, t, s) * s
         y = self.explorer.project(y, self.exploration(t)) if self.explorer else self.domain.project(y)
         damping = 0.0 if steps.adaptive else 1 / t
-        ascend(state.multipliers, multipliers, damping, steps.gamma(state, t, *slopes), g)
+        state.multipliers = ascend(multipliers, damping, steps.gamma(state, t, *slopes), g)
         return y if steps.adaptive else x + t**-_A1 * (y - x)

@@ -1,7 +1,5 @@
 """Distributed primal-dual online learning: coupled constraints, whose sum each learner tracks."""
 
-from typing import Any
-
 import numpy as np
 
 from mpidooco.algorithms.base import Mix, Setup
@@ -11,6 +9,7 @@ from mpidooco.arrays import State
 from mpidooco.network.mixing import Network
 from mpidooco.plugins import Positive
 from mpidooco.problems.base import Problem
+from mpidooco.problems.feedback import Feedback
 
 
 class DisPDOL(PrimalDual):
@@ -60,11 +59,11 @@ class DisPDOL(PrimalDual):
         state.others = np.zeros_like(state.multipliers)
         return state
 
-    def step(self, state: State, feedback: Any, mix: Mix) -> None:
+    def step(self, state: State, feedback: Feedback, mix: Mix) -> None:
         g, slopes = feedback.constraints, (feedback.gradient, feedback.jacobian)
-        mixed = self.steps.mix(state, mix, state.multipliers, state.others + g)
-        multipliers, y = mixed[:, : g.shape[1]], mixed[:, g.shape[1] :]
-        s = lagrangian(*slopes, multipliers)
+        mixed = self.steps.mix(state, mix, multipliers=state.multipliers, y=state.others + g)
+        s = lagrangian(*slopes, mixed.multipliers)
         state.x = self.domain.project(state.x - self.steps(state, feedback.t, s) * s)
-        ascend(state.multipliers, multipliers, self.damping, self.steps.gamma(state, feedback.t, *slopes), y)
-        state.others = y - g
+        gamma = self.steps.gamma(state, feedback.t, *slopes)
+        state.multipliers = ascend(mixed.multipliers, self.damping, gamma, mixed.y)
+        state.others = mixed.y - g

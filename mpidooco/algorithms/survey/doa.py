@@ -1,14 +1,15 @@
 """The distributed online algorithm for local constraints that change."""
 
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
 from mpidooco.algorithms.base import Mix, Setup
 from mpidooco.algorithms.steps import Constants, Steps
 from mpidooco.algorithms.survey.bandit import Explorer
-from mpidooco.algorithms.survey.primal_dual import PrimalDual, ascend, keep_violated, lagrangian, linearise
+from mpidooco.algorithms.survey.primal_dual import PrimalDual, ascend, lagrangian, linearise
 from mpidooco.arrays import Array, State
+from mpidooco.problems.feedback import Feedback
 
 
 class DOA(PrimalDual):
@@ -51,21 +52,22 @@ class DOA(PrimalDual):
             state.x = self.explorer.project(state.x, 1 / 2)
         return state
 
-    def step(self, state: State, feedback: Any, mix: Mix) -> None:
+    def step(self, state: State, feedback: Feedback, mix: Mix) -> None:
         x, t, explorer = state.x, feedback.t, self.explorer
         s, jacobian, losses = self._observe(state, t, feedback)
         if self.constrained:
-            excess, normals = keep_violated(feedback.constraints, jacobian)
+            h = np.maximum(feedback.constraints, 0.0)
+            H = jacobian * (h > 0)[:, :, None]
             gamma = self.steps.gamma(state, t, s, jacobian)
-            s = lagrangian(s, normals, state.multipliers)
+            s = lagrangian(s, H, state.multipliers)
         alpha = self.steps(state, t, s, losses=losses)
-        moved = self.steps.mix(state, mix, x) - alpha * s
+        moved = self.steps.mix(state, mix, x=x).x - alpha * s
         state.x = explorer.project(moved, 1 / (t + 2)) if explorer else self.domain.project(moved)
         if self.constrained:
-            ahead = linearise(excess, normals, x, state.x)
-            ascend(state.multipliers, state.multipliers, 1 / t, gamma, ahead)
+            ahead = linearise(h, H, x, state.x)
+            state.multipliers = ascend(state.multipliers, 1 / t, gamma, ahead)
 
-    def _observe(self, state: State, t: int, feedback: Any) -> tuple[Array, Array, Array]:
+    def _observe(self, state: State, t: int, feedback: Feedback) -> tuple[Array, Array, Array]:
         """The gradient of f and the Jacobian of g, or their estimates, and the losses."""
         explorer, jacobian = self.explorer, np.empty(0)
         if not explorer:

@@ -1,14 +1,15 @@
 """Distributed online convex optimization with long-term constraints."""
 
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
 from mpidooco.algorithms.base import Algorithm, Mix, Setup
 from mpidooco.algorithms.steps import Constants, Steps, printed
 from mpidooco.algorithms.survey.bandit import Explorer
-from mpidooco.arrays import Array, State, kernel
+from mpidooco.arrays import Array, State
 from mpidooco.plugins import Positive
+from mpidooco.problems.feedback import Feedback
 
 _A, _KAPPA = 2.0, 0.75
 
@@ -62,7 +63,7 @@ class DOCOLTC(Algorithm):
         x = self.explorer.project(x, self.exploration[0]) if self.explorer else x
         return State(x=x, usual=np.zeros((len(x), 1)), units=self.steps.init())
 
-    def step(self, state: State, feedback: Any, mix: Mix) -> None:
+    def step(self, state: State, feedback: Feedback, mix: Mix) -> None:
         x, t, explorer = state.x, feedback.t, self.explorer
         if explorer:
             scale, power = self.exploration
@@ -73,25 +74,14 @@ class DOCOLTC(Algorithm):
             g, losses = feedback.gradient, self.steps.losses(state, feedback)
         y = x - self.steps(state, t, g, losses=losses) * g
         if self.p and t > 1:  # the first multipliers are 0
-            _pull_back(y, feedback.constraints, feedback.jacobian, self.pull)
-        y[:] = self.steps.mix(state, mix, y)
+            y -= self._penalty(np.maximum(feedback.constraints, 0.0), feedback.jacobian)
+        y = self.steps.mix(state, mix, y=y).y
         state.x = explorer.project(y, fraction) if explorer else self.domain.project(y)
 
-
-@kernel
-def _pull_back(y: Array, c: Array, jacobian: Array, pull: float) -> None:
-    """y -= pull v, for v = J^T max(c, 0). A ``pull`` of 0 stands for Polyak's |max(c, 0)|^2 / |v|^2."""
-    v = np.empty(y.shape[1])
-    for i in range(len(y)):
-        v[:] = 0.0
-        excess = normal = 0.0
-        for k in range(c.shape[1]):
-            if c[i, k] > 0:
-                excess += c[i, k] ** 2
-                for j in range(len(v)):
-                    v[j] += c[i, k] * jacobian[i, k, j]
-        for j in range(len(v)):
-            normal += v[j] ** 2
-        if normal > 0:
-            for j in range(len(v)):
-                y[i, j] -= (pull or excess / normal) * v[j]
+    def _penalty(self, excess: Array, jacobian: Array) -> Array:
+        """(alpha / eta) J^T excess. By default the multiple is Polyak's step."""
+        v = np.vecdot(excess[:, :, None], jacobian, axis=1)
+        if self.pull:
+            return self.pull * v
+        length = np.vecdot(v, v)
+        return (np.vecdot(excess, excess) / np.where(length, length, 1.0))[:, None] * v

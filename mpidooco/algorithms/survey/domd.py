@@ -51,5 +51,5 @@ class DOMD(Algorithm):
     def step(self, state: State, feedback: Feedback, mix: Mix) -> None:
         g = feedback.gradient
         alpha = self.steps(state, feedback.t, g, losses=self.steps.losses(state, feedback))
-        y = self.steps.mix(state, mix, state.x)
+        y = self.steps.mix(state, mix, x=state.x).x
         state.x = self.move(self.mirror(y, g, alpha))

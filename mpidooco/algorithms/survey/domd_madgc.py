@@ -7,7 +7,8 @@ import numpy as np
 from mpidooco.algorithms.base import Algorithm, Mix, Setup
 from mpidooco.algorithms.steps import Constants, Steps
 from mpidooco.algorithms.survey.mirror import Divergence, Mirror
-from mpidooco.arrays import Array, State
+from mpidooco.arrays import Array, State, per_state
+from mpidooco.messaging.message import Message, statistic
 from mpidooco.plugins import Count, Positive
 from mpidooco.problems.base import Feedback
 
@@ -50,6 +51,7 @@ class DOMDMADGC(Algorithm):
         self.log_rate = -math.log(sigma2) if sigma2 else math.inf
         last = setup.problem.rounds if setup.problem.seekable else None  # a `Learner` may outlive its hint
         self.exchanges_per_round = self.exchanges(last or 2**63)
+        self._prepared = per_state(self._prepare, "units")
 
     def exchanges(self, t: int) -> int:
         return int(min(max(1, math.ceil(2 * math.log(t) / self.log_rate)), self.most))
@@ -58,12 +60,15 @@ class DOMDMADGC(Algorithm):
         return State(x=self.setup.start(), units=self.steps.init())
 
     def step(self, state: State, feedback: Feedback, mix: Mix) -> None:
-        def power(z: Array) -> Array:
-            for left in range(self.exchanges(feedback.t), 0, -len(_PLAIN_GOSSIP)):
-                mix.gossip(z, np.zeros(z.shape), _PLAIN_GOSSIP[:left])
-            return z
+        y, ghat, message, previous = self._prepared(state)
+        y[:], ghat[:] = state.x, feedback.gradient
+        alpha = self.steps(state, feedback.t, ghat, losses=self.steps.losses(state, feedback))
+        for left in range(self.exchanges(feedback.t), 0, -len(_PLAIN_GOSSIP)):
+            mix.gossip(message, previous, _PLAIN_GOSSIP[:left])
+        state.x = self.mirror(y, ghat, alpha)
 
-        d, own = state.x.shape[1], feedback.gradient
-        alpha = self.steps(state, feedback.t, own, losses=self.steps.losses(state, feedback))
-        mixed = self.steps.mix(state, power, state.x, own)
-        state.x = self.mirror(mixed[:, :d], mixed[:, d:], alpha)
+    def _prepare(self, state: State) -> tuple[Array, Array, Message, Message]:
+        """Room for y and ghat, their message, and one for the momentum that plain gossip does not use."""
+        y, ghat, *unused = np.zeros((4, *state.x.shape))
+        previous = Message(x=unused[0], gradient=unused[1], units=statistic(np.zeros_like(state.units)))
+        return y, ghat, Message(x=y, gradient=ghat, units=statistic(state.units)), previous

@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from mpidooco.arrays import Array, kernel
+from mpidooco.arrays import Array
 from mpidooco.errors import InputError
 from mpidooco.problems.base import Problem
 from mpidooco.problems.domains import Domain, Simplex
@@ -27,7 +27,10 @@ class Mirror:
         self.reach = math.sqrt(2 * self.spread) if self.entropic else None
 
     def __call__(self, y: Array, g: Array, alpha: Array) -> Array:
-        return _reweigh(y, g, alpha) if self.entropic else self.domain.project(y - alpha * g)
+        if not self.entropic:
+            return self.domain.project(y - alpha * g)
+        x = y * np.exp(alpha * (g.min(axis=1, keepdims=True) - g)) + 1e-200  # from 0 it could not return
+        return x / x.sum(axis=1, keepdims=True)
 
 
 class Motion:
@@ -44,19 +47,3 @@ class Motion:
 
     def __call__(self, x: Array) -> Array:
         return x if self.transposed is None else self.domain.project(np.dot(x, self.transposed))
-
-
-@kernel
-def _reweigh(y: Array, g: Array, alpha: Array) -> Array:
-    """y exp(-alpha g), normalised. No weight underflows to 0, from where it could not return."""
-    x = np.empty(y.shape)
-    for i in range(len(y)):
-        least, total = math.inf, 0.0
-        for j in range(y.shape[1]):
-            least = min(least, g[i, j])
-        for j in range(y.shape[1]):
-            x[i, j] = y[i, j] * math.exp(alpha[i, 0] * (least - g[i, j])) + 1e-200
-            total += x[i, j]
-        for j in range(y.shape[1]):
-            x[i, j] /= total
-    return x

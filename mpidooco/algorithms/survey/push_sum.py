@@ -4,7 +4,8 @@ import numpy as np
 
 from mpidooco.algorithms.base import Algorithm, Mix, Setup
 from mpidooco.algorithms.steps import Constants, Steps
-from mpidooco.arrays import Array, State, kernel
+from mpidooco.arrays import State
+from mpidooco.messaging.message import mass, statistic
 from mpidooco.plugins import Positive
 from mpidooco.problems.base import Feedback
 
@@ -40,54 +41,13 @@ class PushSum(Algorithm):
         return State(x=x, mass=np.ones(len(x)), units=self.steps.init())
 
     def step(self, state: State, feedback: Feedback, mix: Mix) -> None:
-        t, g, steps = feedback.t, feedback.gradient, self.steps
-        x = steps.mix(state, lambda values: _ratios(mix(_weighted(values, state.mass)), state.mass), state.x)
+        t, g, steps, phi = feedback.t, feedback.gradient, self.steps, state.mass[:, None]
+        mixed = mix.fields(x=phi * state.x, units=statistic(phi * state.units), phi=mass(phi))
+        phi = np.maximum(mixed.phi, 1e-100)  # it must not underflow
+        state.mass, state.units = phi[:, 0], mixed.units / mixed.phi
+        s = g / np.maximum(phi, t ** (-1 / 3) / 2 if steps.adaptive else 0.0)
         losses = steps.losses(state, feedback)
-        s = _per_mass(g, state.mass, t ** (-1 / 3) / 2 if steps.adaptive else 0.0)
-        state.x = self.domain.project(_descend(x, steps(state, t, s, losses=losses), s, g, losses))
-
-
-@kernel
-def _weighted(values: Array, mass: Array) -> Array:
-    """(phi values, phi)."""
-    message = np.empty((len(values), values.shape[1] + 1))
-    for i in range(len(values)):
-        message[i, -1] = mass[i]
-        for j in range(values.shape[1]):
-            message[i, j] = mass[i] * values[i, j]
-    return message
-
-
-@kernel
-def _ratios(mixed: Array, mass: Array) -> Array:
-    """Undo :func:`_weighted`, and keep the new masses, which must not underflow."""
-    values = np.empty((len(mixed), mixed.shape[1] - 1))
-    for i in range(len(values)):
-        mass[i] = max(mixed[i, -1], 1e-100)
-        for j in range(values.shape[1]):
-            values[i, j] = mixed[i, j] / mixed[i, -1]
-    return values
-
-
-@kernel
-def _per_mass(g: Array, mass: Array, least: float) -> Array:
-    s = np.empty(g.shape)
-    for i in range(len(g)):
-        for j in range(g.shape[1]):
-            s[i, j] = g[i, j] / max(mass[i], least)
-    return s
-
-
-@kernel
-def _descend(x: Array, alpha: Array, s: Array, g: Array, losses: Array) -> Array:
-    """x - alpha s. Given the losses, no further than where the loss's tangent reaches 0."""
-    moved = np.empty(x.shape)
-    for i in range(len(x)):
-        step, fall = alpha[i, 0], 0.0
-        for j in range(x.shape[1]):
-            fall += s[i, j] * g[i, j]
-        if losses.shape[1] and step * fall > losses[i, 0]:
-            step = losses[i, 0] / fall
-        for j in range(x.shape[1]):
-            moved[i, j] = x[i, j] - step * s[i, j]
-    return moved
+        alpha = steps(state, t, s, losses=losses)
+        if steps.polyak:
+            alpha = np.minimum(alpha, losses / (np.vecdot(s, g)[:, None] + 1e-300))
+        state.x = self.domain.project(mixed.x / mixed.phi - alpha * s)
