@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from operator import attrgetter, is_
 from types import SimpleNamespace
 from typing import Any, TypeVar
 
@@ -77,17 +76,23 @@ def per_state(make: Callable[[State], Made], *floats: str, **dtypes: Any) -> Cal
     so kernels get the layout that they expect and write to nothing that the array's author still holds.
     """
     dtypes = dict.fromkeys(floats, float) | dtypes
-    read = attrgetter("__dict__", *dtypes)
-    held: tuple[Any, ...] = (None,) * (1 + len(dtypes))
+    held: list[tuple[str, Any]] = [(name, None) for name in dtypes]
+    owner: Any = None
     made: Any = None
 
     def current(state: State) -> Made:
-        nonlocal held, made
-        if not all(map(is_, read(state), held)):
-            for (name, dtype), array in zip(dtypes.items(), held[1:], strict=True):
-                if getattr(state, name) is not array:
-                    setattr(state, name, np.array(getattr(state, name), dtype, order="C"))
-            made, held = make(state), read(state)
+        nonlocal held, owner, made
+        values = state.__dict__
+        if state is owner:
+            for name, array in held:
+                if values[name] is not array:
+                    break
+            else:
+                return made
+        for name, array in held:
+            if values[name] is not array:
+                values[name] = np.array(values[name], dtypes[name], order="C")
+        made, owner, held = make(state), state, [(name, values[name]) for name in dtypes]
         return made
 
     return current

@@ -3,6 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import mpidooco
+from mpidooco.algorithms.dogd import DOGD
 
 T, N, D = 60, 5, 3
 RING = np.eye(N) / 2 + (np.roll(np.eye(N), 1, 0) + np.roll(np.eye(N), -1, 0)) / 4
@@ -70,3 +71,19 @@ def test_default_step_finds_the_joint_minimiser_in_any_units(unit):
 def test_a_step_that_diverges_is_named():
     with pytest.raises(mpidooco.RunError, match=r"learner \d.*not finite"):
         mpidooco.run(problem="drifting-regression", domain="none", algorithm="dogd", set={"step": 50})
+
+
+@pytest.mark.parametrize("options", [{}, {"step": 0.1}])
+@pytest.mark.parametrize("rebind", [np.copy, np.asfortranarray])
+def test_a_subclass_may_rebind_the_decisions(rebind, options):
+    class Rebinding(DOGD):
+        def step(self, state, feedback, mix):
+            super().step(state, feedback, mix)
+            state.x = rebind(state.x)
+
+    plain, rebound = (
+        mpidooco.run(data=(FEATURES, NUMBERS), algorithm=algorithm, set=options, record="decisions")
+        for algorithm in ("dogd", Rebinding)
+    )
+    assert np.ptp(plain.decisions) > 0.1
+    assert_allclose(rebound.decisions, plain.decisions, rtol=0, atol=1e-12)

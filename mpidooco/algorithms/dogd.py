@@ -1,7 +1,6 @@
 """Decentralized online gradient descent."""
 
-from collections.abc import Callable
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -54,37 +53,46 @@ class DOGD(Algorithm):
             self.schedule = (1 / (2 * alpha), 1.0) if alpha else (0.5, 0.5)
         self.steps = Steps(setup, self.schedule)
         self._prepared = per_state(self._prepare, "x", "units")
+        self._latest: tuple[Any, ...] = (None,) * 5
 
     def init(self) -> State:
         return State(x=self.setup.start(), units=self.steps.init())
 
     def step(self, state: State, feedback: Feedback, mix: Mix) -> None:
         """It changes ``state.x`` in place."""
-        x, message, find_eta, descend = self._prepared(state)
+        x, units, message, find_eta, descend = self._latest
+        if x is not state.x or units is not state.units:  # as `_prepared` does, without the cost of a call
+            x, units, message, find_eta, descend = self._latest = self._prepared(state)
         g, steps = feedback.borrow_gradient(), self.steps
         if self.schedule:
-            eta = self.schedule[0] / feedback.t ** self.schedule[1]
+            c, power = self.schedule
+            mix.average(message)
+            descend(g, c / feedback.t**power if power else c)
         else:
-            eta = 0.0
-            find_eta(
-                feedback.t,
-                g,
-                np.ascontiguousarray(feedback.suffered(x), float) if steps.polyak else steps.no_losses,
-            )
-        mix.average(message)
-        descend(g, eta)
+            losses = np.ascontiguousarray(feedback.suffered(x), float) if steps.polyak else steps.no_losses
+            find_eta(feedback.t, g, losses)
+            mix.average(message)
+            descend(g, steps.alpha)
         if (inside := self.domain.project(x)) is not x:
             x[:] = inside
 
-    def _prepare(self, state: State) -> tuple[Array, Message, Callable[..., None], Callable[..., None]]:
-        x, message = state.x, Message(x=model(state.x), units=statistic(state.units))
-        return x, message, self.steps.bound(state), bind(_descend, (x, self.steps.alpha), (x, 0.0))
+    def _prepare(self, state: State) -> tuple[Any, ...]:
+        x, steps = state.x, self.steps
+        mean = np.empty_like(x)
+        message = Message(x=model(x, out=mean), units=statistic(state.units))
+        kernel, eta = (_descend, 0.0) if self.schedule else (_descend_each, steps.alpha)
+        find_eta = None if self.schedule else steps.bound(state)
+        return x, state.units, message, find_eta, bind(kernel, (x, mean), (x, eta))
 
 
 @lean_kernel
-def _descend(x: Array, alpha: Array, g: Array, eta: float) -> None:
-    """Step by eta or, if that is 0, by each learner's alpha."""
+def _descend(x: Array, mean: Array, g: Array, eta: float) -> None:
     for i in range(len(x)):
-        step = eta or alpha[i, 0]
         for j in range(x.shape[1]):
-            x[i, j] -= step * g[i, j]
+            x[i, j] = mean[i, j] - eta * g[i, j]
+
+
+@lean_kernel
+def _descend_each(x: Array, mean: Array, g: Array, eta: Array) -> None:
+    for i in range(len(x)):
+        _descend(x[i : i + 1], mean[i : i + 1], g[i : i + 1], eta[i, 0])

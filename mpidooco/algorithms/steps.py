@@ -92,25 +92,11 @@ class Steps:
             _primal, (self.primal, self.start, state.units, state.x, self.alpha), (0, state.x, self.alpha)
         )
 
-    def gamma(self, state: State, t: int, gradient: Array, jacobian: Array) -> Array | float:
-        """Take in round t's gradient of f and Jacobian of g, and return gamma.
-
-        A learner whose own constraints have no gradient waits until the others' J has reached it.
-        """
-        scheduled = self.dual[0] / t ** self.dual[1]
-        if not self.adaptive:
-            return scheduled
-        reach, _, normals, costs = state.units.T
-        flat = jacobian.reshape(len(jacobian), -1)
-        own = np.vecdot(flat, flat)
-        normals += own / max(jacobian.shape[1], 1)
-        costs += np.vecdot(gradient, gradient)
-        if t <= _SAMPLE:
-            return 0.0
-        G = np.sqrt(costs / t) if costs.all() else np.where(costs, np.sqrt(costs / t), 1.0)
-        known = (normals if t > self.mixing_time else own) > 0
-        gamma = np.divide(G, reach * normals, out=np.zeros(len(G)), where=known)
-        return (scheduled * t * t / (t + _EASING) * gamma)[:, None]
+    def gamma(self, state: State, t: int, gradient: Array, jacobian: Array) -> Array:
+        """Take in round t's gradient of f and Jacobian of g, and return gamma."""
+        gamma = np.empty(self.alpha.shape)
+        _dual(state.units, *self.dual, t, gradient, jacobian, self.mixing_time, gamma)
+        return gamma
 
     def mix(self, state: State, mix: Mix, **fields: Array | Field) -> SimpleNamespace:
         """``mix.fields``, in one message with the units."""
@@ -148,3 +134,33 @@ def _primal(
                 most = own[_COSTS] / own[_SLOPES] if G else 0.0
                 reach = max(reach, most * G if t > _SAMPLE else 0.0)
         alpha[i, 0] = min(scheduled * (reach / G if G else 1.0), most)
+
+
+@lean_kernel
+def _dual(
+    units: Array,
+    c: float,
+    a: float,
+    t: int,
+    gradient: Array,
+    jacobian: Array,
+    mixing_time: float,
+    gamma: Array,
+) -> None:
+    """A learner whose own constraints have no gradient waits until the others' J has reached it."""
+    scheduled, (m, p, d) = c / t**a, jacobian.shape
+    for i in range(m):
+        gamma[i, 0] = scheduled
+        if not units.shape[1]:
+            continue
+        own, square, normals = units[i], 0.0, 0.0
+        for j in range(d):
+            square += gradient[i, j] ** 2
+        for k in range(p):
+            for j in range(d):
+                normals += jacobian[i, k, j] ** 2
+        own[_COSTS] += square
+        own[_NORMALS] += normals / max(p, 1)
+        known = own[_NORMALS] > 0 and t > _SAMPLE and (normals > 0 or t > mixing_time)
+        G = math.sqrt(own[_COSTS] / t) or 1.0
+        gamma[i, 0] *= t / (t + _EASING) * G * t / (own[_REACH] * own[_NORMALS]) if known else 0.0

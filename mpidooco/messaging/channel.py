@@ -10,7 +10,7 @@ from mpidooco.errors import InputError
 from mpidooco.messaging.inbox import Delivery, Inbox, file, weighted_mean
 from mpidooco.messaging.latency import Latency
 from mpidooco.messaging.links import Links
-from mpidooco.messaging.message import Field
+from mpidooco.messaging.message import Field, dense
 from mpidooco.messaging.ragged import Ragged
 from mpidooco.messaging.stage import Stage, Turn
 from mpidooco.settings import Settings
@@ -37,9 +37,7 @@ class Channel:
 
     def mean(self, fields: dict[str, Field], number: int) -> dict[str, Array]:
         """:meth:`hear`, and aggregate each field."""
-        if any(field.each or isinstance(field.values, Ragged) for field in fields.values()):
-            raise ValueError("only `mix.each` takes a field that is ragged, or differs by neighbour")
-        state, turn = self._begin(fields, number)
+        state, turn = self._begin(dense(fields), number)
         inbox, means = self._exchange(state, turn), {}
         for name, field in fields.items():
             found = (

@@ -16,7 +16,7 @@ from mpidooco.messaging.channel import Channel
 from mpidooco.messaging.fused import Fused
 from mpidooco.messaging.inbox import Inbox, neighbour_sum
 from mpidooco.messaging.links import Links
-from mpidooco.messaging.message import Field, Message, marked
+from mpidooco.messaging.message import Field, Message, dense, marked
 from mpidooco.messaging.neighbours import Neighbours
 from mpidooco.messaging.ragged import Ragged
 from mpidooco.messaging.routes import Routes
@@ -45,6 +45,7 @@ class Exchange:
         self.count = 0  # exchanges so far, per learner
         self._fused = Fused(self._routes, world, timeout, silent)
         self._buffers = self._fused.buffers
+        self._rooms: dict[Any, Message] = {}  # for `fields` to copy into, by their shapes
         self._transport = None if silent else Transport(world, timeout)
         self._links: Links | None = None  # made when first needed, since it grows with the largest degree
         self.use(())
@@ -67,16 +68,19 @@ class Exchange:
         return mixed
 
     def fields(self, /, **fields: Array | Field) -> SimpleNamespace:
-        arrays: Any = [f.values if isinstance(f, Field) and not f.each else f for f in fields.values()]
-        if self._staged or set(map(type, arrays)) != {np.ndarray}:
+        if self._staged:
             return SimpleNamespace(**self._mean(self._checked(fields)))
-        mixed = self(np.concatenate([a if a.ndim == 2 else a.reshape(len(a), -1) for a in arrays], 1))
-        means, end = {}, 0
-        for name, array in zip(fields, arrays, strict=True):
-            start, end = end, end + array.size // self._learners
-            mean = np.ascontiguousarray(mixed[:, start:end])
-            means[name] = mean if array.ndim == 2 else mean.reshape(array.shape)
-        return SimpleNamespace(**means)
+        arrays: Any = [f.values if type(f) is Field and not f.each else f for f in fields.values()]
+        shapes = tuple([getattr(array, "shape", None) for array in arrays])
+        if (message := self._rooms.get(shapes)) is None:
+            rooms = {name: np.zeros(f.values.shape) for name, f in dense(self._checked(fields)).items()}
+            message = self._rooms[shapes] = Message(**rooms)
+        for k, room in enumerate(message.outs):
+            room[...] = arrays[k]
+        self.average(message)
+        for k, name in enumerate(fields):
+            fields[name] = message.outs[k].copy()
+        return SimpleNamespace(**fields)
 
     def average(self, message: Message) -> None:
         if message.learners != self._learners:

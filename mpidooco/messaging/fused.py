@@ -25,11 +25,12 @@ class Buffers:
     """The wire, the persistent requests and the kernels for messages of one width."""
 
     def __init__(self, plan: Array, links: Array, wire: Array, scratch: Array) -> None:
-        self.plan, self.wire = plan, wire
-        self.mix = bind(native.mix, (plan, links, wire), (scratch, scratch))
-        self.mix_fields = bind(native.mix_fields, (plan, links, wire, scratch), (np.zeros((2, 3), np.int64),))
-        self.gossip = partial(native.gossip, plan, links, wire, scratch)
-        self.gossip_fields = partial(native.gossip_fields, plan, links, wire, scratch)
+        self.plan, self.wire, self.scratch = plan, wire, scratch
+        plan[native.WIRE : native.OUTGOING] = wire.ctypes.data, len(wire), scratch.ctypes.data, *scratch.shape
+        self.mix = bind(native.mix, (plan, links), (scratch, scratch))
+        self.mix_fields = bind(native.mix_fields, (plan, links), (np.zeros((2, 3), np.int64),))
+        self.gossip = partial(native.gossip, plan, links)
+        self.gossip_fields = partial(native.gossip_fields, plan, links)
         self.requests: list[Any] = []
         self.handles = self.statuses = np.empty(0)
 

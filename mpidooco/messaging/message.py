@@ -54,6 +54,16 @@ def marked(fields: Mapping[str, Array | Ragged | Field]) -> dict[str, Field]:
     }
 
 
+def dense(fields: dict[str, Field]) -> dict[str, Field]:
+    """The fields, if they can be averaged."""
+    for name, field in fields.items():
+        if field.each or isinstance(field.values, Ragged):
+            raise ValueError(
+                f"the field {name} is ragged or differs by neighbour, so only `mix.each` takes it"
+            )
+    return fields
+
+
 class Message:
     """Fields that stay in the same arrays, prepared once so that averaging them allocates nothing::
 
@@ -64,13 +74,11 @@ class Message:
     """
 
     def __init__(self, /, **fields: Array | Field) -> None:
-        self.fields = marked(fields)
+        self.fields = dense(marked(fields))
         self.outs = [field.values if field.out is None else field.out for field in self.fields.values()]
         self.learners = len(self.outs[0])
         rows, spans = [], []
-        for (name, (_, values, _, each)), out in zip(self.fields.items(), self.outs, strict=True):
-            if each:
-                raise ValueError(f"the field {name} differs by neighbour, so only `mix.each` takes it")
+        for (name, (_, values, *_)), out in zip(self.fields.items(), self.outs, strict=True):
             for array in (values, out):
                 if array.dtype != np.float64 or not (array.flags.c_contiguous and array.flags.writeable):
                     raise ValueError(f"the field {name} needs writable, C-contiguous arrays of float64")

@@ -15,7 +15,8 @@ from numba.extending import intrinsic, overload
 from mpidooco.arrays import Array, lean_kernel
 
 # The entries of a plan. From OUTGOING on it lists the hosted rows to copy to the head of the wire.
-STARTALL, TESTALL, WTIME, YIELD, REQUESTS, HANDLES, STATUSES, STEP, FLAG, DONE, OUTGOING = range(11)
+STARTALL, TESTALL, WTIME, YIELD, REQUESTS, HANDLES, STATUSES, STEP, FLAG, DONE = range(10)
+WIRE, WIRE_ROWS, SCRATCH, HOSTED, WIDTH, OUTGOING = range(10, 16)
 FUNCTIONS = {STARTALL: "MPI_Startall", TESTALL: "MPI_Testall", WTIME: "MPI_Wtime", YIELD: "sched_yield"}
 LATE, BAD_SHAPE = -1, -2
 #: An entry of P. A source past the hosted rows is a row of the wire.
@@ -45,7 +46,7 @@ def _pointer(typing: Any, address: Any) -> Any:
 
 
 def _at(address: int, shape: tuple[int, int]) -> Array:
-    """The array of floats at an address. Passing a kernel one table costs less than passing it each field."""
+    """The array of floats at an address. It is free, while each array that Python passes costs time."""
     return np.ctypeslib.as_array(ctypes.cast(int(address), ctypes.POINTER(ctypes.c_double)), shape)
 
 
@@ -114,7 +115,8 @@ def _recur(z: Array, previous: Array, mixed: Array, a: float, b: float, c: float
 
 
 @lean_kernel
-def mix(plan: Array, links: Array, wire: Array, values: Array, mixed: Array) -> int:
+def mix(plan: Array, links: Array, values: Array, mixed: Array) -> int:
+    wire = _at(plan[WIRE], (plan[WIRE_ROWS], plan[WIDTH]))
     if plan[REQUESTS]:
         _pack(plan, wire, 0, values)
         failure = _swap(plan)
@@ -126,14 +128,13 @@ def mix(plan: Array, links: Array, wire: Array, values: Array, mixed: Array) -> 
 
 
 @lean_kernel
-def gossip(
-    plan: Array, links: Array, wire: Array, mixed: Array, z: Array, previous: Array, rows: Array
-) -> int:
+def gossip(plan: Array, links: Array, z: Array, previous: Array, rows: Array) -> int:
     """A step for each row (a, b, c). A failure leaves the number of its row in the plan."""
+    mixed = _at(plan[SCRATCH], (plan[HOSTED], plan[WIDTH]))
     if z.shape != mixed.shape or previous.shape != mixed.shape:
         return BAD_SHAPE
     for k in range(len(rows)):
-        failure = mix(plan, links, wire, z, mixed)
+        failure = mix(plan, links, z, mixed)
         if failure != 0:
             plan[STEP] = k
             return failure
@@ -154,14 +155,15 @@ def _swap_fields(plan: Array, wire: Array, hosted: int, table: Array) -> int:
 
 
 @lean_kernel
-def mix_fields(plan: Array, links: Array, wire: Array, scratch: Array, table: Array) -> int:
-    failure, offset = _swap_fields(plan, wire, len(scratch), table), 0
+def mix_fields(plan: Array, links: Array, table: Array) -> int:
+    wire, hosted = _at(plan[WIRE], (plan[WIRE_ROWS], plan[WIDTH])), plan[HOSTED]
+    failure, offset = _swap_fields(plan, wire, hosted, table), 0
     if failure != 0:
         return failure
     for f in range(len(table)):
-        source, out, shape = table[f, 0], table[f, 1], (len(scratch), table[f, 2])
+        source, out, shape = table[f, 0], table[f, 1], (hosted, table[f, 2])
         if source == out:
-            source, whole = np.int64(scratch.ctypes.data), (1, shape[0] * shape[1])
+            source, whole = plan[SCRATCH], (1, shape[0] * shape[1])
             copy, original = _at(source, whole), _at(out, whole)
             for j in range(whole[1]):
                 copy[0, j] = original[0, j]
@@ -172,22 +174,21 @@ def mix_fields(plan: Array, links: Array, wire: Array, scratch: Array, table: Ar
 
 
 @lean_kernel
-def gossip_fields(
-    plan: Array, links: Array, wire: Array, scratch: Array, table: Array, previous: Array, rows: Array
-) -> int:
+def gossip_fields(plan: Array, links: Array, table: Array, previous: Array, rows: Array) -> int:
+    wire, hosted = _at(plan[WIRE], (plan[WIRE_ROWS], plan[WIDTH])), plan[HOSTED]
     if len(previous) != len(table):
         return BAD_SHAPE
     for f in range(len(table)):
         if previous[f, 2] != table[f, 2]:
             return BAD_SHAPE
     for k in range(len(rows)):
-        failure, offset = _swap_fields(plan, wire, len(scratch), table), 0
+        failure, offset = _swap_fields(plan, wire, hosted, table), 0
         if failure != 0:
             plan[STEP] = k
             return failure
         for f in range(len(table)):
-            shape = len(scratch), table[f, 2]
-            z, mixed = _at(table[f, 0], shape), _at(np.int64(scratch.ctypes.data), shape)
+            shape = hosted, table[f, 2]
+            z, mixed = _at(table[f, 0], shape), _at(plan[SCRATCH], shape)
             _sum(links, wire, offset, z, mixed)
             _recur(z, _at(previous[f, 0], shape), mixed, rows[k, 0], rows[k, 1], rows[k, 2])
             offset += shape[1]

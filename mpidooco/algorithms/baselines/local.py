@@ -1,14 +1,22 @@
 """Learners that never communicate: what the network has to beat."""
 
-from types import SimpleNamespace
 from typing import cast
 
 from mpidooco.algorithms.base import Mix
 from mpidooco.algorithms.dogd import DOGD
 from mpidooco.arrays import State
+from mpidooco.messaging.message import Message
 from mpidooco.problems.base import Feedback
 
-_ALONE = cast(Mix, SimpleNamespace(average=lambda message: None))  # the fields are averaged in place
+
+class _Alone:
+    def average(self, message: Message) -> None:
+        for _, values, out, _ in message.fields.values():
+            if out is not None:
+                out[...] = values
+
+
+_ALONE = cast(Mix, _Alone())
 
 
 class Local(DOGD):

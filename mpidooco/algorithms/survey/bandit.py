@@ -48,8 +48,8 @@ class Explorer:
 
     def project(self, x: Array, fraction: float) -> Array:
         """The nearest point of the shrunk domain."""
-        centre, kept = self.domain.centre, 1 - fraction
-        return centre + kept * (self.domain.project(centre + (x - centre) / (kept or math.inf)) - centre)
+        shift, kept = fraction * self.domain.centre, 1 - fraction
+        return shift + kept * self.domain.project((x - shift) / (kept or math.inf))
 
     def estimate(self, state: State, t: int, fraction: float, values: Array) -> Array:
         """(d / delta) value u(t), as ``[m, q, d]``, from ``values[m, q]``. Updates ``state.usual``."""

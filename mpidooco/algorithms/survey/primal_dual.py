@@ -32,6 +32,6 @@ def linearise(g: Array, jacobian: Array, x: Array, moved: Array) -> Array:
     return g + np.vecdot(jacobian, (moved - x)[:, None])
 
 
-def ascend(multipliers: Array, damping: float, gamma: Array | float, g: Array) -> Array:
+def ascend(multipliers: Array, damping: float, gamma: Array, g: Array) -> Array:
     """The next multipliers. The papers' damping is beta gamma."""
     return np.maximum((1 - damping) * multipliers + gamma * g, 0.0)
