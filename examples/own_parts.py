@@ -34,7 +34,7 @@ class AdaptThenCombine(mpidooco.Algorithm):
         self.eta = step
 
     def step(self, state, feedback, mix):
-        state.x = self.domain.project(mix(state.x - self.eta / feedback.t**0.5 * feedback.gradient).copy())
+        state.x = self.domain.project(mix(state.x - self.eta / feedback.t**0.5 * feedback.gradient))
 
 
 if __name__ == "__main__":

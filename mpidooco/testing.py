@@ -148,7 +148,8 @@ def check_domain(domain: Any, dimension: int = 4) -> None:
 
 def _play(algorithm: Algorithm, mix: Tape, pause: _Pause | None = None, last: int | None = None) -> Array:
     """The decisions ``[T, m, D]`` up to the last round, pausing after some of the rounds."""
-    engine, played, limit, allowed = Engine(algorithm, mix), [], algorithm.exchanges_per_round, 0.0
+    engine, limit, allowed = Engine(algorithm, mix), algorithm.exchanges_per_round, 0.0
+    played: list[Array] = []
 
     def count() -> None:
         assert mix.count <= allowed, f"message count: more than {limit:g} exchange(s) in round {len(played)}"

@@ -45,7 +45,7 @@ def _pointer(typing: Any, address: Any) -> Any:
     return types.CPointer(types.float64)(address), emit
 
 
-def _at(address: int, shape: tuple[int, int]) -> Array:
+def _at(address: Any, shape: tuple[int, int]) -> Array:
     """The array of floats at an address. It is free, while each array that Python passes costs time."""
     return np.ctypeslib.as_array(ctypes.cast(int(address), ctypes.POINTER(ctypes.c_double)), shape)
 

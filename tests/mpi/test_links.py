@@ -1,6 +1,7 @@
 """The channel on real ranks, against one process that hosts every learner."""
 
 import time
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -12,7 +13,6 @@ from mpidooco.messaging.ragged import Ragged
 from mpidooco.network.mixing import make_network
 from mpidooco.parallel.world import World
 from mpidooco.runtime.engine import Engine
-from mpidooco.runtime.experiment import make_algorithm
 from mpidooco.settings import NetworkSettings
 from mpidooco.testing import small_experiment
 
@@ -35,7 +35,7 @@ def world():
 def test_placement_changes_no_bit_and_no_count(case, world):
     experiment, results = small_experiment(learners=7, rounds=25, **CASES[case]), []
     for place in (World(), world):
-        algorithm, _ = make_algorithm(experiment.settings, experiment.problem, experiment.network, place)
+        algorithm = type(experiment.algorithm)(replace(experiment.algorithm.setup, hosted=place.hosted(7)))
         engine = Engine(algorithm, Exchange(experiment.network, place, 60))
         engine.play(engine.read(), 25)
         results.append((place.join(engine.decisions, 7), sum(place.share(engine.mix.traffic))))

@@ -80,7 +80,7 @@ class DOCOLTC(Algorithm):
 
     def _penalty(self, excess: Array, jacobian: Array) -> Array:
         """(alpha / eta) J^T excess. By default the multiple is Polyak's step."""
-        v = np.vecdot(excess[:, :, None], jacobian, axis=1)
+        v = np.vecdot(jacobian.mT, excess[:, None])
         if self.pull:
             return self.pull * v
         length = np.vecdot(v, v)

@@ -24,7 +24,7 @@ class PrimalDual(Algorithm):
 
 def lagrangian(gradient: Array, jacobian: Array, multipliers: Array) -> Array:
     """gradient + J^T lambda."""
-    return gradient + np.vecdot(multipliers[:, :, None], jacobian, axis=1)
+    return gradient + np.vecdot(jacobian.mT, multipliers[:, None])
 
 
 def linearise(g: Array, jacobian: Array, x: Array, moved: Array) -> Array:
