@@ -37,7 +37,8 @@ def rebuild(run: Run, world: World, trust: bool = False) -> Experiment:
     origin = world.together(lambda: at_origin(run.folder, trust))
     try:
         with origin:
-            return world.together(lambda: prepare(replace(run.settings, ranks=None), world, run.folder))
+            settings, plays = replace(run.settings, ranks=None), "decisions" not in run.settings.record
+            return world.together(lambda: prepare(settings, world, run.folder, plays=plays))
     except InputError as error:
         raise Unplayable(f"cannot rebuild the run in {run.folder}: {error}") from None
 

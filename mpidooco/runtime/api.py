@@ -57,7 +57,7 @@ def run(
     >>> run(problem="drifting-regression", algorithm="dogd", rounds=100).summary["status"]
     'finished'
     """
-    world = _world(comm)
+    world = _world(comm, settings.get("ranks"))
     saved = world.together(lambda: {} if experiment is None else read_settings(Path(experiment)))
     out = saved.get("out") if out is None else out
     saved.pop("out", None)
@@ -111,7 +111,7 @@ def resume(
     On the same number of ranks as before, the results are those of an uninterrupted run, bit for bit.
     ``trust`` allows the import of code that the folder names and that you have not run yourself.
     """
-    world = _world(comm)
+    world = _world(comm, ranks)
     changes = {"ranks": ranks, "checkpoint_every": checkpoint_every, "stall_timeout": stall_timeout}
     require_agreement(world, {"the run folder": os.fspath(folder)} | changes)
     path = world.on_root(lambda: Path(folder).absolute())
@@ -133,13 +133,13 @@ def _leave(mark: Path) -> None:
         shutil.rmtree(mark.parent.parent)
 
 
-def _world(comm: Any) -> World:
+def _world(comm: Any, ranks: Any) -> World:
     if parent_link.attached():
         raise InputError(
             "new ranks import your script to find its classes, and it started a run again: "
             'put that under `if __name__ == "__main__":`'
         )
-    world = launched_world() if comm is None else World(comm)
+    world = launched_world(starts_ranks=bool(ranks)) if comm is None else World(comm)
     world.timeout = set_up_timeout(Settings().stall_timeout)
     world.introduce()
     require_agreement(world, {"the version of mpidooco": __version__})

@@ -71,6 +71,8 @@ class Metrics:
             targets[TRUE] = feedback.true_targets.ravel()
             values = self.model.loss.evaluate(predictions, targets[TRUE])[0]
             losses[TRUE] = values.reshape(-1, m, self.batch)[:rounds].sum(axis=2)
+        if self.model and self.model.loss.linked:
+            predictions = self.model.loss.link(predictions.copy())
         before = np.zeros(0) if feedback.row_before is None or self.delay else feedback.row_before.ravel()
         kept = own.sums, own.seen, own.previous, own.pending, self.curve
         bad = tally.add(self.kind, feedback.start, self.shift, losses, predictions, targets, before, *kept)

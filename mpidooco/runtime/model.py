@@ -103,7 +103,7 @@ def _problem(run: Run, trust: bool) -> LinearProblem:
     if not (run.settings.problem or run.settings.data):
         raise InputError("this run's rows came from generators, which cannot be read again")
     with at_origin(run.folder, trust):
-        problem = prepare(run.settings, World(), run.folder).problem.linear_model
+        problem = prepare(run.settings, World(), run.folder, plays=False).problem.linear_model
     if problem is None:
         raise InputError(
             f"{run.settings.problem} is not a linear model of data. Its decisions are in model.npy"
@@ -117,7 +117,9 @@ def _saved(run: Run, trust: bool) -> Saved:
         return saved
     problem = _problem(run, trust)
     loss = problem.loss
-    target = Target(None if loss.target == "none" else "y", run.settings.loss or loss.name)
+    target = Target(
+        None if loss.target == "none" else "y", run.settings.loss or loss.name, linked=loss.linked
+    )
     if loss.target in ("binary", "classes"):
         target.codes = [-1.0, 1.0] if loss.target == "binary" else [float(k) for k in range(loss.outputs)]
         target.labels = [f"{code:g}" for code in target.codes]
@@ -135,7 +137,7 @@ def _weights(run: Run, saved: Saved, learner: int | None) -> Array:
 def _outcomes(scores: Array, target: Target) -> Table:
     """The columns for the model's ``scores[rows, outputs]``."""
     if not target.labels:
-        return {"prediction": target.decode(scores[:, 0])}
+        return {"prediction": target.predicted(scores[:, 0])}
     if scores.shape[1] > 1:
         guess, chances = scores.argmax(axis=1), softmax(scores, axis=1)
     else:

@@ -12,11 +12,11 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def takes_settings(
-    names: Collection[str] = Settings.__struct_fields__, **more: Any
+    names: Collection[str] = Settings.__struct_fields__, more: Collection[str] = ()
 ) -> Callable[[Function], Function]:
-    """Show these settings, and ``more`` keywords, with their defaults in place of a last ``**settings``."""
+    """Show these settings with their defaults, and ``more`` keywords, in place of a last ``**settings``."""
     defaults = msgspec.structs.asdict(Settings())
-    shown = {name: defaults[name] for name in names} | more
+    shown = {name: defaults[name] for name in names} | dict.fromkeys(more)
 
     def decorate(function: Function) -> Function:
         signature = inspect.signature(function)

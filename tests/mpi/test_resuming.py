@@ -38,10 +38,13 @@ def stop_in_second_chunk(comm, monkeypatch):
     return lambda: monkeypatch.setattr(engine.Engine, "play", play_and_signal)
 
 
-@pytest.mark.parametrize("name", ALGORITHMS)
-def test_every_algorithm_resumes_on_other_ranks(name, comm, folder, stop_in_second_chunk):
+@pytest.mark.parametrize(
+    ("name", "delay"), [*((name, 0) for name in ALGORITHMS), ("bank", 9), ("reduction", 9), ("disopdm-og", 9)]
+)
+def test_every_algorithm_resumes_on_other_ranks(name, delay, comm, folder, stop_in_second_chunk):
     problem = small_experiment(name).settings.problem
     settings = {"problem": problem, "algorithm": name, "learners": 6, "rounds": 100, "record": "decisions"}
+    settings["delay"] = delay
     whole = mpidooco.run(**settings)
     stop_in_second_chunk()
     assert 50 <= mpidooco.run(out=folder, **settings).summary["checkpoint"] < 100
@@ -53,8 +56,9 @@ def test_every_algorithm_resumes_on_other_ranks(name, comm, folder, stop_in_seco
 
 
 @pytest.mark.parametrize("name", ["dogd", "reduction", "bank"])
-def test_on_the_same_ranks_no_bit_changes(name, folder, stop_in_second_chunk):
-    settings = SMALL | {"algorithm": name, "learners": 7}
+@pytest.mark.parametrize("delay", [0, 45])
+def test_on_the_same_ranks_no_bit_changes(name, delay, folder, stop_in_second_chunk):
+    settings = SMALL | {"algorithm": name, "learners": 7, "delay": delay}
     whole = mpidooco.run(**settings)
     stop_in_second_chunk()
     assert mpidooco.run(out=folder, **settings).summary["status"] == "stopped"

@@ -48,7 +48,7 @@ class Comparison:
     stopped: bool
 
 
-@takes_settings(seeds=None, **dict.fromkeys(_MEASURING))
+@takes_settings(more=("seeds", *_MEASURING))
 def compare(
     experiment: str | os.PathLike[str] | None = None,
     /,

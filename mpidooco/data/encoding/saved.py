@@ -1,5 +1,6 @@
 """``data.json``: how a run read its data, so that resuming, replaying and predicting read it the same way."""
 
+import math
 from pathlib import Path
 from typing import Any
 
@@ -44,12 +45,17 @@ class Saved(msgspec.Struct):
         return self.decorrelation.apply(rows) if self.decorrelation else rows
 
     def terms(self, weights: Array) -> tuple[list[str], Array]:
-        """The model's terms by name, and their coefficients ``[terms, outputs]`` in the input's units."""
+        """The model's terms by name, and their coefficients ``[terms, outputs]`` in the input's units.
+
+        Where the loss has a link, they add up to what goes into it: for poisson, the prediction's logarithm.
+        """
+        target = self.target
+        scale, centre = (1.0, math.log(target.scale)) if target.linked else (target.scale, target.centre)
         plain = self.decorrelation.apply(weights.T.copy()).T if self.decorrelation else weights
-        names, values = self.encoding.terms(plain * self.target.scale)
+        names, values = self.encoding.terms(plain * scale)
         names[: len(self.vocabulary)] = self.vocabulary
-        if self.target.centre:  # a target is centred only where there is an intercept, which comes last
-            values[-1] += self.target.centre
+        if centre:  # a target is centred only where there is an intercept, which comes last
+            values[-1] += centre
         return names, values
 
     def write(self, folder: Path) -> None:

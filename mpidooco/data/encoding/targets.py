@@ -27,6 +27,8 @@ class Target(msgspec.Struct, dict=True):
     scale: float = 1.0
     #: The range of the first targets, from which outliers are judged. Without it, none is.
     ordinary: list[float] = []
+    #: Whether the loss has a link. Only then does a prediction need the loss, which may be a user's code.
+    linked: bool = False
     #: What else the run's first line says of it.
     remark: str = ""
 
@@ -53,6 +55,10 @@ class Target(msgspec.Struct, dict=True):
         if all(label.removeprefix("-").isdecimal() and len(label) < 16 for label in self.labels):
             labels = np.array(self.codes, int)
         return labels[values.clip(min=0).astype(int)]
+
+    def predicted(self, scores: Array) -> Array:
+        """The numbers that a model's scores predict, in the target's units."""
+        return self.decode(self._loss.link(scores.copy()) if self.linked else scores)
 
     def restore(self, values: Array) -> Array:
         """:meth:`decode` for the data's own targets: at 14 digits, a scaled 16 is not 15.999999999999998."""
@@ -104,7 +110,7 @@ def choose_target(
             raise InputError(
                 f"the {loss} loss needs numbers, but the target {name!r} holds {listed(labels, 5)}"
             )
-        return Target(name, loss, remark=remark)
+        return Target(name, loss, linked=make_loss(loss).linked, remark=remark)
     if kind == "binary" and len(seen) == 1 and seen <= {-1, 0, 1}:
         return Target(name, loss, ["-1" if -1 in seen else "0", "1"], [-1.0 if -1 in seen else 0.0, 1.0])
     if len(seen) > MAX_CLASSES or len(seen) < 2 or (kind == "binary" and len(seen) > 2):

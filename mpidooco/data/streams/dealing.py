@@ -40,7 +40,7 @@ def open_parsed(parsed: Parsed, opening: Opening) -> tuple[Stream, Saved]:
     if loss.target == "number" and not (opening.earlier or parsed.reading.verbatim):
         centre, scale, target.ordinary, rounds = scale_from_start(stream, world)
         if loss.degree:
-            target.centre, target.scale = centre, scale
+            target.centre, target.scale = centre, scale = loss.scaling(centre, scale)
             scaling = f"centre {centre:.4g} and scale {scale:.4g}"
             saved.notes.append(f"the target's {scaling} are from the first {rounds:,} rounds")
     outliers = outlying_targets(stream, target.ordinary, parsed.stats.target_range, world)

@@ -77,6 +77,7 @@ def _brief(value: Any) -> str:
 
 def _numbers(given: Any, what: str) -> Array:
     """An array of float64, masked only if some of it is."""
+    array: Array
     parts = given if isinstance(given, list | tuple) else [given]
     try:
         if np.ma.MaskedArray in map(type, parts) or np.ma.isMaskedArray(given):

@@ -54,6 +54,10 @@ class Loss:
         """The number that p predicts, in the units of y, entry by entry."""
         return p
 
+    @property
+    def linked(self) -> bool:
+        return type(self).link is not Loss.link
+
     def evaluate(self, predictions: Array, targets: Array) -> tuple[Array, Array]:
         """Values ``[rows, K]`` and slopes of ``predictions[rows, K * outputs]``; 0 where a target is NaN."""
         values, slopes = np.zeros(predictions.shape), np.zeros(predictions.shape)
@@ -69,7 +73,7 @@ class Loss:
 
     def scaling(self, centre: float, scale: float) -> tuple[float, float]:
         """What to subtract from targets that have this centre and scale, and what to divide them by."""
-        return (centre, scale) if self.degree else (0.0, 1.0)
+        return (centre, scale) if self.degree and not self.linked else (0.0, 1.0)
 
     def for_scaled(self, centre: float, scale: float) -> "Loss":
         """The loss to apply to targets that were scaled so."""

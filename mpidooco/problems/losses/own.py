@@ -43,7 +43,7 @@ def scalable(loss: Loss) -> Loss:
         raise InputError(
             f"{loss.name}.target is {loss.target!r}, not one of {', '.join(get_args(TargetKind))}"
         )
-    if loss.target != "number" or loss.degree is not None or type(loss).link is not Loss.link:
+    if loss.target != "number" or loss.degree is not None or loss.linked:
         return loss
     y = np.array([3.0, 300.0, 3e4, 3e6])
     if (found := _tried(loss, y[:, None] * [1, 0.5, 1.25, 1.5], y)) is None:
