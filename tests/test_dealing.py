@@ -136,7 +136,7 @@ def test_prices_can_be_declared_and_must_be_positive(tmp_path):
     found = read(path, loss="portfolio", prices="levels", learners=1)
     assert found.features[:, 0, 0, 0].tolist() == [2, 0.5, 2]
     with pytest.raises(InputError, match=r"row 2, column 'b'.*positive"):
-        read(write(path, "a,b\n0.01,0.02\n0.01,-0.02\n"), loss="portfolio")
+        read(write(path, "a,b\n1.01,1.02\n1.01,0\n"), loss="portfolio")
 
 
 ON_RANKS = """

@@ -8,7 +8,7 @@ from reading import assert_same, read, write
 
 from mpidooco import InputError
 from mpidooco.data.encoding import statistics
-from mpidooco.data.readers import delimited, parquet, tables
+from mpidooco.data.readers import delimited, parquet, queries
 
 CLEAN = """day,size,open,town,y
 2024-01-13,1200.5,1,Oslo,3.5
@@ -188,7 +188,7 @@ def test_later_targets_do_not_shape_the_scaling(tmp_path):
         ("x,y,x\n1,2,3\n", {}, r"2 columns are named 'x'"),
         ("x,y\n", {}, r"has no rows"),
         ("", {}, r"is empty"),
-        ("x,y\n1,2\n".encode("utf-16"), {}, r"not UTF-8"),
+        ("x,y\n1,2\n".encode("utf-16-le"), {}, r"UTF-16 with its byte order mark"),
         (gzip.compress(CLEAN.encode())[:-20], {}, r"cannot read .*bad.csv"),
         (b"PAR1 cut short", {}, r"bad.csv"),
         ("x,y\n1,2\n", {"target": None}, r"--target. The columns are x, y"),
@@ -222,4 +222,4 @@ def test_too_many_categories_are_refused(clean, monkeypatch):
 def test_duckdb_fetches_no_extension():
     names = "autoinstall_known_extensions", "autoload_known_extensions"
     for name in names:
-        assert tables.connect().execute("SELECT current_setting(?)", [name]).fetchall() == [(False,)]
+        assert queries.connect().execute("SELECT current_setting(?)", [name]).fetchall() == [(False,)]

@@ -9,9 +9,9 @@ import numpy as np
 from scipy import sparse
 
 from mpidooco.arrays import Array
-from mpidooco.data.readers.base import fold
-from mpidooco.data.readers.tables import connect
+from mpidooco.data.readers.queries import connect
 from mpidooco.errors import InputError
+from mpidooco.text import fold
 
 SPILLED = ("data.npz", "data.parquet")
 _TARGET = "target"
@@ -94,7 +94,14 @@ def _write_frame(frame: Any, targets: Any, path: Path) -> dict[str, str]:
                 source, settings = "frame POSITIONAL JOIN targets", {"target": _TARGET}
                 while settings["target"] in map(fold, names):
                     settings["target"] += "_"
-            aliases = ", ".join(_aliases([*names, *settings.values()]))
+            names += settings.values()
+            index = getattr(frame, "index", None)
+            if (
+                getattr(getattr(index, "dtype", None), "kind", "") == "M"
+            ):  # not a feature, but the rows' order
+                connection.register("dates", {"date": np.asarray(index, "datetime64[us]")})
+                source, names = f"{source} POSITIONAL JOIN dates", [*names, "__index_level_0__"]
+            aliases = ", ".join(_aliases(names))
             connection.sql(f"FROM (FROM {source}) AS cells({aliases})").write_parquet(str(path))
     except duckdb.Error as error:
         raise InputError(f"cannot read the data frame: {str(error).splitlines()[0]}") from None

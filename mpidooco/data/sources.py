@@ -78,6 +78,8 @@ def _open_files(paths: list[Path], opening: Opening) -> tuple[Stream, Saved]:
     if laid_out and not rearranged:
         stream, saved = open_mapped(first or open_reader(paths[0], options), reading, opening)
     else:
-        stream, saved = open_parsed(Parsed(paths, own, first, reading, world), opening)
+        parsed = Parsed(paths, own, first, reading, world)
+        stream, saved = open_parsed(parsed, opening)
+        saved.vocabulary = parsed.reading.vocabulary
     saved.fingerprints = prints
     return stream, saved

@@ -60,6 +60,9 @@ class Reading:
     time: str | None = None
     #: Whether the cells reach the loss as they are, so that none may be missing.
     verbatim: bool = False
+    #: Whether rows are to come with the dates that they are in order of, and the column that has those.
+    in_order: bool = False
+    clock: str = ""
     layout: str = ""
     kinds: dict[str, Kind] = field(default_factory=dict)
     date_formats: dict[str, str] = field(default_factory=dict)
@@ -76,6 +79,8 @@ class Reader(ABC):
     format: str
     #: The columns' names. Empty where features are only numbered, and need no choosing.
     columns: Sequence[str] = ()
+    #: The columns that the format declares to hold categories.
+    categories: Sequence[str] = ()
     #: The target's name, where the format fixes it.
     target: str | None = None
     #: Whether the format promises to be used as it is: no scaling and no intercept.
@@ -105,13 +110,17 @@ class Reader(ABC):
         for name in names:
             matches = [name] if name in exact else folded.get(fold(name), [])
             if not matches:
-                raise InputError(f"{self.path}: {unknown('column', name, exact)}")
+                raise InputError(f"{self.path}: {unknown('column', name, exact)}{self.header_hint()}")
             if len(matches) > 1:
                 raise InputError(
                     f"{self.path}: {name!r} could be the column {' or '.join(map(repr, matches))}"
                 )
             places.append(exact[matches[0]])
         return places
+
+    def header_hint(self) -> str:
+        """What to add to a list of the columns, where their names may be a row of data."""
+        return ""
 
     def check_width(self, columns: int) -> None:
         if columns > MAX_COLUMNS:

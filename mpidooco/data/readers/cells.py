@@ -15,9 +15,10 @@ import numpy as np
 
 from mpidooco.arrays import Array
 from mpidooco.data.readers import dates
-from mpidooco.data.readers.base import MAX_MAGNITUDE, Kind, Reading, fold
+from mpidooco.data.readers.base import MAX_MAGNITUDE, Kind, Reading
 from mpidooco.errors import InputError
 from mpidooco.ordering import natural_order
+from mpidooco.text import category_key, fold
 
 MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "?", "\\n"})
 #: These can be labels, but among numbers and dates they are gaps.
@@ -48,6 +49,14 @@ def is_number(text: str) -> bool:
 def _bare(text: str) -> str:
     text = unicodedata.normalize("NFKC", text).translate(_DECORATION).strip()
     return "-" + text[1:-1].strip() if text[:1] + text[-1:] == "()" else text  # an accountant's minus
+
+
+def without_mark(number: str) -> str:
+    """A stored number as text that either decimal mark reads alike: 1.125 is 1125e-3."""
+    digits, _, power = number.lower().partition("e")
+    whole, _, decimals = digits.removesuffix(".0").partition(".")
+    shift = int(power or 0) - len(decimals)
+    return f"{whole}{decimals}e{shift}" if shift else whole + decimals
 
 
 def decimal_mark(texts: Iterable[str]) -> str | None:
@@ -81,7 +90,7 @@ def code(text: str, reading: Reading) -> float:
     value = number(text, None)
     if value is not None and abs(value) < 2**52:
         return value
-    key = fold(text) if len(text) > 1 else text
+    key = category_key(text)
     value = float(2**52 + (int.from_bytes(hashlib.blake2b(key.encode(), digest_size=8).digest()) >> 12))
     reading.texts[value] = min(text, reading.texts.get(value, text))
     return value
@@ -113,10 +122,10 @@ def spread(texts: Sequence[str], most: int) -> Sequence[str]:
 class Cells:
     """How one file spells one column. ``kind`` is ``None`` until a cell that is not missing has been seen."""
 
-    def __init__(self, name: str, reading: Reading) -> None:
-        self.name, self.reading = name, reading
+    def __init__(self, name: str, reading: Reading, typed: bool = False) -> None:
+        self.name, self.reading, self.typed = name, reading, typed
         self.kind: Kind | None = None
-        self.mark: str | None = reading.settings.decimal
+        self.mark: str | None = "." if typed else reading.settings.decimal
         self.format = ""
         self._own_marks = {fold(mark) for mark in reading.settings.missing}
         self._no_number = MISSING_NUMBER | self._own_marks
@@ -131,13 +140,22 @@ class Cells:
         """Decide from the ``distinct`` among the first ``count`` cells, and the other columns' mark."""
         reading, known = self.reading, self.reading.kinds.get(self.name)
         if known in (None, "date"):
-            given, earlier = reading.settings.dates, reading.date_formats.get(self.name)
-            self.format = dates.choose_format(spread(distinct, 500), given, earlier, database)
+            self.find_dates(distinct, database)
         if self.format:
             reading.date_formats[self.name] = self.format
         self.kind = reading.kinds[self.name] = known or self._guess(distinct, count)
         if self.kind == "number" and not self.mark:
             self.mark = _column_mark(distinct, file_mark)
+
+    def find_dates(self, distinct: list[str], database: Any, strict: bool = True) -> None:
+        """Set the ``format``, if the texts are dates. Unless ``strict``, either of two readings will do."""
+        reading, sample = self.reading, spread(distinct, 500)
+        if not sample:
+            return
+        given, earlier = reading.settings.dates, reading.date_formats.get(self.name)
+        self.format = dates.choose_format(sample, given, earlier, database, strict)
+        if not (self.format or reading.settings.legacy or self.name == reading.target):
+            self.format = dates.numeric_format(sample, "date" if earlier else self.name)
 
     def _guess(self, distinct: list[str], count: int) -> Kind:
         sample = spread(distinct, 50)
@@ -149,12 +167,14 @@ class Cells:
         wanted = self.reading.settings.feature or self.name not in self.reading.features
         return "identifier" if unique and not wanted else "category"
 
-    def sql(self, cell: str) -> str | None:
+    def sql(self, cell: str, underscores: bool) -> str | None:
         """An expression for the plainly spelled cells that is NULL for the others, if there is one."""
         if self.kind == "date" and self.format:
             return dates.sql(cell, self.format)
         if self.kind != "number":
             return None
+        if underscores and not (self.typed or self.reading.settings.legacy):
+            cell = f"(CASE WHEN NOT contains({cell}::VARCHAR, '_') THEN {cell} END)"
         if self.mark == ",":
             cell = f"replace(replace({cell}::VARCHAR, '.', 'x'), ',', '.')"
         return f"try_cast({cell} AS DOUBLE)"

@@ -17,7 +17,16 @@ FIELDS = {
     "month": ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"],
 }
 
-_TIMES = ("%H:%M", "%H:%M:%S", "%H:%M:%S.%f", "%I:%M %p", "%I:%M:%S %p")
+#: Dates that are written as numbers: the values that they may have, and their seconds since 1970.
+_NUMERIC = {
+    "spreadsheet days": (20_000, 80_000, "round(({} - 25569) * 86400, 3)"),
+    "YYYYMMDD": (1800_01_01, 2200_12_31, "epoch(try_strptime(try_cast({} AS BIGINT)::VARCHAR, '%Y%m%d'))"),
+    "Unix seconds": (3e8, 4e9, "{}"),
+    "Unix milliseconds": (3e11, 4e12, "{} / 1000"),
+}
+_DATE_WORDS = {"date", "dates", "datetime", "timestamp", "day", "datum", "fecha"}
+
+TIMES = ("%H:%M", "%H:%M:%S", "%H:%M:%S.%f", "%I:%M %p", "%I:%M:%S %p")
 #: What a cell looks like, and the formats that it may then have.
 _SHAPES = {
     r"\d{4}[-/]\d\d?[-/]\d": [ISO],
@@ -35,20 +44,45 @@ _SHAPES = {
 def sql(cell: str, spelling: str) -> str:
     """Seconds since 1970 in UTC, or NULL. A date may have a two-digit year, and a time after it."""
     text = f"trim({cell}::VARCHAR)"
+    if spelling in _NUMERIC:
+        return _NUMERIC[spelling][2].format(f"try_cast(replace({text}, ',', '.') AS DOUBLE)")
     if spelling == ISO:
         return f"epoch(try_cast({text} AS TIMESTAMPTZ))"
     days = [spelling.replace("%Y", "%y"), spelling] if re.search(r"\W%Y", spelling) else [spelling]
-    if spelling in _TIMES:
-        formats = [spelling, *_TIMES]
+    if spelling in TIMES:
+        formats = [spelling, *TIMES]
     elif re.search("%[HI]", spelling):
         formats = days
     else:
-        formats = [day + time for time in ("", *(f" {time}" for time in _TIMES)) for day in days]
+        formats = [day + time for time in ("", *(f" {time}" for time in TIMES)) for day in days]
     literals = ", ".join("'" + item.replace("'", "''") + "'" for item in formats)
     return f"epoch(try_strptime({text}, [{literals}]))"
 
 
-def choose_format(texts: Sequence[str], given: str | None, earlier: str | None, database: Any) -> str:
+def says_date(name: str) -> bool:
+    """Whether a column's name says that it holds dates. Sales to date and sales per day do not."""
+    words = {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)}
+    return words == {"time"} or bool(words & _DATE_WORDS and not words & {"to", "per"})
+
+
+def numeric_format(texts: Sequence[str], name: str) -> str:
+    """How these numbers are dates, if the column's name says that they are; else ""."""
+    try:
+        values = np.array([float(text.replace(",", ".")) for text in texts] if says_date(name) else [0])
+    except ValueError:
+        return ""
+    for spelling, (low, high, _) in _NUMERIC.items():
+        if low <= values.min() and values.max() <= high:
+            days, months = values % 100, values // 100 % 100
+            impossible = (days < 1) | (days > 31) | (days % 1 > 0) | (months < 1) | (months > 12)
+            duration = spelling == "spreadsheet days" and name.lower() == "time"
+            return "" if duration or (spelling == "YYYYMMDD" and impossible.any()) else spelling
+    return ""
+
+
+def choose_format(
+    texts: Sequence[str], given: str | None, earlier: str | None, database: Any, strict: bool
+) -> str:
     """The format that reads most of these distinct texts, or "" if they are not dates."""
     if given and 2 * _count(_parse(texts, given, database)) > len(texts):
         return given
@@ -62,7 +96,7 @@ def choose_format(texts: Sequence[str], given: str | None, earlier: str | None, 
     if earlier and earlier in rivals:
         return earlier
     for rival in rivals:
-        if parsed[rival] != parsed[best] and best != earlier:
+        if strict and parsed[rival] != parsed[best] and best != earlier:
             raise InputError(
                 f"{probes[1]!r} can be read in two ways: pass --dates '{best}' or --dates '{rival}'"
             )

@@ -1,27 +1,21 @@
 """Finding, recognising and opening the files behind ``--data``."""
 
 import glob
-import gzip
 import hashlib
-import io
 import os
-import struct
 import tempfile
 import zipfile
-import zlib
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO
 
 from mpidooco.errors import InputError
 from mpidooco.ordering import natural_order
 from mpidooco.parallel.world import World
+from mpidooco.text import open_text, reading_errors
 
 BLOCK_CHARACTERS = 2**22
 MAX_LINE = 2**26
-#: zipfile raises a RuntimeError for an archive that is encrypted, or compressed in a way it lacks.
-_UNREADABLE = (OSError, EOFError, RuntimeError, struct.error, zlib.error, zipfile.BadZipFile)
 
 
 def expand(patterns: Sequence[str], world: World) -> list[Path]:
@@ -50,15 +44,6 @@ def _matches(pattern: str) -> list[str]:
 
 
 @contextmanager
-def reading_errors(path: Path) -> Iterator[None]:
-    """Name the file when it turns out to be unreadable, cut short or damaged."""
-    try:
-        yield
-    except _UNREADABLE as error:
-        raise InputError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from None
-
-
-@contextmanager
 def scratch_errors() -> Iterator[None]:
     try:
         yield
@@ -79,20 +64,16 @@ def magic(path: Path) -> bytes:
         return file.read(4)
 
 
-@contextmanager
-def open_text(path: Path) -> Iterator[IO[str]]:
-    """A UTF-8 file, gzipped or not, with any line ends. Other bytes stay distinct, as escapes."""
-    with reading_errors(path):
-        raw = gzip.GzipFile(path) if magic(path).startswith(b"\x1f\x8b") else path.open("rb")
-        with io.TextIOWrapper(raw, encoding="utf-8-sig", errors="backslashreplace") as text:
-            yield text
+def archive_members(path: Path) -> list[str]:
+    with reading_errors(path), zipfile.ZipFile(path) as archive:
+        return archive.namelist()
 
 
 def text_blocks(
-    path: Path, skip: int = 0, size: int = BLOCK_CHARACTERS
+    path: Path, skip: int = 0, size: int = BLOCK_CHARACTERS, only_utf8: bool = False
 ) -> Generator[tuple[int, str], None, None]:
     """The lines after ``skip``, in blocks that end outside quotes, each with its first line's number."""
-    with open_text(path) as file:
+    with open_text(path, only_utf8) as file:
         for _ in range(skip):
             file.readline(MAX_LINE)
         line = skip + 1
@@ -107,7 +88,14 @@ def text_blocks(
             block += "".join(tail)
             if "\0" in block:
                 raise InputError(
-                    f"{path} is not UTF-8 text (CSV, TSV or LIBSVM, also gzipped), Parquet or an .npz"
+                    f"{path} is not text (UTF-8, Windows-1252, or UTF-16 with its byte order mark), "
+                    "Parquet, a workbook or an .npz. Only text may be compressed"
                 )
             yield line, block
             line += block.count("\n")
+
+
+def text_lines(path: Path) -> Iterator[tuple[int, str]]:
+    """Each line's number and text."""
+    for first, block in text_blocks(path, size=2**16):
+        yield from enumerate(block.removesuffix("\n").split("\n"), first)

@@ -4,15 +4,18 @@ from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 
+from mpidooco.data.readers import workbooks
+from mpidooco.data.readers.arff import ArffReader, is_arff
 from mpidooco.data.readers.base import Reader, Reading, listed
 from mpidooco.data.readers.delimited import DelimitedReader
-from mpidooco.data.readers.files import magic, text_blocks
-from mpidooco.data.readers.libsvm import LibsvmReader, is_libsvm
+from mpidooco.data.readers.files import archive_members, magic, text_blocks
+from mpidooco.data.readers.json_lines import JsonLinesReader, is_json
 from mpidooco.data.readers.npz import open_archive
 from mpidooco.data.readers.parquet import ParquetReader
+from mpidooco.data.readers.sparse_text import LibsvmReader, VowpalWabbitReader, is_libsvm, is_vowpal_wabbit
 from mpidooco.data.readers.tables import TableReader
 from mpidooco.errors import InputError
-from mpidooco.problems.losses import make_loss
+from mpidooco.problems.losses import make_loss, takes_prices
 from mpidooco.settings import ReadSettings
 
 
@@ -20,17 +23,27 @@ def open_reader(path: Path, settings: ReadSettings, known: Sequence[str] = ()) -
     """``known`` names columns that a table should have; they help to find its header."""
     known = known or ([settings.target] if settings.target else [])
     start = magic(path)
-    if start.startswith(b"PK") and start[2:] in (b"\3\4", b"\5\6"):
-        return open_archive(path)
+    names = archive_members(path) if start in (b"PK\3\4", b"PK\5\6") else []
+    if any(name.endswith(".npy") for name in names):
+        return open_archive(path, settings.legacy)
+    if start == workbooks.XLS_MAGIC or workbooks.MEMBERS.intersection(names):
+        return workbooks.WorkbookReader(path, settings.sheet, known)
     if start == b"PAR1":
-        return ParquetReader(path)
-    with closing(text_blocks(path, size=2**16)) as blocks:
+        return ParquetReader(path, settings.legacy)
+    with closing(text_blocks(path, size=2**16, only_utf8=settings.legacy)) as blocks:
         head = ""
         for _, block in blocks:
             head += block
             if head.count("\n") >= 20 or len(head) > 2**22:
                 break
-    return LibsvmReader(path) if is_libsvm(head) else DelimitedReader(path, head, list(known))
+    if not settings.legacy:
+        if is_json(head):
+            return JsonLinesReader(path)
+        if is_arff(head):
+            return ArffReader(path)
+        if is_vowpal_wabbit(head, known):
+            return VowpalWabbitReader(path)
+    return LibsvmReader(path) if is_libsvm(head) else DelimitedReader(path, head, known, settings.legacy)
 
 
 def refuse(settings: object, names: Sequence[str], what: str) -> None:
@@ -49,6 +62,7 @@ def choose_columns(reader: Reader, settings: ReadSettings) -> Reading:
     targeted = settings.loss is None or make_loss(settings.loss).target != "none"
     _check_settings(reader, settings, targeted)
     reading = Reading(settings, verbatim=reader.exact or not targeted, layout=reader.layout)
+    reading.in_order = not settings.legacy
     if targeted:
         reading.target = reader.target or spelled(settings.target)[0]
     if settings.site and settings.site != "file":
@@ -63,6 +77,7 @@ def choose_columns(reader: Reader, settings: ReadSettings) -> Reading:
     if reader.columns and not reading.features:
         raise InputError(f"{reader.path} has no column left to learn from")
     reading.kinds = dict.fromkeys(spelled(*settings.category, reading.site), "category")
+    reading.kinds |= {name: "category" for name in reader.categories if name != reading.time}
     return reading
 
 
@@ -71,11 +86,14 @@ def _check_settings(reader: Reader, settings: ReadSettings, targeted: bool) -> N
         refuse(settings, ["target"], f"the {settings.loss} loss, which has no target")
     elif not (settings.target or reader.target):
         names = listed([name for name in reader.columns if name], 40)
-        raise InputError(f"{reader.path}: say which column to predict with --target. The columns are {names}")
-    if settings.loss != "portfolio":
+        hint = reader.header_hint()
+        raise InputError(
+            f"{reader.path}: say which column to predict with --target. The columns are {names}{hint}"
+        )
+    if not takes_prices(settings.loss):
         refuse(settings, ["prices"], "any loss but portfolio")
-    if settings.time and not settings.site:
-        raise InputError("--time aligns sites with one another, so it needs --site")
+    if not isinstance(reader, workbooks.WorkbookReader):
+        refuse(settings, ["sheet"], f"{reader.path}, which is no workbook")
     if settings.time:
         refuse(settings, ["shuffle"], "rows that --time orders")
     if not isinstance(reader, TableReader):

@@ -30,9 +30,9 @@ from mpidooco.data.readers.base import (
     out_of_range,
 )
 from mpidooco.data.readers.cells import Cells
-from mpidooco.data.readers.files import reading_errors
 from mpidooco.errors import InputError
 from mpidooco.settings import MAX_DIMENSION, MAX_LEARNERS
+from mpidooco.text import reading_errors
 
 
 class Member:
@@ -59,7 +59,7 @@ class Member:
             shape, fortran, dtype = (npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(file)
         except (ValueError, SyntaxError, TokenError) as error:
             raise InputError(f"{self.path}: {self.name} is not a numpy array ({error})") from None
-        if dtype.kind not in ("biufUS" if self.name == "y" else "biuf"):
+        if dtype.kind not in ("biufUS" if self.name in ("y", "format") else "biuf"):
             raise InputError(f"{self.path}: {self.name} holds {dtype}, not real numbers")
         self._pages = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
         if min(shape, default=0) < 0 or file.tell() + math.prod(shape) * dtype.itemsize > min(
@@ -96,15 +96,17 @@ class Member:
             )
 
 
-def open_archive(path: Path) -> Reader:
+def open_archive(path: Path, legacy: bool) -> Reader:
     with reading_errors(path), zipfile.ZipFile(path) as archive:
         names = [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
+        if "format" in names and "shape" in names and not legacy:  # as scipy.sparse.save_npz writes it
+            layout = str(Member(path, archive, "format")[...])
+            if layout != "csr":
+                raise InputError(f"{path} holds a sparse matrix as {layout[:20]}, not csr: save X.tocsr()")
         for reader in (RoundsReader, MatrixReader, SparseReader):
             if set(reader.needs) <= set(names):
                 present = [name for name in (*reader.needs, *reader.takes) if name in names]
                 return reader(path, {name: Member(path, archive, name) for name in present})
-    if not names:
-        raise InputError(f"{path} is a spreadsheet or a zip archive, not an .npz: save the table as CSV")
     raise InputError(
         f"{path} holds {listed(names)}, but needs features[T, n, d] and targets[T, n], or X and y"
     )

@@ -2,10 +2,8 @@
 
 from abc import abstractmethod
 from collections import Counter, deque
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, field
-from functools import cache
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -15,53 +13,12 @@ import numpy as np
 from mpidooco.arrays import Array
 from mpidooco.data.readers.base import MAX_MAGNITUDE, Reader, Reading, Rows, out_of_range
 from mpidooco.data.readers.cells import BAD, Cells, decimal_mark, spread
+from mpidooco.data.readers.clocks import candidate, choose_clock
+from mpidooco.data.readers.queries import Block, connect
 from mpidooco.errors import InputError
+from mpidooco.problems.losses import takes_prices
 
 _THREADS = 2
-
-
-@cache
-def _database() -> Any:
-    import duckdb
-
-    off = ("autoinstall_known_extensions", "autoload_known_extensions", "enable_external_file_cache")
-    return duckdb.connect(config={"threads": 1, "temp_directory": "", **dict.fromkeys(off, False)})
-
-
-def connect() -> Any:
-    """A DuckDB that fetches no extension and spills to no file. Queries call the columns c0, c1..."""
-    connection = _database().cursor()
-    connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
-    return connection
-
-
-@dataclass
-class Block:
-    """Some rows of a table, as the end of a query."""
-
-    source: str
-    parameters: list[Any]
-    #: Where its k-th row is in the file, in words.
-    locate: Callable[[int], str]
-    #: Expressions that are true in rows with no text at all, and in rows with too few or too many cells.
-    empty: str = "false"
-    ragged: str = "false"
-    #: What is wrong with the block's structure, if that can be told.
-    diagnose: Callable[[], str | None] = lambda: None
-    #: Fewer rows than this are suspect: DuckDB ends a block without a word at a quote that never closes.
-    lines: int = 0
-    #: Queries that were started ahead of time, by their expressions.
-    started: dict[tuple[str, ...], Future[list[Any]]] = field(default_factory=dict)
-
-    def run(self, connection: Any, expressions: Sequence[str]) -> list[Any]:
-        selected = ", ".join(f"{expression} AS e{place}" for place, expression in enumerate(expressions))
-        result = connection.execute(f"SELECT {selected} FROM {self.source}", self.parameters)
-        return list(result.fetchnumpy().values())
-
-    def conversions(self, columns: dict[str, Cells]) -> tuple[dict[str, str], tuple[str, ...]]:
-        """The columns that SQL can convert, and the expressions of the block's main query."""
-        plain = {cell: sql for cell, column in columns.items() if (sql := column.sql(cell))}
-        return plain, (self.empty, self.ragged, *plain.values())
 
 
 class TableReader(Reader):
@@ -72,6 +29,10 @@ class TableReader(Reader):
     def __init__(self, path: Path) -> None:
         super().__init__(path)
         self._connection = connect()
+        #: The columns that the format declares to be numbers, so that no decimal mark applies to them.
+        self.typed: set[str] = set()
+        #: Once it is known: no expression, or one for the time of each row.
+        self._clock: list[str] | None = None
 
     @abstractmethod
     def cut(self, reading: Reading) -> Iterator[Block]: ...
@@ -80,36 +41,69 @@ class TableReader(Reader):
         special = (reading.target, reading.site, reading.time)
         names = list(dict.fromkeys([*reading.features, *filter(None, special)]))
         places, counts = self.find(names), Counter(self.columns)
-        columns = {f"c{at}": Cells(name, reading) for at, name in zip(places, names, strict=True)}
+        columns = {
+            f"c{at}": Cells(name, reading, f"c{at}" in self.typed)
+            for at, name in zip(places, names, strict=True)
+        }
         for name in (self.columns[at] for at in places):
             if counts[name] > 1:
                 raise InputError(
                     f"{self.path}: {counts[name]} columns are named {name!r}. Rename or --drop them"
                 )
         first = 0
-        for block in self._settled(self.cut(reading), columns):
-            values, filled = self._convert(block, columns)
+        for block in self._settled(self.cut(reading), columns, reading):
+            values, filled, clock = self._convert(block, columns)
             self._require(block, reading, dict(zip(names, values, strict=True)), filled)
             target, site, time = (values[names.index(name)] if name else None for name in special)
             targets = np.zeros(len(filled)) if target is None else target
+            time = clock if time is None else time
             numbers = np.arange(first, first + len(filled))
             first += len(filled)
             reading.skipped["empty rows"] += int((~filled).sum())
             yield Rows(values[: len(reading.features)].T, targets, numbers, site, time).where(filled)
 
-    def _settled(self, blocks: Iterator[Block], columns: dict[str, Cells]) -> Iterator[Block]:
+    def _settled(
+        self, blocks: Iterator[Block], columns: dict[str, Cells], reading: Reading
+    ) -> Iterator[Block]:
         """The blocks in order, each after `_settle`, while other threads run the next ones' main queries."""
         ahead = deque(islice(blocks, _THREADS))
         with ThreadPoolExecutor(_THREADS) as pool:
             while ahead:
                 block = ahead.popleft()
                 self._settle(block, columns)
+                if self._clock is None:
+                    self._clock = self._find_clock(block, columns, reading)
                 ahead.extend(islice(blocks, 1))
                 for later in ahead:
                     if not later.started:
-                        _, expressions = later.conversions(columns)
+                        _, expressions = self._conversions(later, columns)
                         later.started[expressions] = pool.submit(later.run, connect(), expressions)
                 yield block
+
+    def _conversions(self, block: Block, columns: dict[str, Cells]) -> tuple[dict[str, str], tuple[str, ...]]:
+        """The columns that SQL can convert, and the expressions of the block's main query."""
+        plain = {
+            cell: sql for cell, column in columns.items() if (sql := column.sql(cell, block.underscores))
+        }
+        return plain, (block.empty, block.ragged, *plain.values(), *(self._clock or []))
+
+    def _find_clock(self, block: Block, columns: dict[str, Cells], reading: Reading) -> list[str]:
+        """The dates that the rows are in order of. A column that is not learned from still tells that."""
+        if not reading.in_order or reading.time:
+            return []
+        names = {f"c{place}": name for place, name in enumerate(self.columns)}
+        unread = [cell for cell in names if cell not in columns]
+        cells = dict(columns)
+        for cell, texts in zip(unread, self._texts(block, unread), strict=True):
+            cells[cell] = Cells(names[cell], reading, cell in self.typed)
+            cells[cell].find_dates(cells[cell].present(texts), self._connection, strict=False)
+        found = {cell: sql for cell in names if (sql := candidate(cell, cells[cell]))}
+        if not found:
+            return []
+        times = [np.ma.filled(each, np.nan) for each in self._select(block, list(found.values()))]
+        cell = list(found)[choose_clock([names[cell] for cell in found], times, self.path)]
+        reading.clock = names[cell]
+        return [found[cell]]
 
     def _select(self, block: Block, expressions: Sequence[str]) -> list[Any]:
         import duckdb
@@ -131,17 +125,20 @@ class TableReader(Reader):
         unsettled = [cell for cell, column in columns.items() if column.kind is None]
         texts = dict(zip(unsettled, self._texts(block, unsettled), strict=True))
         distinct = {cell: columns[cell].present(texts[cell]) for cell in unsettled}
-        mark = decimal_mark(text for found in distinct.values() for text in spread(found, 10))
+        mark = decimal_mark(
+            text for cell in distinct.keys() - self.typed for text in spread(distinct[cell], 10)
+        )
         for cell in filter(distinct.get, unsettled):
             try:
                 columns[cell].settle(distinct[cell], int((texts[cell] != "").sum()), mark, self._connection)
             except InputError as error:
                 raise InputError(f"{self.path}, column {columns[cell].name!r}: {error}") from None
 
-    def _convert(self, block: Block, columns: dict[str, Cells]) -> tuple[Array, Array]:
-        """The values ``[columns, rows]``, and which rows are not empty."""
-        plain, expressions = block.conversions(columns)
+    def _convert(self, block: Block, columns: dict[str, Cells]) -> tuple[Array, Array, Array | None]:
+        """The values ``[columns, rows]``, which rows are not empty, and the rows' times."""
+        plain, expressions = self._conversions(block, columns)
         empty, ragged, *converted = self._select(block, expressions)
+        clock = np.ma.filled(converted.pop(), np.nan) if self._clock else None
         if len(empty) < block.lines and (cause := block.diagnose()):
             raise InputError(f"{self.path}, {cause}")
         for row in np.flatnonzero(ragged & ~empty)[:1]:
@@ -168,12 +165,12 @@ class TableReader(Reader):
                 raise InputError(f"{self.path}, {cause}")
         for cell, column in columns.items():
             column.blank_marked(by_cell[cell])
-        return values, ~empty
+        return values, ~empty, clock
 
     def _require(self, block: Block, reading: Reading, values: dict[str, Array], filled: Array) -> None:
         """Refuse the gaps that cannot be imputed."""
         needed = {reading.site: "every row needs a site", reading.time: "every row needs a time"}
-        if reading.verbatim:
+        if reading.verbatim and not takes_prices(reading.settings.loss):
             numeric = (name for name in reading.features if reading.kinds.get(name) == "number")
             needed |= dict.fromkeys(numeric, "this loss takes cells as they are, so none can be missing")
         for name, why in needed.items():

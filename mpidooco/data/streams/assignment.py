@@ -24,7 +24,7 @@ class Assignment:
         self.lengths = np.array([stats.sites[site] for site in sites] or [stats.samples])
         self.passed = np.zeros_like(self.lengths)
         self.rounds = -(-int(self.lengths.max()) // (self.batch * (1 if sites else learners)))
-        if reading.time:
+        if reading.time and sites:
             self.times = stats.distinct_times()
             self.rounds = len(self.times)
             self.taken = np.zeros((learners, self.rounds), np.min_scalar_type(self.batch))

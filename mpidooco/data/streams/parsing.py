@@ -3,10 +3,10 @@
 With a file per site, that is done by the rank that hosts its learner. Otherwise rank 0 does it.
 """
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import chain, starmap
+from itertools import chain, islice, starmap
 from pathlib import Path
 from typing import Any
 
@@ -17,9 +17,13 @@ from mpidooco.data.readers.base import Reader, Reading, Rows, listed
 from mpidooco.data.readers.cells import in_order, label
 from mpidooco.data.readers.formats import open_reader
 from mpidooco.data.readers.prices import PriceRatios
+from mpidooco.data.readers.sparse_text import VowpalWabbitReader
+from mpidooco.data.streams.order import in_time_order
 from mpidooco.data.streams.spool import SpillFile
 from mpidooco.errors import InputError
 from mpidooco.parallel.world import World
+from mpidooco.problems.losses import takes_prices
+from mpidooco.settings import ReadSettings
 
 
 class Parsed:
@@ -35,29 +39,51 @@ class Parsed:
         self.by_file = chosen.settings.site == "file"
         self.spill, self.stats = SpillFile(), Statistics()
         self._lengths: list[int] = []
-        readings: list[tuple[Path, Reading]] = []
         later = (open_reader(paths[file], chosen.settings) for file in own[1:])
-        for file, reader in zip(own, chain([first] if first else [], later), strict=True):
-            # A site is judged alone, so that it does not matter who else is here.
-            if self.by_file or file == 0:
-                reading = _fresh(chosen)
-                readings.append((reader.path, reading))
-                ratios = PriceRatios(reading, reader.exact) if reading.settings.loss == "portfolio" else None
-            self._parse(file, reader, reading, ratios)
+        readers = chain([first] if first else [], later)
+        if self.by_file:
+            chosen = replace(chosen, vocabulary=self._vocabulary(chosen.settings))
+        # A site is judged alone, so that it does not matter who else is here. Other files are one series.
+        self._series = own if self.by_file else own[:1]
+        readings = [(paths[series], _fresh(chosen)) for series in self._series]
+        for series, (_, reading) in zip(self._series, readings, strict=True):
+            self._parse(series, islice(readers, 1) if self.by_file else readers, reading)
         self.reading = _fresh(chosen)
         self._agree(readings)
 
-    def _parse(self, file: int, reader: Reader, reading: Reading, ratios: PriceRatios | None) -> None:
+    def _vocabulary(self, settings: ReadSettings) -> list[str]:
+        """The names of all sites' features, where a sparse format has names: sites must number them alike."""
+        reading = Reading(settings)
+        if isinstance(self.first, VowpalWabbitReader):
+            for file in self.own:
+                deque(open_reader(self.paths[file], settings).blocks(reading), 0)
+        return list(dict.fromkeys(chain(*self.world.share(reading.vocabulary))))
+
+    def _parse(self, series: int, readers: Iterator[Reader], reading: Reading) -> None:
+        self._lengths.append(0)
+        paths, settings = [self.paths[series]] if self.by_file else self.paths, reading.settings
+        blocks = in_time_order(
+            (self._rows(series, reader, reading) for reader in readers), reading, len(paths)
+        )
+        if takes_prices(settings.loss):
+            blocks = map(PriceRatios(reading, paths, bool(self.first and self.first.exact)), blocks)
+        for rows in filter(len, blocks):
+            if not (settings.site and settings.time):  # only those are aligned on their times
+                rows.times = None
+            self.stats.add(rows, reading)
+            self.spill.put(series, rows.parts())
+
+    def _rows(self, series: int, reader: Reader, reading: Reading) -> Iterator[Rows]:
+        """A file's rows, numbered on from those of the series so far."""
         if reader.layout != reading.layout:
             raise InputError(f"{reader.path} is {reader.layout}, but {self.paths[0]} is {reading.layout}")
-        self._lengths.append(0)
+        before = self._lengths[-1]
         for rows in filter(len, reader.blocks(reading)):
+            rows.numbers += before
             self._lengths[-1] = int(rows.numbers[-1]) + 1
             if self.by_file:
-                rows.sites = np.full(len(rows), float(file))
-            rows = ratios(rows, reader.path) if ratios else rows
-            self.stats.add(rows, reading)
-            self.spill.put(file, rows.parts())
+                rows.sites = np.full(len(rows), float(series))
+            yield rows
 
     def _agree(self, readings: list[tuple[Path, Reading]]) -> None:
         """Merge the ranks' findings, in the same order everywhere."""
@@ -73,7 +99,7 @@ class Parsed:
     def blocks(self, columns: list[str]) -> Iterator[Rows]:
         """This rank's rows again, numbered across all files, with only these columns if they have names."""
         places = {name: place for place, name in enumerate(self.reading.features)}
-        for file in self.own:
+        for file in self._series:
             for rows in starmap(Rows, self.spill.get(file)):
                 rows.numbers += self._offsets[file]
                 if columns != self.reading.features:
@@ -92,7 +118,7 @@ class Parsed:
         files = f"{len(self.paths)} files" if len(self.paths) > 1 else self.paths[0].name
         dealt = f"from {len(names):,} sites" if names else "dealt to the learners in turn"
         dealt += f" ({listed(names, 6)})" if reading.site else ""
-        dealt += f", aligned on {reading.time}" if reading.time else ""
+        dealt += f", {'aligned on' if names else 'in order of'} {reading.time}" if reading.time else ""
         dealt += ", shuffled" if reading.settings.shuffle else ""
         skipped = ", ".join(f"{what} ({count:,})" for what, count in reading.skipped.items() if count)
         lines = [f"{self.stats.samples:,} rows of {files}, {dealt}", *reading.remarks]
@@ -101,7 +127,9 @@ class Parsed:
 
 def _fresh(chosen: Reading) -> Reading:
     known: dict[str, Any] = {"kinds": dict(chosen.kinds), "date_formats": dict(chosen.date_formats)}
-    return replace(chosen, texts={}, skipped=Counter(), remarks=[], **known)
+    return replace(
+        chosen, texts={}, skipped=Counter(), remarks=[], vocabulary=list(chosen.vocabulary), **known
+    )
 
 
 def _merge(reading: Reading, theirs: Reading, path: Path) -> None:
@@ -117,5 +145,6 @@ def _merge(reading: Reading, theirs: Reading, path: Path) -> None:
     for code, text in theirs.texts.items():
         reading.texts[code] = min(text, reading.texts.get(code, text))
     reading.date_formats = theirs.date_formats | reading.date_formats
+    reading.vocabulary = max(reading.vocabulary, theirs.vocabulary, key=len)
     reading.skipped.update(theirs.skipped)
     reading.remarks = list(dict.fromkeys(reading.remarks + theirs.remarks))
