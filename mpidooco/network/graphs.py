@@ -3,14 +3,16 @@
 import math
 import os
 from collections.abc import Callable, Sequence
+from itertools import chain, product
 from pathlib import Path
 from typing import Any
 
 import networkx as nx
 
 from mpidooco.errors import InputError, unknown
-from mpidooco.network.graph_files import read_graph
+from mpidooco.network.graph_files import by_name, on_nodes, read_graph
 from mpidooco.ordering import natural_order
+from mpidooco.text import category_key, fold
 
 MAX_EDGES = 5_000_000
 MAX_SEQUENCE = 10_000
@@ -64,35 +66,42 @@ def make_graphs(spec: str, learners: int | None, seed: int = 0, sites: Sequence[
 
 
 def _in_site_order(graphs: list[nx.Graph], sites: Sequence[str]) -> list[Any]:
-    """The node of each learner: by name or label where those are the sites or 0 to n - 1, else in order."""
+    """The node of each learner: by name or label where those are the sites or 0 to n - 1, else in order.
+
+    Names that match only some of the sites are a mistake, which would move every node.
+    """
     nodes, labels = all_nodes(graphs), nx.get_node_attributes(graphs[0], "label")
-    by_name = {str(node).casefold(): node for node in nodes}
-    by_label = {str(label).casefold(): node for node, label in labels.items()}
-    stems = [site.partition(".")[0] for site in sites]  # a site may be a file
-    for wanted in (sites, stems, range(len(nodes))):
-        names = [str(name).casefold() for name in wanted]
-        for named in (by_name, by_label):
-            if len(names) == len(named) == len(nodes) and set(names) == named.keys():
+    numbers = [str(k) for k in range(len(nodes) + 1)]
+    namings = [{str(node): node for node in nodes}, {str(label): node for node, label in labels.items()}]
+    spellings = [sites, [site.partition(".")[0] for site in sites]]  # a site may be a file
+    partly = None
+    for wanted in (*spellings, numbers[:-1]):
+        for key, naming in product((category_key, fold), namings):
+            names, named = [key(name) for name in wanted], {key(name): node for name, node in naming.items()}
+            matches = len(names) == len(named) == len(nodes) and set(names) == named.keys()
+            if matches and (wanted in spellings or not partly):
                 return [named[name] for name in names]
+            # Nodes that only count, from 0 or beside sites that count from 0, are not meant as names.
+            counted = named.keys() == set(numbers[:-1]) or (
+                names == numbers[:-1] and named.keys() == set(numbers[1:])
+            )
+            if wanted in spellings and not counted and named.keys() & names:
+                unmatched = named.keys() - names
+                strays = [name for name in naming if key(name) in unmatched]
+                partly = partly or (strays, [name for name in wanted if key(name) not in named])
+    if partly:
+        strays, absent = (", ".join(map(repr, names[:6])) or "none" for names in partly)
+        raise InputError(
+            f"the graph's nodes match only some of the sites. Nodes that are no site: {strays}. "
+            f"Sites that are no node: {absent}"
+        )
     return nodes
 
 
 def all_nodes(graphs: list[nx.Graph]) -> list[Any]:
     """The nodes in the first graph's order; in the order of their names, if that graph lacks some."""
-    named = {str(node): node for graph in reversed(graphs) for node in graph}
-    return (
-        list(graphs[0])
-        if len(named) <= len(graphs[0])
-        else [named[k] for k in sorted(named, key=natural_order)]
-    )
-
-
-def on_nodes(graph: nx.Graph, nodes: list[Any]) -> nx.Graph:
-    """The graph's edges, without attributes, on these nodes in this order. Nodes match by name."""
-    named = {str(node): node for node in nodes}
-    plain = nx.empty_graph(nodes, nx.DiGraph if graph.is_directed() else nx.Graph)
-    plain.add_edges_from((named[str(u)], named[str(v)]) for u, v in graph.edges())
-    return plain
+    named = by_name(chain(*graphs))
+    return list(graphs[0]) if len(named) <= len(graphs[0]) else sorted(named.values(), key=natural_order)
 
 
 def require_connected(graph: nx.Graph, what: str) -> None:
