@@ -115,7 +115,7 @@ def check_loss(loss: Any) -> None:
         message = "convexity: the loss must lie above the tangent given by `slope`"
         assert_array_less(tangent - 1e-9, found.evaluate(other, y)[0][:, 0], err_msg=message)
     assert not found.nonnegative or values.min() >= 0, "the loss says that it is nonnegative, but is not"
-    if found.degree is not None and found.homogeneous:
+    if found.degree and found.homogeneous:
         message = "`degree`: shifting p and y together must change nothing, and scaling them scales the loss"
         assert_allclose(
             found.evaluate(3 * p + 1, 3 * y + 1)[0], 3**found.degree * values, atol=1e-9, err_msg=message

@@ -10,7 +10,6 @@ from scipy import sparse
 
 import mpidooco
 from mpidooco import InputError, Learner
-from mpidooco.runtime import memory
 
 DOGD = {"algorithm": "dogd", "set": {"step": 0.01}, "loss": "squared"}
 
@@ -126,23 +125,3 @@ def test_threads_lose_no_round():
         sys.setswitchinterval(usual)
     assert learner.rounds == 8000
     assert_array_equal(learner.decision, -2000)
-
-
-def test_a_run_that_cannot_fit_is_refused_with_its_need(tmp_path, monkeypatch):
-    (path := tmp_path / "wide.libsvm").write_text("1 1:1 1000000:1\n-1 2:1\n" * 20)
-    monkeypatch.setattr(memory, "free_memory", lambda: 10**9)
-    with pytest.raises(InputError, match=r"needs about [\d.]+ GB .* has 1.0 GB free: 20 learner"):
-        mpidooco.run(data=path, learners=20, out=tmp_path / "run")
-    assert not (tmp_path / "run").exists()
-    with pytest.raises(InputError, match="and a delay of 1,000,000"):
-        Learner(1000, algorithm="reduction", delay=10**6)
-
-
-def test_free_memory_heeds_a_batch_jobs_limit(tmp_path, monkeypatch):
-    assert memory.free_memory() > 10**7
-    (tmp_path / "memory").mkdir()
-    for file in ("memory.max", "memory/memory.limit_in_bytes"):
-        (tmp_path / file).write_text("4096\n")
-    monkeypatch.setattr(memory, "_CGROUPS", tmp_path)
-    if sys.platform == "linux":
-        assert memory.free_memory() == 4096

@@ -145,7 +145,7 @@ class Algorithm(ABC):
     @classmethod
     def numbers_per_learner(cls, problem: Problem) -> int:
         """About how many floats a learner holds, with its messages. A run that cannot fit is refused."""
-        return 12 * problem.dimension
+        return 16 * problem.dimension * (problem.learners if problem.kind == "game" else 1)
 
     def init(self) -> State:
         """The state before round 1."""

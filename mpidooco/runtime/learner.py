@@ -24,6 +24,8 @@ from mpidooco.storage.states import load_state, save_state
 
 #: Past this many predictions that wait for a label by id, the oldest is forgotten.
 MAX_PENDING = 100_000
+#: A late message may still be written into the buffers of these, so they are never freed.
+_STALLED: list[Engine] = []
 
 
 class Learner:
@@ -163,7 +165,8 @@ class Learner:
     def close(self) -> None:
         """Free the requests and the communicator."""
         with self._lock:
-            self._engine.mix.close()
+            if not self._failure:
+                self._engine.mix.close()
             if self._world.comm:
                 self._world.comm.Free()
 
@@ -201,6 +204,7 @@ class Learner:
         except (RunError, KeyboardInterrupt) as error:
             if not alone:
                 self._failure = f"round {engine.t + 1} was cut short ({str(error) or type(error).__name__})"
+                _STALLED.append(engine)
             raise
 
 

@@ -12,14 +12,20 @@ from mpidooco.errors import InputError
 from mpidooco.parallel.world import World
 from mpidooco.problems.base import Problem
 
+_EXAMPLE_NUMBERS = 50  # about what a pending example takes beside the decision
 _CGROUPS = Path("/sys/fs/cgroup")
+
+
+def need(algorithm: type[Algorithm], problem: Problem) -> int:
+    """The bytes of one learner: the algorithm's, a round's, and the pending queue with its checkpoint."""
+    rows = 0 if problem.seekable else problem.numbers_per_round
+    waiting = problem.feedback_delay * (problem.dimension * algorithm.needs_played + rows + _EXAMPLE_NUMBERS)
+    return 8 * (algorithm.numbers_per_learner(problem) + 2 * problem.numbers_per_round + 2 * waiting)
 
 
 def require_memory(name: str, algorithm: type[Algorithm], problem: Problem, world: World) -> None:
     """Refuse, on all ranks, a run whose ranks on some host need more than is free there."""
-    waiting = problem.feedback_delay * (problem.dimension * algorithm.needs_played + 100)
-    each = 8 * (algorithm.numbers_per_learner(problem) + 2 * problem.numbers_per_round + 2 * waiting)
-    own = len(world.hosted(problem.learners))
+    each, own = need(algorithm, problem), len(world.hosted(problem.learners))
     hosts = world.share((platform.node(), own))
     on_host = sum(count for host, count in hosts if host == platform.node())
     address_space = resource.getrlimit(resource.RLIMIT_AS)[0]

@@ -9,7 +9,7 @@ from mpidooco.algorithms.bank.kernels import CANDIDATES, EXPERTS, SECOND
 from mpidooco.algorithms.bank.metric import inverse_curvature, watch_constants
 from mpidooco.algorithms.base import Algorithm, Mix, Setup
 from mpidooco.arrays import Array, State, bind, per_state
-from mpidooco.problems.base import Feedback
+from mpidooco.problems.base import Feedback, Problem
 from mpidooco.problems.domains import Domain
 
 
@@ -42,6 +42,7 @@ class Bank(Algorithm):
     guarantee = "none, but the lowest measured regret"
     message = "11 d + 16, and d^2 more up to d = 32"
     needs_nonnegative_losses = True
+    needs_played = False
 
     recipe: ClassVar[Recipe] = Recipe()
 
@@ -52,6 +53,10 @@ class Bank(Algorithm):
         self.constrained = type(self.domain) is not Domain
         self.constants = self._constants()
         self._bound = per_state(self._bind, "message", "points", "gossip", "metric")
+
+    @classmethod
+    def numbers_per_learner(cls, problem: Problem) -> int:
+        return 80 * problem.dimension
 
     def init(self) -> State:
         x = self.setup.start()

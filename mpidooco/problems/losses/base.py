@@ -20,6 +20,7 @@ class Loss:
     #: Say so if the loss is never below 0: then `auto` can take `bank`.
     nonnegative: bool = False
     #: k, where loss(s p, s y) = s^k loss(p, y) and a shift of both changes nothing. It lets y be scaled.
+    #: With None it is found by trial, and with 0 y is left as it is.
     degree: int | None = None
     #: False where that is not exactly so, and the degree only gives the unit of a loss on scaled targets.
     homogeneous: bool = True
