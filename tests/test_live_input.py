@@ -48,6 +48,12 @@ def test_bad_features_are_refused_by_a_learner_and_from_a_generator(features, wo
         mpidooco.run(data=[iter([(features, [1.0, 2.0])])], batch=2, **DOGD)
 
 
+@pytest.mark.parametrize(("features", "words"), BAD_FEATURES[:5])
+def test_a_broken_sparse_matrix_is_refused_as_a_runs_data(features, words):
+    with pytest.raises(InputError, match=words):
+        mpidooco.run(data=(features, [1.0, 2.0]), **DOGD)
+
+
 def test_masked_targets_are_no_samples_and_masked_features_their_columns_means():
     def rounds(hidden):
         yield [2.0, 10.0], 1.0

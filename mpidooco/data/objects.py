@@ -10,6 +10,7 @@ from scipy import sparse
 
 from mpidooco.arrays import Array
 from mpidooco.data.readers.queries import connect
+from mpidooco.data.streams.live_rows import sound_csr
 from mpidooco.errors import InputError
 from mpidooco.text import fold
 
@@ -46,7 +47,10 @@ def spill(data: Any, folder: Path) -> dict[str, Any]:
     if isinstance(data, Mapping):
         arrays = {str(name): _plain(name, array) for name, array in data.items()}
     elif sparse.issparse(features):
-        matrix = sparse.csr_array(features)
+        try:
+            matrix = sound_csr(features)
+        except InputError as error:
+            raise InputError(f"X is {error}") from None
         arrays = {name: np.asarray(getattr(matrix, name)) for name in ("data", "indices", "indptr", "shape")}
     elif isinstance(features, np.ndarray | list | tuple):
         features = _plain("X", features)

@@ -1,11 +1,11 @@
-"""Arrays in an ``.npz``, mapped rather than loaded.
+"""Arrays in an ``.npz``, read a part at a time.
 
 ``features[T, n, d]`` and ``targets[T, n]`` are used as they are. ``X[rows, d]`` and ``y[rows]`` are a
 table; a sparse X is stored as the ``data``, ``indices``, ``indptr`` and ``shape`` of a CSR matrix.
 """
 
 import math
-import mmap
+import os
 import shutil
 import struct
 import tempfile
@@ -30,13 +30,14 @@ from mpidooco.data.readers.base import (
     out_of_range,
 )
 from mpidooco.data.readers.cells import Cells
+from mpidooco.data.readers.stored_array import StoredArray
 from mpidooco.errors import InputError
 from mpidooco.settings import MAX_DIMENSION, MAX_LEARNERS
 from mpidooco.text import reading_errors
 
 
 class Member:
-    """One array of the archive. Indexing copies a part out, and lets go of the pages that it touched."""
+    """One array of the archive. Indexing reads a part of it."""
 
     def __init__(self, path: Path, archive: zipfile.ZipFile, name: str) -> None:
         self.path, self.name = path, name
@@ -61,18 +62,14 @@ class Member:
             raise InputError(f"{self.path}: {self.name} is not a numpy array ({error})") from None
         if dtype.kind not in ("biufUS" if self.name in ("y", "format") else "biuf"):
             raise InputError(f"{self.path}: {self.name} holds {dtype}, not real numbers")
-        self._pages = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-        if min(shape, default=0) < 0 or file.tell() + math.prod(shape) * dtype.itemsize > min(
-            end, len(self._pages)
-        ):
+        room = min(end, os.fstat(file.fileno()).st_size) - file.tell()
+        if min(shape, default=0) < 0 or math.prod(shape) * dtype.itemsize > room:
             raise InputError(f"{self.path}: {self.name} is shorter than its shape {shape} says")
-        self._array = np.ndarray(shape, dtype, self._pages, file.tell(), order="F" if fortran else "C")
+        self._array = StoredArray(self.path, file, shape, dtype, fortran)
         self.shape, self.is_text = shape, dtype.kind in "US"
 
     def __getitem__(self, part: Any) -> Array:
-        copy = np.array(self._array[part], dtype=str if self.is_text else float, order="C")
-        self._pages.madvise(mmap.MADV_DONTNEED)
-        return copy
+        return np.asarray(self._array[part], dtype=str if self.is_text else float, order="C")
 
     def checked(self, start: int, stop: int, gaps: bool = False) -> Array:
         """A range of the first axis, refused if it is not finite. With ``gaps``, NaN is allowed."""
