@@ -84,6 +84,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     mixing: str | None = None
     link_failure: Annotated[float, Meta(ge=0, lt=1)] = 0.0
     latency: int | str | None = None
+    compress: str | None = None
     algorithm: str = "auto"
     set: dict[str, Any] = {}
     ranks: Annotated[int, Meta(ge=1)] | None = None

@@ -41,6 +41,7 @@ FLAGS = {
         "laplacian (default), metropolis, max-degree, balanced, or a .npy matrix, which defines the graph.",
     ),
     "link-failure": ("P", "Each link is down in each round with this probability."),
+    "compress": ("bits:B|top:SHARE", "Send B bits a number, or only the largest share of the changes."),
     "latency": ("K|random:K", "Messages arrive K rounds late, or each by a random 0 to K."),
     "algorithm": ("NAME", "See `mpidooco list`; or module:Name. Default: auto."),
     "set": ("KEY=VALUE...", "An option of the algorithm or the problem."),

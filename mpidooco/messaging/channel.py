@@ -7,6 +7,7 @@ import numpy as np
 
 from mpidooco.arrays import Array, State
 from mpidooco.errors import InputError
+from mpidooco.messaging.compression import Compression
 from mpidooco.messaging.inbox import Delivery, Inbox, file, weighted_mean
 from mpidooco.messaging.latency import Latency
 from mpidooco.messaging.links import Links
@@ -22,7 +23,9 @@ MAX_KEPT = 500_000_000
 def make_stages(settings: Settings) -> tuple[Stage, ...]:
     """The stages that the settings turn on, in the order of sending."""
     latency = Latency.parse(str(settings.latency or 0), settings.seed)
-    return (latency,) if latency.lateness else ()
+    late = (latency,) if latency.lateness else ()
+    # Compression is last, so that it decodes every message, in order, before any is held back.
+    return (*late, Compression.parse(settings.compress)) if settings.compress else late
 
 
 class Channel:

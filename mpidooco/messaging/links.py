@@ -54,10 +54,10 @@ class Links:
                 self._source.shared[self._into[entries]] = shared + order
                 self._source.each[self._into[entries]] = each + np.arange(len(entries))
                 shared, each = shared + len(speakers), each + len(entries)
-        #: ``[m, K]``: the speakers' weights, those that will be heard, and the listeners that will hear.
+        #: ``[m, K]``: the speakers' weights, those that will be heard, and the listeners' weights.
         self.weight = padded[self.neighbours.heard]
         self.hearing = self._source.shared.reshape(m, degree) >= 0
-        self.telling = padded[self.neighbours.told] != 0
+        self.telling = padded[self.neighbours.told]
         self.total = np.bincount(
             self.routes.listener[self.routes.heard] - self.routes.hosted.start, weights[self.routes.heard], m
         )

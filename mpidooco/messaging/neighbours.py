@@ -14,7 +14,7 @@ class Neighbours:
     """
 
     def __init__(self, network: Network, hosted: range) -> None:
-        self.hosted = hosted
+        self.hosted, self.changing, self.directed = hosted, network.changing, network.directed
         listener, speaker = network.matrix.tocoo().coords
         links = np.flatnonzero(listener != speaker)
         degree = max(int(np.bincount(end[links], minlength=1).max()) for end in (listener, speaker))

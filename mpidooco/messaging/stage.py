@@ -14,7 +14,7 @@ class Turn(NamedTuple):
     round: int  # the number of the exchange, from 1
     fields: dict[str, Field]  # as the algorithm gave them
     neighbours: Neighbours
-    telling: Array  # [m, K], the listeners whose link is up
+    telling: Array  # [m, K], the weight that each listener gives it; 0 if the link is down
 
 
 class Stage:

@@ -23,7 +23,19 @@ from mpidooco.runtime.objects import adopt_objects
 from mpidooco.settings import MAX_DIMENSION, Settings, parse_settings
 
 #: The settings that a Learner takes, and of those the ones that a saved state names.
-_SAVED = ("loss", "l2", "domain", "delay", "link_failure", "latency", "algorithm", "set", "rounds", "seed")
+_SAVED = (
+    "loss",
+    "l2",
+    "domain",
+    "delay",
+    "link_failure",
+    "latency",
+    "compress",
+    "algorithm",
+    "set",
+    "rounds",
+    "seed",
+)
 SETTINGS = (*_SAVED, "graph", "mixing", "stall_timeout")
 
 

@@ -20,6 +20,8 @@ pytestmark = pytest.mark.mpi
 CASES = {
     "separate": {"algorithm": "talkers:Talker", "graph": "star", "link_failure": 0.3},
     "directed": {"algorithm": "talkers:Talker", "graph": "directed-random:0.4"},
+    "short": {"algorithm": "dogd", "compress": "bits:3", "graph": "star"},
+    "short by link": {"algorithm": "dogd", "compress": "top:0.3", "link_failure": 0.3},
     "late": {"algorithm": "dogd", "latency": "random:3", "graph": "complete", "link_failure": 0.2},
 }
 

@@ -1,0 +1,85 @@
+"""``--compress``: a learner sends a short code of how a field differs from the copy that its neighbours hold.
+
+What the code leaves out stays in the difference, and is sent later. With the copies c, a model is averaged as
+z_i + gain sum_j P_ij (c_j - c_i), which keeps the learners' mean (CHOCO gossip; Koloskova, Stich and Jaggi).
+"""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+
+from mpidooco.arrays import Array, State
+from mpidooco.errors import InputError
+from mpidooco.messaging.compressors import HALVES, Compressor, Quantiser, Top
+from mpidooco.messaging.inbox import Delivery, Inbox, across
+from mpidooco.messaging.message import Field
+from mpidooco.messaging.stage import Stage, Turn
+
+
+@dataclass(frozen=True)
+class Compression(Stage):
+    """Models take the compressor's code, other floats 16 bits, and whole numbers go as they are."""
+
+    flag, effect = "--compress", "approximate"
+
+    compressor: Compressor
+
+    @classmethod
+    def parse(cls, text: str) -> "Compression":
+        spelled = text.strip().lower()
+        if found := re.fullmatch(r"bits:([1-8])", spelled):
+            return cls(Quantiser(int(found[1])))
+        if (found := re.fullmatch(r"top:([0-9]*\.?[0-9]+(e-[0-9]+)?)", spelled)) and 0 < float(found[1]) <= 1:
+            return cls(Top(float(found[1])))
+        raise InputError(
+            f"--compress takes bits:B, with B from 1 to 8, or top:SHARE, above 0 and at most 1; not {text!r}"
+        )
+
+    def init(self, turn: Turn) -> State:
+        """The copies at both ends. Where links fail they fall out of step, so each link has its own."""
+        told, heard = State(), State()
+        for name, field in turn.fields.items():
+            if field.values.dtype.kind == "f" and all(field.row_shape):
+                by_link = (*turn.neighbours.shape, *field.row_shape)
+                setattr(heard, name, np.zeros(by_link))
+                setattr(told, name, np.zeros(by_link if turn.neighbours.changing else field.values.shape))
+        return State(told=told, heard=heard)
+
+    def send(self, state: State, fields: dict[str, Field], turn: Turn) -> dict[str, Field]:
+        sent = {name: field for name, field in fields.items() if name not in vars(state.told)}
+        for name, copy in vars(state.told).items():
+            field, each = fields[name], fields[name].each or turn.neighbours.changing
+            compressor = self._compressor(field)
+            parts = compressor.encode((field.values[:, None] if each > field.each else field.values) - copy)
+            change = compressor.decode(parts, copy.shape[-1])
+            copy += change * across(turn.telling != 0, change) if each else change
+            sent |= {f"{name} {k}": Field(field.kind, part, each=each) for k, part in enumerate(parts)}
+        return sent
+
+    def receive(self, state: State, delivery: Delivery, turn: Turn) -> Delivery:
+        """Where nothing came the code is all zeros, which stands for no change."""
+        fields = {name: values for name, values in delivery.fields.items() if name in turn.fields}
+        for name, copy in vars(state.heard).items():
+            parts = [delivery.fields[key] for key in (f"{name} 0", f"{name} 1") if key in delivery.fields]
+            copy += self._compressor(turn.fields[name]).decode(parts, copy.shape[-1])
+            fields[name] = copy
+        return Delivery(fields, delivery.round)
+
+    def aggregate(self, state: State, name: str, inbox: Inbox, turn: Turn) -> Array | None:
+        field, heard = turn.fields[name], inbox[name]
+        if field.kind != "model" or name not in vars(state.told):
+            return None
+        own = getattr(state.told, name)
+        if turn.neighbours.changing:
+            shares = turn.telling / (turn.telling.sum(axis=1, keepdims=True) + 1e-300)
+            own = (across(shares, own) * own).sum(axis=1)
+        # Against the exact z_i a copy's lag only damps. That gives up the exact mean, so it is for late
+        # messages, which keep none, and for coarse codes on directed graphs, where lag feeds circling waves.
+        gain = self._compressor(field).gain
+        keeps_mean = (inbox.round == turn.round) & (gain == 1 or not turn.neighbours.directed)
+        own = np.where(across(keeps_mean, heard), own[:, None], field.values[:, None])
+        return field.values + gain * (across(inbox.weight, heard) * (heard - own)).sum(axis=1)
+
+    def _compressor(self, field: Field) -> Compressor:
+        return self.compressor if field.kind == "model" and field.row_shape else HALVES
