@@ -82,7 +82,8 @@ def test_statistics_stay_accurate_and_positive_and_whole_numbers_exact():
     P = mix.network.matrix.toarray()
     for size in (1e9, 1e-9, 0.0, 1e12):
         sums = size * rng.uniform(1, 2, (N, 3))
-        assert (mean := mix.fields(sums=statistic(sums)).sums).min() >= 0
+        mean = mix.fields(sums=statistic(sums)).sums
+        assert mean.min() >= 0
     assert_allclose(mean, P @ sums, rtol=2**-7)
     letters, counts = rng.normal(size=(N, 2, 1)), 1000 * np.arange(N)
     inbox, exact = (m.each(z=per_neighbour(letters), n=counts) for m in (mix, exchange()))

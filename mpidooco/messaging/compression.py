@@ -1,7 +1,7 @@
 """``--compress``: a learner sends a short code of how a field differs from the copy that its neighbours hold.
 
 What the code leaves out stays in the difference, and is sent later. With the copies c, a model is averaged as
-z_i + gain sum_j P_ij (c_j - c_i), which keeps the learners' mean (CHOCO gossip; Koloskova, Stich and Jaggi).
+z_i + gain sum_j P_ij (c_j - c_i), which keeps the learners' mean on an undirected graph: CHOCO gossip.
 """
 
 import re
