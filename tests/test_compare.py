@@ -89,7 +89,7 @@ def test_workers_survive_divergence_refusal_and_a_crash(tmp_path):
     errors = {row["label"]: row["error"] for row in found.rows}
     assert (found.rows[0]["label"], found.rows[0]["rank"]) == ("dogd step=0.01", 1)
     assert "diverged" in errors["dogd step=1000000000000.0"]
-    assert "cannot run here" in errors["d-bocg"] and "status 9" in errors["test_compare:Crashes"]
+    assert "cannot run here" in errors["d-bocg"] and "crashed" in errors["test_compare:Crashes"]
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,6 @@ import click
 from mpidooco.cli import speaks
 from mpidooco.cli.evaluate import evaluation_flags
 from mpidooco.cli.options import FLAGS, flags, given
-from mpidooco.cli.tables import echo_table
 from mpidooco.errors import EXIT_STOPPED, InputError
 from mpidooco.processes import signals
 
@@ -50,6 +49,7 @@ def command(experiment: Path | None, shard: str, **settings: Any) -> None:
     with signals.catching_until_exit():
         from mpidooco.analysis.comparing.comparison import compare
         from mpidooco.analysis.reporting.ranking import shown
+        from mpidooco.analysis.reporting.text_table import text_table
 
         part = int(share[1]), int(share[2])
         found = compare(experiment, shard=part, progress=True, **given(settings))
@@ -57,7 +57,8 @@ def command(experiment: Path | None, shard: str, **settings: Any) -> None:
         rest = "the same command carries on" if found.stopped else "the last shard to end writes the report"
         click.echo(f"{found.missing:,} run(s) still to do: {rest}")
     elif speaks():
-        echo_table(*shown(found.rows, [found.by, "static_regret", "mean_loss", "rmse", "accuracy"]), left=2)
+        columns = found.by, "static_regret", "mean_loss", "rmse", "accuracy"
+        click.echo(text_table(*shown(found.rows, columns), left=2))
         for row in filter(lambda row: row["error"], found.rows):
             click.echo(f"{row['label']}: {row['error']}")
         click.echo(f"saved ranking.csv, runs.csv, report.html and figures in {found.folder}")

@@ -8,7 +8,7 @@ import click
 
 from mpidooco.cli import speaks
 from mpidooco.cli.options import given
-from mpidooco.cli.tables import echo_table, trust_option
+from mpidooco.cli.tables import trust_option
 
 
 def evaluation_flags(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -51,6 +51,7 @@ def command(folder: str, as_json: bool, **options: Any) -> None:
     """Measure a run's static, adaptive and dynamic regret."""
     from mpidooco.analysis.evaluation import evaluate
     from mpidooco.analysis.reporting.describe import figure_notes, figure_table
+    from mpidooco.analysis.reporting.text_table import text_table
 
     evaluation = evaluate(folder, **given(options))
     if speaks() and as_json:
@@ -58,5 +59,5 @@ def command(folder: str, as_json: bool, **options: Any) -> None:
     elif speaks():
         source = "replayed" if evaluation["replayed"] else "as recorded"
         click.echo(f"{evaluation['rounds']:,} rounds of {evaluation['learners']:,} learner(s), {source}\n")
-        echo_table(*figure_table(evaluation))
+        click.echo(text_table(*figure_table(evaluation)))
         click.echo("\n".join(["", *figure_notes(evaluation)]))

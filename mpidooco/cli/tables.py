@@ -1,8 +1,8 @@
-"""Tables on the terminal, and as CSV."""
+"""Tables as CSV, and the options of the commands that read a run folder."""
 
 import os
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
@@ -43,13 +43,3 @@ def write_csv(blocks: Iterable[Mapping[str, Any]], out: Path | None) -> None:
         if not out:
             raise
         raise InputError(f"cannot write {out}: {error.strerror}") from None
-
-
-def echo_table(headings: Sequence[str], rows: Sequence[Sequence[str]], left: int = 1) -> None:
-    """The first ``left`` columns are flush left."""
-    columns = zip(headings, *rows, strict=True)
-    padded = [
-        [(str.ljust if k < left else str.rjust)(cell, max(map(len, column))) for cell in column]
-        for k, column in enumerate(columns)
-    ]
-    click.echo("\n".join("  ".join(line).rstrip() for line in zip(*padded, strict=True)))

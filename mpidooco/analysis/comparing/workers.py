@@ -1,22 +1,19 @@
-"""Trials spread over this machine's cores. As a program, it does each trial that arrives on its input."""
+"""Trials spread over this machine's cores."""
 
-import json
 import os
 import signal
-import subprocess
-import sys
 from collections import deque
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import suppress
+from concurrent.futures import Future, wait
+from contextlib import ExitStack, suppress
 from typing import Any
 
-import msgspec
-
 from mpidooco.analysis.comparing.trials import Trial
-from mpidooco.errors import InputError
 from mpidooco.processes import signals
 from mpidooco.threads import ONE_THREAD
+
+_IDLE_SECONDS = 10  # after which the worker of a comparison that was killed ends
+_for_life = ExitStack()
 
 
 def work_here(trials: Sequence[Trial], say: Callable[[str], None], comm: Any = None) -> None:
@@ -26,56 +23,37 @@ def work_here(trials: Sequence[Trial], say: Callable[[str], None], comm: Any = N
 
 
 def work_apart(trials: Sequence[Trial], say: Callable[[str], None], count: int) -> None:
-    """Hand each trial to the next free worker process. A signal to stop is passed on to them."""
-    waiting = deque(trials)
-    started: list[subprocess.Popen[bytes]] = []
-    with ThreadPoolExecutor(count) as pool:
-        feeders = [pool.submit(_feed, waiting, started, say) for _ in range(count)]
-        while wait(feeders, timeout=0.1).not_done:
-            if signals.received:
-                waiting.clear()
-                for worker in started:
-                    worker.send_signal(signal.SIGUSR1)
-    for feeder in feeders:
-        feeder.result()
+    """Hand each trial to the next free worker process. A signal to stop is passed on to them.
+
+    Each worker is a pool of its own, because a process that dies breaks its pool. Unlike those of
+    ``multiprocessing``, loky's workers do not run the user's script again.
+    """
+    from loky import BrokenProcessPool, ProcessPoolExecutor
+
+    threads = {name: os.environ.get(name, value) for name, value in ONE_THREAD.items()}
+    waiting, idle = deque(trials), list[tuple[Any, Future[int]]]()
+    busy: dict[Future[str], tuple[Trial, Any, Future[int]]] = {}
+    with ExitStack() as pools:
+        while busy or (waiting and not signals.received):
+            while waiting and len(busy) < count and not signals.received:
+                if not idle:
+                    pool = ProcessPoolExecutor(1, timeout=_IDLE_SECONDS, initializer=_begin, env=threads)
+                    idle.append((pools.enter_context(pool), pool.submit(os.getpid)))
+                (pool, process), trial = idle.pop(), waiting.popleft()
+                busy[pool.submit(trial.attempt)] = trial, pool, process
+            for ended in wait(busy, 0.1, "FIRST_COMPLETED").done:
+                trial, pool, process = busy.pop(ended)
+                try:
+                    say(ended.result())
+                    idle.append((pool, process))
+                except BrokenProcessPool:
+                    if not signals.received:
+                        say(trial.fail("its process crashed or was killed"))
+            for _, _, process in busy.values() if signals.received else ():
+                with suppress(TimeoutError, BrokenProcessPool, ProcessLookupError):
+                    os.kill(process.result(0), signal.SIGUSR1)
 
 
-def _feed(waiting: deque[Trial], started: list[subprocess.Popen[bytes]], say: Callable[[str], None]) -> None:
-    """Keep one worker busy. If it dies, its trial has failed, and a new one takes over."""
-    path = os.pathsep.join(entry or os.getcwd() for entry in sys.path)
-    environment = ONE_THREAD | dict(os.environ) | {"PYTHONPATH": path}
-    command, pipe = [sys.executable, "-m", __name__], subprocess.PIPE
-    with suppress(IndexError):  # the queue has run out
-        while waiting:
-            with subprocess.Popen(command, stdin=pipe, stdout=pipe, env=environment, bufsize=0) as worker:
-                started.append(worker)
-                while reply := _ask(worker, trial := waiting.popleft()):
-                    if "error" in reply:
-                        waiting.clear()
-                        raise InputError(reply["error"])
-                    say(reply["line"])
-            if not signals.received:
-                say(trial.fail(f"its process ended with status {worker.returncode}"))
-
-
-def _ask(worker: subprocess.Popen[bytes], trial: Trial) -> dict[str, str]:
-    assert worker.stdin and worker.stdout
-    with suppress(BrokenPipeError):
-        worker.stdin.write(msgspec.json.encode(trial) + b"\n")
-    return json.loads(worker.stdout.readline() or "{}")
-
-
-def _serve() -> None:
-    replies = os.fdopen(os.dup(1), "wb", buffering=0)
-    os.dup2(2, 1)  # what a user's class prints is no reply
-    with signals.catching_until_exit(), suppress(BrokenPipeError):  # the comparison may have been killed
-        for line in sys.stdin.buffer:
-            try:
-                reply = {"line": msgspec.json.decode(line, type=Trial).attempt()}
-            except InputError as error:
-                reply = {"error": str(error)}
-            replies.write(json.dumps(reply).encode() + b"\n")
-
-
-if __name__ == "__main__":
-    _serve()
+def _begin() -> None:
+    os.dup2(2, 1)  # what a user's class prints is no part of the results
+    _for_life.enter_context(signals.catching_until_exit())

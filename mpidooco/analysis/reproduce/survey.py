@@ -12,6 +12,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from mpidooco.analysis.evaluation import Evaluation, evaluate
+from mpidooco.analysis.reporting.text_table import text_table
 from mpidooco.arrays import Array
 from mpidooco.outputs import image, write_outputs
 from mpidooco.runtime.api import run
@@ -171,10 +172,15 @@ def _draw(out: Path, number: int, title: str, quantity: str, panels: Panels) -> 
     drawn = {out / f"survey-{number}.{kind}": image(figure, kind, dpi=130) for kind in ("png", "pdf")}
     write_outputs(drawn | {out / f"survey-{number}.csv": table})
 
-    width = max(map(len, means[PAPER]))
     rows = [
-        f"{label:<{width}}  {curve[-1]:17.3g}  {means[DEFAULT][label][-1]:16.3g}"
+        [label, f"{curve[-1]:.3g}", f"{means[DEFAULT][label][-1]:.3g}"]
         for label, curve in means[PAPER].items()
     ]
-    heading = f"{title}: {quantity}, at t = {ROUNDS:,}\n{'':<{width}}  {PAPER}  {DEFAULT}"
-    return "\n".join([heading, *rows, f"Wrote survey-{number}.png, .pdf and .csv in {out}"])
+    heading = f"{title}: {quantity}, at t = {ROUNDS:,}"
+    return "\n".join(
+        [
+            heading,
+            text_table(["", PAPER, DEFAULT], rows),
+            f"Wrote survey-{number}.png, .pdf and .csv in {out}",
+        ]
+    )

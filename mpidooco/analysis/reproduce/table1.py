@@ -11,6 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from mpidooco.analysis.evaluation import evaluate
+from mpidooco.analysis.reporting.text_table import text_table
 from mpidooco.outputs import image, write_outputs
 from mpidooco.problems.lower_bound import theorem_8
 from mpidooco.runtime.api import run
@@ -127,12 +128,10 @@ def _draw(axes: Axes, sweep: Sweep) -> None:
 
 
 def _text(sweeps: list[Sweep]) -> str:
-    rows = [["Regret", "Against", "Table 1", *_STYLES]]
+    rows = []
     for sweep in sweeps:
         fits = [f"{sweep.exponent(name):.2f}" if name in sweep.series else "-" for name in _STYLES]
         rows.append([sweep.title, sweep.variable, sweep.claim, *fits])
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 
     def ratios(name: str, bound: str) -> str:
         found = np.concatenate(
@@ -143,7 +142,7 @@ def _text(sweeps: list[Sweep]) -> str:
     return "\n".join(
         [
             "Fitted exponents of learner 0's regret on the problem lower-bound (columns: constants, losses).",
-            *lines,
+            text_table(["Regret", "Against", "Table 1", *_STYLES], rows, left=3),
             *(ratios(f"paper, {losses}", "upper bound") for losses in _LOSSES),
             *(ratios(f"{constants}, random", "lower bound") for constants in ("paper", "adaptive")),
         ]
