@@ -11,6 +11,7 @@ import mpidooco
 from mpidooco.algorithms.dogd import DOGD
 from mpidooco.analysis import switches
 from mpidooco.analysis.evaluation import evaluate
+from mpidooco.analysis.hindsight.losses import RowSums
 from mpidooco.problems.domains import Ball
 
 REGRETS = ("static_regret", "dynamic_regret", "weakly_adaptive_regret", "network_regret", "path_length")
@@ -50,7 +51,7 @@ def test_every_figure_matches_brute_force(loss, domain, n, l2):
 
     own = case.run.summary["mean_loss"] * rounds * n + l2 / 2 * (case.run.decisions**2).sum()
     assert found["network_regret"] == pytest.approx(own - least[0, rounds], abs=1e-6)
-    assert found["competitive_ratio"] == pytest.approx(own / each_round, rel=1e-6)
+    assert found["competitive_ratio"] == (pytest.approx(own / each_round, rel=1e-6) if n > 1 else None)
 
     paths = [(0, *cuts, rounds) for cuts in combinations(range(1, rounds), 2)]
     best = min(sum(least[piece] for piece in pairwise(path)) for path in paths)
@@ -116,13 +117,45 @@ def test_a_given_path_or_the_files_own(cli, tmp_path):
 
 
 @pytest.mark.parametrize(("loss", "shape"), [("squared", (12, 2, 5)), ("logistic", (12, 8, 2))])
-def test_the_comparator_is_fixed_where_a_round_settles_no_minimiser(loss, shape):
+def test_there_is_no_dynamic_regret_where_a_round_settles_no_minimiser(loss, shape):
     run = Case(loss, "none", shape).run
     found = evaluate(run, intervals=())
-    assert (found["comparator"], found["path_length"]) == ("the best fixed decision", 0)
-    assert_allclose(found["dynamic_regret"], found["static_regret"])
+    assert found["dynamic_regret"] is found["path_length"] is found["tracking_error"] is None
+    assert "dynamic_regret" not in found.curves and "--switches" in found["notes"][0]
+    assert (
+        min(np.subtract(evaluate(run, intervals=(), switches=1)["dynamic_regret"], found["static_regret"]))
+        > 0
+    )
     insisted = evaluate(run, intervals=(), comparator="minimisers")
     assert insisted["path_length"] > 0 and "arbitrary" in insisted["notes"][0]
+
+
+def test_figures_that_mean_nothing_are_left_out_or_marked(cli):
+    run = drifting(algorithm="reduction", set={"constants": "paper"}, rounds=600)
+    found = evaluate(run, intervals=())
+    bounds = found["bounds"]
+    assert bounds["static_regret"] > 4 * bounds["G"] * bounds["D"] * 600
+    assert "static_regret" in found["trivial_bounds"] and found["competitive_ratio"] is None
+    assert "(trivial)" in cli("evaluate", run.folder, "--interval", 8).stdout
+
+
+def test_many_classes_take_few_passes_and_are_marked(monkeypatch):
+    rng = np.random.default_rng(0)
+    labels = rng.integers(0, 20, 400)
+    run = mpidooco.run(
+        data=(rng.normal(size=(20, 10))[labels] + rng.normal(size=(400, 10)), labels), loss="softmax"
+    )
+    rows, sloped = [], RowSums.sloped
+
+    def counted(self, which, x, softness, curved=False):
+        assert not curved
+        rows.append(8 * (self.stops - self.starts)[which].sum())
+        return sloped(self, which, x, softness)
+
+    monkeypatch.setattr(RowSums, "sloped", counted)
+    found = evaluate(run, effort=0.05)
+    assert sum(rows) < 1000 * 400 and "static_regret" in found["lower_bounds"]
+    assert found["weakly_adaptive_regret"] >= found["static_regret"] and min(found["static_regret"]) > 0
 
 
 def test_a_minimum_that_was_not_reached_is_flagged():

@@ -114,3 +114,23 @@ def test_exported_targets_are_those_of_the_data():
     y = rng.integers(0, 900, 200) / 100
     run = mpidooco.run(data=(rng.normal(size=(200, 2)), y), algorithm="dogd", record="predictions")
     assert mpidooco.saved_predictions(run)["target"].tolist() == y.tolist()
+
+
+def test_columns_without_names_must_be_as_many_as_before(tmp_path):
+    features = np.random.default_rng(0).normal(size=(60, 2))
+    run = mpidooco.run(data=(features, features @ [1, 2]), algorithm="dogd")
+    with pytest.raises(InputError, match="3 columns without names, but those of the run had 2"):
+        mpidooco.predict(run, np.ones((1, 3)))
+    rows = "".join(f"{a},{b},{a + b}\n" for a, b in features)
+    run = mpidooco.run(data=write(tmp_path / "rows.csv", rows), target="column3", algorithm="dogd")
+    labelled, plain = (write(tmp_path / f"{len(row)}.csv", row * 2) for row in ("1,2,0\n", "1,2\n"))
+    assert (mpidooco.predict(run, labelled)["prediction"] == mpidooco.predict(run, plain)["prediction"]).all()
+    with pytest.raises(InputError, match="4 columns without names"):
+        mpidooco.predict(run, write(tmp_path / "wide.csv", "7,1,2,0\n" * 2))
+
+
+def test_unseen_categories_are_counted(capsys):
+    frame = pd.DataFrame({"town": ["Oslo", "Rome"] * 20, "y": np.arange(40) / 7})
+    run = mpidooco.run(data=frame, target="y", algorithm="dogd")
+    mpidooco.predict(run, pd.DataFrame({"town": ["oslo", "Bern", "Graz", "Rome"]}))
+    assert "2 of 4 row(s) have an unseen category of town" in capsys.readouterr().err

@@ -4,6 +4,7 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import mpidooco
@@ -62,6 +63,16 @@ def test_even_an_earlier_output_is_kept_if_it_is_the_input(here, cli):
     Path("runs.csv").write_text("label,algorithm,graph,seed,y\n" + "a,b,c,1,2\nb,b,c,2,3.5\n" * 9)
     result = cli("compare", "--data", "./runs.csv", "--target", "y", "--out", here, *QUICK)
     assert result.exit_code == 2 and "is an input" in result.stderr
+
+
+def test_a_learner_replaces_only_a_saved_state(tmp_path):
+    np.savez(tmp_path / "mine.npz", tree=np.arange(3))
+    with mpidooco.Learner(2) as learner:
+        with pytest.raises(mpidooco.InputError, match="not a saved learner"):
+            learner.save(tmp_path / "mine.npz")
+        learner.save(tmp_path / "state")
+        learner.save(tmp_path / "state")
+    assert np.load(tmp_path / "mine.npz")["tree"].tolist() == [0, 1, 2]
 
 
 def edit(path, change):

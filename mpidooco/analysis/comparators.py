@@ -27,6 +27,8 @@ class Comparator:
     exact: bool = True
     #: Why it stands in for the one that a user might expect.
     note: str = ""
+    #: Whether it only stands in for a moving one, so that there is no dynamic regret.
+    stand_in: bool = False
 
 
 def choose_comparator(hindsight: Hindsight, given: Any) -> Comparator:
@@ -42,16 +44,16 @@ def choose_comparator(hindsight: Hindsight, given: Any) -> Comparator:
     if given is None and not minimisers_are_due(hindsight):
         why = (
             "One round need not settle a minimiser"
-            if _unsettled(problem)
+            if unsettled(problem)
             else "Each round's minimiser is costly"
         )
-        note = f"{why}, so the comparator is fixed. --switches K or --comparator minimisers lets it move."
-        return replace(fixed_comparator(hindsight), note=note)
+        note = f"{why}, so there is no dynamic regret. --switches K or --comparator gives it a path."
+        return replace(fixed_comparator(hindsight), note=note, stand_in=True)
     if given is None or name in ("minimisers", "minimizers"):
         note = (
             "A round need not settle one minimiser, so the path length and the tracking error are arbitrary."
         )
-        return Comparator("each round's minimiser", note=note if _unsettled(problem) else "")
+        return Comparator("each round's minimiser", note=note if unsettled(problem) else "")
     path = _checked(_load(given) if isinstance(given, str | os.PathLike) else np.asarray(given), hindsight)
     return Comparator("the given path", lambda start, stop: np.asarray(path[start:stop], dtype=float))
 
@@ -74,11 +76,11 @@ def switching_comparator(grid: Grid, switches: int) -> Comparator:
 def minimisers_are_due(hindsight: Hindsight) -> bool:
     """Whether every round's minimiser is worth finding unasked."""
     problem = hindsight.problem
-    adrift = _unsettled(problem) and not problem.domain.bounded  # their path could have any length
+    adrift = unsettled(problem) and not problem.domain.bounded  # their path could have any length
     return not adrift and hindsight.rounds * hindsight.work(1) <= _FOR_MINIMISERS * hindsight.budget
 
 
-def _unsettled(problem: Problem) -> bool:
+def unsettled(problem: Problem) -> bool:
     """Whether a round may have many minimisers or, where its classes can be separated, none."""
     model = problem.linear_model
     if model is None or not problem.nonnegative or problem.l2:

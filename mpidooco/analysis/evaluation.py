@@ -3,6 +3,8 @@
 import math
 import operator
 from collections.abc import Iterable, Mapping
+from contextlib import closing
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -10,12 +12,13 @@ from threadpoolctl import threadpool_limits
 
 from mpidooco.analysis.intervals import interval_lengths
 from mpidooco.analysis.playback import Playback, rebuild
-from mpidooco.analysis.regret import measure_regret
+from mpidooco.analysis.regret import measure_regret, steps
 from mpidooco.analysis.switches import MAX_SWITCHES
 from mpidooco.arrays import Array
 from mpidooco.errors import InputError
 from mpidooco.parallel.world import World, launched_world
 from mpidooco.processes.faults import set_up_timeout
+from mpidooco.runtime.progress import Progress
 from mpidooco.storage.folder import RunLike, load_run
 
 _ALWAYS = (
@@ -48,6 +51,7 @@ def evaluate(
     effort: float = 1.0,
     replay: bool = False,
     trust: bool = False,
+    progress: bool = False,
     comm: Any = None,
 ) -> Evaluation:
     """Measure a run's regrets, for each learner on the global loss.
@@ -65,7 +69,9 @@ def evaluate(
     def work() -> Evaluation:
         lengths = interval_lengths(asked, playback.rounds)
         if playback.experiment.problem.kind == "consensus":
-            figures, curves = measure_regret(playback, lengths, bool(asked), comparator, switches, effort)
+            with closing(Progress(steps(lengths), progress and world.rank == 0, "step")) as bar:
+                done, how = count(1), (bool(asked), comparator, switches, effort)
+                figures, curves = measure_regret(playback, lengths, *how, lambda: bar.update(next(done)))
         elif asked or comparator is not None or switches is not None:
             raise InputError(
                 "a problem with constraints or players takes no --interval, --comparator or --switches"

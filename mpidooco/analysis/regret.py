@@ -1,6 +1,7 @@
 """The regrets of learners that seek one common decision, each on the global loss."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from mpidooco.analysis.comparators import (
     fixed_comparator,
     minimisers_are_due,
     switching_comparator,
+    unsettled,
 )
 from mpidooco.analysis.hindsight.losses import score
 from mpidooco.analysis.hindsight.solver import TOLERANCE, Hindsight
@@ -19,6 +21,8 @@ from mpidooco.analysis.intervals import Found, Intervals, proven
 from mpidooco.analysis.playback import Playback, check_loss
 from mpidooco.analysis.switches import Grid
 from mpidooco.arrays import Array
+
+_OF_A_PATH = "dynamic_regret", "network_dynamic_regret", "path_length", "tracking_error", "comparator"
 
 
 class Ledger:
@@ -55,10 +59,24 @@ class Ledger:
         self.penalty += problem.l2 / 2 * np.vecdot(x, x).sum()
 
 
+def steps(lengths: list[int]) -> int:
+    """The comparator, the replay, the grid of intervals, and each length."""
+    return 3 + len(lengths) if lengths else 2
+
+
 def measure_regret(
-    playback: Playback, lengths: list[int], asked: bool, given: Any, switches: int | None, effort: float
+    playback: Playback,
+    lengths: list[int],
+    asked: bool,
+    given: Any,
+    switches: int | None,
+    effort: float,
+    step: Callable[[], None],
 ) -> tuple[dict[str, Any], dict[str, Array]]:
-    """The figures, and cumulative curves. Lengths that the user ``asked`` for get a larger budget."""
+    """The figures, and cumulative curves. Lengths that the user ``asked`` for get a larger budget.
+
+    ``step`` is called as each of the :func:`steps` ends.
+    """
     hindsight = Hindsight(playback.experiment, playback.rounds, effort)
     grid = None
     if switches:
@@ -66,12 +84,14 @@ def measure_regret(
         comparator = switching_comparator(grid, switches)
     else:
         comparator = fixed_comparator(hindsight) if switches == 0 else choose_comparator(hindsight, given)
+    step()
     ledger = Ledger(hindsight, comparator)
     for start, x in playback:
         ledger.add(start, x)
     if hindsight.problem.linear_model:
         check_loss(playback.run, playback.experiment, ledger.own.sum() - ledger.penalty)
 
+    step()
     unit = hindsight.problem.loss_unit
     curves = {
         "static_regret": unit * np.cumsum(ledger.paid - ledger.fixed[:, None], axis=0),
@@ -83,18 +103,35 @@ def measure_regret(
     figures |= _beside_regret(ledger, unit) | {"notes": _notes(ledger), "tolerance": TOLERANCE}
     figures["lower_bounds"] = _inexact(ledger)
     if lengths:
-        adaptive, weak = _adaptive(ledger, grid or Grid(hindsight, 0), lengths, asked)
+        adaptive, weak = _adaptive(ledger, grid or Grid(hindsight, 0), lengths, asked, step)
         figures["adaptive_regret"] = {length: unit * found.regret for length, found in adaptive.items()}
         figures["weakly_adaptive_regret"] = unit * weak.regret
         named = {f"adaptive_regret.{length}": found for length, found in adaptive.items()}
         named["weakly_adaptive_regret"] = weak
         figures["lower_bounds"] += [name for name, found in named.items() if not found.exact]
-    path_length = None if ledger.outside else float(ledger.path_length)
+    if comparator.stand_in:
+        figures |= dict.fromkeys(_OF_A_PATH)
+        curves = {name: curve for name, curve in curves.items() if name not in _OF_A_PATH}
+    path_length = None if ledger.outside or comparator.stand_in else float(ledger.path_length)
     figures["bounds"] = theorem_bounds(playback.run, playback.experiment, lengths, path_length)
+    figures["trivial_bounds"] = _trivial(figures["bounds"], hindsight)
     return figures, curves
 
 
-def _adaptive(ledger: Ledger, grid: Grid, lengths: list[int], asked: bool) -> tuple[dict[int, Found], Found]:
+def _trivial(bounds: dict[str, Any], hindsight: Hindsight) -> list[str]:
+    """The bounds that are no less than n G D a round, which any decisions in the domain keep."""
+    if not (bounds.get("G") and bounds.get("D")):
+        return []
+    most = hindsight.problem.loss_unit * hindsight.problem.learners * bounds["G"] * bounds["D"]
+    spans = {name: (bounds.get(name), hindsight.rounds) for name in ("static_regret", "dynamic_regret")}
+    for length, bound in (bounds.get("adaptive_regret") or {}).items():
+        spans[f"adaptive_regret.{length}"] = bound, length
+    return [name for name, (bound, rounds) in spans.items() if bound is not None and bound >= most * rounds]
+
+
+def _adaptive(
+    ledger: Ledger, grid: Grid, lengths: list[int], asked: bool, step: Callable[[], None]
+) -> tuple[dict[int, Found], Found]:
     """The strongly adaptive regret for each length, and the weakly adaptive regret."""
     hindsight = ledger.hindsight
     floor = np.zeros(hindsight.rounds) if hindsight.problem.nonnegative else None
@@ -102,7 +139,10 @@ def _adaptive(ledger: Ledger, grid: Grid, lengths: list[int], asked: bool) -> tu
         hindsight, ledger.paid, floor if ledger.least is None else np.subtract(*ledger.least)
     )
     budget = math.inf if hindsight.sums else 4 * hindsight.budget / (1 if asked else len(lengths))
-    adaptive = {length: intervals.strongly_adaptive(length, budget) for length in lengths}
+    adaptive = {}
+    for length in lengths:
+        step()
+        adaptive[length] = intervals.strongly_adaptive(length, budget)
     weak, unproven = intervals.largest(grid.starts, grid.stops, grid.least, grid.gap)
     exact = grid.complete and proven(weak, unproven)
     return adaptive, Found(np.max([weak, *(found.regret for found in adaptive.values())], axis=0), exact)
@@ -111,11 +151,12 @@ def _adaptive(ledger: Ledger, grid: Grid, lengths: list[int], asked: bool) -> tu
 def _beside_regret(ledger: Ledger, unit: float) -> dict[str, Any]:
     problem, own, fixed = ledger.hindsight.problem, ledger.own.sum(), ledger.fixed.sum()
     least, gap = (0.0, 0.0) if ledger.least is None else ledger.least.sum(axis=1)
+    positive = least - gap > TOLERANCE * abs(own) and not unsettled(problem)
     figures = {
         "comparator": ledger.comparator.name,
         "path_length": ledger.path_length,
         "tracking_error": ledger.distance / len(ledger.paid),
-        "competitive_ratio": own / least if least - gap > TOLERANCE * abs(own) else None,
+        "competitive_ratio": own / least if positive else None,
         "best_fixed_loss": unit * fixed,
     }
     if problem.linear_model and problem.linear_model.loss.prices and not problem.l2:
@@ -135,7 +176,7 @@ def _inexact(ledger: Ledger) -> list[str]:
 
 def _notes(ledger: Ledger) -> list[str]:
     notes = [ledger.comparator.note] if ledger.comparator.note else []
-    if ledger.least is None and not notes:
+    if ledger.least is None and not notes and not unsettled(ledger.hindsight.problem):
         notes.append("The competitive ratio needs every round's minimum: --comparator minimisers finds them.")
     if ledger.outside:
         notes.append("The comparator leaves the run's domain, where no learner can follow it.")

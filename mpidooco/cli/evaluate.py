@@ -53,7 +53,7 @@ def command(folder: str, as_json: bool, **options: Any) -> None:
     from mpidooco.analysis.reporting.describe import figure_notes, figure_table
     from mpidooco.analysis.reporting.text_table import text_table
 
-    evaluation = evaluate(folder, **given(options))
+    evaluation = evaluate(folder, progress=True, **given(options))
     if speaks() and as_json:
         click.echo(json.dumps(evaluation, allow_nan=False))
     elif speaks():

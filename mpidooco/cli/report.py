@@ -20,6 +20,6 @@ def command(folders: tuple[str, ...], out: str, **options: Any) -> None:
     """Write one self-contained HTML page for one run or several."""
     from mpidooco.analysis.reporting.page import report
 
-    page = report(folders, out, **given(options))
+    page = report(folders, out, progress=True, **given(options))
     if speaks():
         click.echo(f"saved {page}")

@@ -1,7 +1,9 @@
 """New rows, read as a finished run read its own."""
 
 import os
+import sys
 import tempfile
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -9,7 +11,7 @@ from typing import Any
 from scipy import sparse
 
 from mpidooco.arrays import Array
-from mpidooco.data.encoding.features import Numbered
+from mpidooco.data.encoding.features import Numbered, Tabular
 from mpidooco.data.encoding.saved import Saved
 from mpidooco.data.objects import spill
 from mpidooco.data.readers.base import Reader, Reading, listed
@@ -21,15 +23,20 @@ from mpidooco.settings import ReadSettings, Settings
 
 
 def encoded_rows(data: Any, saved: Saved, settings: Settings) -> Iterator[tuple[Array, Any]]:
-    """Blocks of row numbers and encoded features, from paths, arrays or a frame. No target is needed."""
+    """Blocks of row numbers and encoded features, from paths, arrays or a frame. No target is needed.
+
+    At the end it says, on standard error, how many rows held something that the model could not use.
+    """
     given = data if isinstance(data, list | tuple) else [data]
     if not all(isinstance(item, str | os.PathLike) for item in given):
         with tempfile.TemporaryDirectory() as folder:
             yield from encoded_rows(spill(data, Path(folder))["data"], saved, settings)
         return
     encoding, first, options = saved.encoding, 0, settings.reading(saved.legacy)
+    surprises = Counter[str]()
     for path in expand([os.fspath(item) for item in given], World()):
         reader, end = open_reader(path, options, saved.columns), first
+        _check_unnamed(reader, saved, settings)
         for rows in reader.blocks(_reading(reader, saved, options)):
             if not len(rows):
                 continue
@@ -40,11 +47,32 @@ def encoded_rows(data: Any, saved: Saved, settings: Settings) -> Iterator[tuple[
                         f"rows have {features.shape[1]} features, but the model {len(encoding.scale)}"
                     )
                 features = sparse.hstack([sparse.csr_array((len(rows), encoding.first)), features], "csr")
+            if isinstance(encoding, Tabular):
+                surprises += encoding.surprises(features)
             end = first + int(rows.numbers[-1]) + 1
             yield first + rows.numbers, saved.encode(features)
         if end == first:
             raise InputError(f"{path} has no rows")
         first = end
+    for what, count in surprises.items():
+        print(f"{count:,} of {first:,} row(s) have {what}", file=sys.stderr)
+
+
+def _check_unnamed(reader: Reader, saved: Saved, settings: Settings) -> None:
+    """Columns without names are known only by their places, so one more or fewer would shift them."""
+    count = len(reader.columns)
+    headerless = list(reader.columns) == [f"column{place + 1}" for place in range(count)]
+    if not saved.columns or not count or not (headerless or reader.format == "a matrix"):
+        return
+    layout = saved.layout
+    if not layout and settings.data and os.path.exists(settings.data[0]):  # 0.1.0 did not keep it
+        layout = list(open_reader(Path(settings.data[0]), settings.reading(saved.legacy)).columns)
+    if layout[:1] != list(reader.columns[:1]):
+        return
+    if count != len(layout) and not (count == len(layout) - 1 and layout[-1] == saved.target.name):
+        raise InputError(
+            f"rows have {count:,} columns without names, but those of the run had {len(layout):,}"
+        )
 
 
 def _reading(reader: Reader, saved: Saved, settings: ReadSettings) -> Reading:

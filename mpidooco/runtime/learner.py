@@ -20,7 +20,7 @@ from mpidooco.runtime.learner_setup import SETTINGS, identity, prepare_learner, 
 from mpidooco.runtime.live import LiveRounds
 from mpidooco.runtime.pending import Key
 from mpidooco.runtime.signatures import takes_settings
-from mpidooco.storage.states import load_state, save_state
+from mpidooco.storage.states import load_state, replaceable, save_state
 
 #: Past this many predictions that wait for a label by id, the oldest is forgotten.
 MAX_PENDING = 100_000
@@ -154,6 +154,8 @@ class Learner:
         with self._lock:
             self._require_whole()
             own = {"settings": self._identity, "learner": self._world.rank, "columns": self._live.checks.seen}
+            if os.path.lexists(path) and not replaceable(Path(path)):
+                raise InputError(f"{path} exists, and is not a saved learner: choose another path")
             save_state(Path(path), State(**own, engine=self._engine.snapshot()))
 
     def load(self, path: str | os.PathLike[str]) -> None:

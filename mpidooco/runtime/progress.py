@@ -11,8 +11,8 @@ _LINE_SECONDS = 10
 
 
 class Progress:
-    def __init__(self, rounds: int | None, shown: bool) -> None:
-        self.rounds, self.shown = rounds, shown
+    def __init__(self, rounds: int | None, shown: bool, unit: str = "round") -> None:
+        self.rounds, self.shown, self.unit = rounds, shown, unit
         self.bar: Any = None
         self.due = time.monotonic() + _LINE_SECONDS
         if shown and sys.stderr.isatty():
@@ -21,7 +21,7 @@ class Progress:
             columns = progress.BarColumn(), progress.MofNCompleteColumn(), progress.TimeRemainingColumn()
             terminal = console.Console(stderr=True)
             self.bar = progress.Progress(
-                "rounds", *columns, console=terminal, auto_refresh=False, transient=True
+                f"{unit}s", *columns, console=terminal, auto_refresh=False, transient=True
             )
             self.task = self.bar.add_task("", total=rounds)
             self.bar.start()
@@ -34,7 +34,7 @@ class Progress:
             self.bar.update(self.task, completed=t, refresh=True)
         else:
             total = f" of {self.rounds:,}" if self.rounds else ""
-            print(f"{time.strftime('%H:%M:%S')} round {t:,}{total}", file=sys.stderr, flush=True)
+            print(f"{time.strftime('%H:%M:%S')} {self.unit} {t:,}{total}", file=sys.stderr, flush=True)
         self.due = time.monotonic() + (0.2 if self.bar else _LINE_SECONDS)
 
     def close(self) -> None:

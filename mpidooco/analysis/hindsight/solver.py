@@ -27,6 +27,8 @@ BUDGET = 5e6
 #: The most weights for which Hessians are formed.
 MAX_CURVED = 1500
 _GRADIENT_STEPS = 200
+#: Many classes are often all but separable, so that no affordable search ends. They get a share of the work.
+_MANY_CLASSES, _MANY_WEIGHTS, _SHARE = 8, 150, 0.1
 
 
 class Hindsight:
@@ -36,6 +38,12 @@ class Hindsight:
         self.experiment, self.rounds, self.budget = experiment, rounds, effort * BUDGET
         self.problem, self.domain, self.effort = experiment.problem, experiment.problem.domain, effort
         model = self.model = self.problem.linear_model
+        outputs = model.loss.outputs if model else 1
+        self._brief = outputs >= _MANY_CLASSES and self.problem.dimension > _MANY_WEIGHTS
+        self._steps = (
+            int(_GRADIENT_STEPS * np.clip(_SHARE * effort, _SHARE, 1)) if self._brief else _GRADIENT_STEPS
+        )
+        self.budget *= _SHARE if self._brief else 1
         self.sums = RunningSums(experiment, model, rounds) if model and self._has_sums(model) else None
 
     @cached_property
@@ -49,7 +57,7 @@ class Hindsight:
             return 0.2 + self.sums.size / 60 + self.sums.squared * quadratic_work(self.domain, sliding=True)
         if self._takes_newton(length):
             return self._newton_work(length)
-        return _GRADIENT_STEPS * self._gradient_work(length)
+        return self._steps * self._gradient_work(length)
 
     def solve(self, starts: Array, stops: Array) -> Minima:
         """The minima. A gap within the tolerance is given as 0."""
@@ -74,6 +82,8 @@ class Hindsight:
     def _iterate(self, starts: Array, stops: Array) -> tuple[Minima, Array]:
         count, length = len(starts), int((stops - starts).max())
         x, floor = np.tile(self.domain.start, (count, 1)), 0.0 if self.problem.nonnegative else -np.inf
+        if warm := self._brief and "best" in vars(self):
+            x[:] = self.best.x
         curved = self._takes_newton(length)
         sums: RowSums | ProbedSums
         if self.model:
@@ -84,8 +94,10 @@ class Hindsight:
         if curved and isinstance(sums, RowSums):
             loose = underdetermined(sums.problem, stops - starts)
             return newton(sums.curved, sums.sloped, self.domain, x, floor, loose), first
-        allowed = self.budget if length == self.rounds else self.budget / 100 / count
-        steps = int(np.clip(allowed / self._gradient_work(length), _GRADIENT_STEPS, 20_000))
+        whole = length == self.rounds and not warm
+        allowed = self.budget * (4 if self._brief else 1) if whole else self.budget / 100 / count
+        fewest = min(5 * self._steps, _GRADIENT_STEPS) if whole else self._steps
+        steps = int(np.clip(allowed / self._gradient_work(length), fewest, 20_000))
         return descend(sums.sloped, self.domain, x, steps, floor), first
 
     def _has_sums(self, model: LinearProblem) -> bool:
@@ -99,7 +111,7 @@ class Hindsight:
         """Newton's method is the surer, so it runs wherever the run's rounds can be covered that way."""
         if self.model is None or self.problem.dimension > MAX_CURVED:
             return False
-        allowed = max(4 * self.budget * length / self.rounds, _GRADIENT_STEPS * self._gradient_work(length))
+        allowed = max(4 * self.budget * length / self.rounds, self._steps * self._gradient_work(length))
         return self._newton_work(length) <= allowed
 
     def _newton_work(self, length: float) -> float:
@@ -107,6 +119,8 @@ class Hindsight:
         assert model is not None
         d, rows = model.dimension, length * model.learners * model.batch
         step = 3 * self._gradient_work(length) + (rows / 25_000 + 0.01) * d**2 + quadratic_work(self.domain)
+        if self._brief:  # a Hessian has a block for each two classes, and the steps are many
+            return 60 * (step + model.loss.outputs**2 * (10 + rows / 30))
         return step * (60 if model.loss.kinked else 12)
 
     def _gradient_work(self, length: float) -> float:

@@ -23,6 +23,7 @@ _NOT_FIGURES = {
     "replayed",
     "rounds",
     "tolerance",
+    "trivial_bounds",
 }
 
 
@@ -46,12 +47,10 @@ def figure_rows(evaluation: Mapping[str, Any]) -> Iterator[Row]:
         label = _LABELS.get(name, name.replace("_", " "))
         if isinstance(value, Mapping) and name not in _NOT_FIGURES:
             for length, item in value.items():
-                rough = f"{name}.{length}" in evaluation["lower_bounds"]
-                yield _row(
-                    f"{label}, length {int(length):,}", item, rough, (bounds.get(name) or {}).get(length)
-                )
+                bound = (bounds.get(name) or {}).get(length)
+                yield _row(evaluation, f"{name}.{length}", f"{label}, length {int(length):,}", item, bound)
         elif name not in _NOT_FIGURES and value is not None and not isinstance(value, str):
-            yield _row(label, value, name in evaluation["lower_bounds"], bounds.get(name))
+            yield _row(evaluation, name, label, value, bounds.get(name))
 
 
 def figure_table(evaluation: Mapping[str, Any]) -> tuple[list[str], list[list[str]]]:
@@ -73,12 +72,19 @@ def figure_notes(evaluation: Mapping[str, Any]) -> Iterator[str]:
     bounds = evaluation.get("bounds") or {}
     if bounds.get("theorem") and not bounds.get("unmet"):
         yield f"The bounds are those of {bounds['theorem']}."
+        if evaluation.get("trivial_bounds"):
+            yield "A trivial bound is no less than n G D a round, which any decisions in the domain keep."
     elif bounds.get("unmet"):
         yield f"No theorem's bound applies: {'; '.join(cause.rstrip('.') for cause in bounds['unmet'])}."
 
 
-def _row(label: str, value: Any, rough: bool, bound: float | None) -> Row:
-    sign, shown = ">= " if rough else "", "" if bound is None else number(bound)
+def _row(evaluation: Mapping[str, Any], key: str, label: str, value: Any, bound: float | None) -> Row:
+    sign = ">= " if key in evaluation["lower_bounds"] else ""
+    if key == "best_fixed_loss" and "static_regret" in evaluation["lower_bounds"]:
+        sign = "<= "
+    shown = (
+        "" if bound is None else number(bound) + " (trivial)" * (key in evaluation.get("trivial_bounds", ()))
+    )
     if not isinstance(value, list):
         return Row(label, sign + number(value), "", shown)
     values = np.array(value, dtype=float)

@@ -36,7 +36,7 @@ def default_column(digests: Sequence[Digest]) -> str:
     measured = [digest for digest in digests if digest.summary.get("mean_loss") is not None]
     telling = all(
         digest.figures.get("dynamic_regret")
-        and (digest.settings["problem"] or "own" in digest.figures.get("comparator", ""))
+        and (digest.settings["problem"] or "own" in (digest.figures.get("comparator") or ""))
         for digest in measured
     )
     return "dynamic_regret" if measured and telling else "mean_loss"

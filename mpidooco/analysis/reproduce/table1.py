@@ -58,7 +58,7 @@ def reproduce(out: Path) -> str:
                 table.append([sweep.title, sweep.variable, value, name, regret, float(sweep.exponent(name))])
     figure = Figure(figsize=(13, 7.5), layout="constrained")
     *panels, corner = figure.subplots(2, 3).flat
-    for axes, sweep in zip(panels, sweeps, strict=True):
+    for axes, sweep in zip(panels, sweeps, strict=False):
         _draw(axes, sweep)
     corner.set_axis_off()
     corner.legend(

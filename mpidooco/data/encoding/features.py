@@ -1,5 +1,6 @@
 """From a row's cells to the vector that the model sees, and from its weights back to the cells' own units."""
 
+from collections import Counter
 from functools import cached_property
 from typing import Any
 
@@ -161,6 +162,20 @@ class Tabular(msgspec.Struct, tag="table", dict=True):
         indptr = values.shape[1] * np.arange(len(cells) + 1)
         matrix = sparse.csr_array((values.ravel(), indices.ravel(), indptr), (len(cells), self.width))
         return matrix.toarray() if self.row_size == self.width else matrix
+
+    def surprises(self, cells: Array) -> Counter[str]:
+        """How many cells of each column have a category that the model never saw, or are outliers."""
+        found = Counter[str]()
+        for levels in self.levels:
+            if not levels.field and levels.column not in self.numbers:
+                unseen = (levels.place(cells) < 0) & ~np.isnan(cells[:, levels.column])
+                found[f"an unseen category of {self.columns[levels.column]}, which adds nothing"] = int(
+                    unseen.sum()
+                )
+        for outliers in self.outliers:
+            far = outliers.among(cells[:, outliers.column])
+            found[f"an outlier in {self.columns[outliers.column]}"] = int(far.sum())
+        return +found
 
     def terms(self, weights: Array) -> tuple[list[str], Array]:
         """A prediction is the sum of value times coefficient; a missing cell adds its own term instead."""

@@ -32,6 +32,8 @@ class Saved(msgspec.Struct):
     decorrelation: Decorrelation | None = None
     #: The features' names, where a sparse format gave them.
     vocabulary: list[str] = []
+    #: All columns of the first file, used or not.
+    layout: list[str] = []
     #: True where release 0.1.0, which did not write this field, read the files.
     legacy: bool = True
 

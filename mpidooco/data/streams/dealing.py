@@ -73,7 +73,9 @@ def _decide(parsed: Parsed, screened: Screened) -> Saved:
         lines.append("feature statistics, categories and labels are from a set-up pass over all rows")
     notes = [target.describe(), *parsed.describe(), *lines]
     spelling: dict[str, Any] = {"kinds": reading.kinds, "date_formats": reading.date_formats}
-    return Saved(encoding, target, notes, sites=list(parsed.sites().values()), **spelling)
+    return Saved(
+        encoding, target, notes, sites=list(parsed.sites().values()), layout=list(first.columns), **spelling
+    )
 
 
 def _decorrelate(parsed: Parsed, saved: Saved) -> None:
