@@ -1,6 +1,8 @@
 """What the tests of the readers share."""
 
+import io
 import tempfile
+import zipfile
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -39,3 +41,10 @@ def assert_same(found, expected):
 def write(path, text):
     path.write_bytes(text if isinstance(text, bytes) else text.encode())
     return path
+
+
+def zipped(members):
+    with zipfile.ZipFile(content := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, text in members.items():
+            archive.writestr(name, text)
+    return content.getvalue()

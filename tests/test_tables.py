@@ -1,10 +1,13 @@
+import bz2
 import gzip
+import lzma
 import re
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
-from reading import assert_same, read, write
+from reading import assert_same, read, write, zipped
 
 from mpidooco import InputError
 from mpidooco.data.encoding import statistics
@@ -56,6 +59,22 @@ SPELLINGS = {
     "with a zone": dated("%Y-%m-%dT02:00:00+02:00"),
     "latin-1": CLEAN.encode("latin-1"),
     "gzip": gzip.compress(CLEAN.encode()),
+    "bz2": bz2.compress(CLEAN.encode()),
+    "xz": lzma.compress(CLEAN.encode()),
+    "zstd": pa.compress(CLEAN.encode(), "zstd", asbytes=True),
+    "zip": zipped({"in/table.csv": CLEAN, "__MACOSX/in/._table.csv": "\0"}),
+    "utf-16": CLEAN.replace("\n", "\r\n").encode("utf-16"),
+    "utf-16, big end first": gzip.compress(("\ufeff" + CLEAN).encode("utf-16-be")),
+    "a ledger's minus": CLEAN.replace(",-1\n", ",1-\n"),
+    "an end mark": CLEAN + "EOF\n\x1a",
+    "notes below": CLEAN + '\n"Source: a survey, 2024",,,,\n(6 rows)\n',
+    "a total": CLEAN + "Total,1244.75,3,,16.75\n",
+    "newest first": "\n".join([CLEAN.splitlines()[0], *CLEAN.splitlines()[:0:-1]]),
+    "spreadsheet days": re.sub(
+        r"\d{4}-\d\d-\d\d", lambda day: str((pd.Timestamp(day[0]) - pd.Timestamp("1899-12-30")).days), CLEAN
+    ),
+    "dates without marks": dated("%Y%m%d"),
+    "unix time": re.sub(r"\d{4}-\d\d-\d\d", lambda day: str(pd.Timestamp(day[0]).timestamp()), CLEAN),
 }
 
 
@@ -190,6 +209,11 @@ def test_later_targets_do_not_shape_the_scaling(tmp_path):
         ("", {}, r"is empty"),
         ("x,y\n1,2\n".encode("utf-16-le"), {}, r"UTF-16 with its byte order mark"),
         (gzip.compress(CLEAN.encode())[:-20], {}, r"cannot read .*bad.csv"),
+        (lzma.compress(CLEAN.encode())[:30] + bytes(99), {}, r"cannot read .*bad.csv"),
+        (zipped({"a.csv": CLEAN, "b.csv": CLEAN}), {}, r"holds 2 files \(a.csv, b.csv\)"),
+        ("x,y\n1,2\n2,3\n10_12,3\n", {}, r"line 4, column 'x': '10_12'"),
+        ("x,z,y\n1,2,3\n4,5,6\n7,8\n", {}, r"line 4: 2 cell"),
+        ("red,big\nblue,small\n", {}, r"If that row is data, the columns are column1"),
         (b"PAR1 cut short", {}, r"bad.csv"),
         ("x,y\n1,2\n", {"target": None}, r"--target. The columns are x, y"),
         ("x,y\n1,a\n2,b\n", {"loss": "squared"}, r"needs numbers.*a, b"),

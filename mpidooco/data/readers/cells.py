@@ -48,6 +48,8 @@ def is_number(text: str) -> bool:
 
 def _bare(text: str) -> str:
     text = unicodedata.normalize("NFKC", text).translate(_DECORATION).strip()
+    if text[-1:] == "-":  # as ledgers print it
+        return "-" + text[:-1]
     return "-" + text[1:-1].strip() if text[:1] + text[-1:] == "()" else text  # an accountant's minus
 
 
@@ -87,7 +89,7 @@ def code(text: str, reading: Reading) -> float:
     Letter case and spacing are ignored, except that the single letters a and A stay apart.
     """
     text = text.strip()
-    value = number(text, None)
+    value = None if text.endswith("-") else number(text, None)
     if value is not None and abs(value) < 2**52:
         return value
     key = category_key(text)

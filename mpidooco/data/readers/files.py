@@ -87,8 +87,10 @@ def text_blocks(
                 quotes += tail[-1].count('"')
             block += "".join(tail)
             if "\0" in block:
+                line += block.count("\n", 0, block.index("\0"))
                 raise InputError(
-                    f"{path} is not text (UTF-8, Windows-1252, or UTF-16 with its byte order mark), "
+                    f"{path} has a NUL on line {line}, so it is not text "
+                    "(UTF-8, Windows-1252, or UTF-16 with its byte order mark), "
                     "Parquet, a workbook or an .npz. Only text may be compressed"
                 )
             yield line, block

@@ -12,9 +12,11 @@ from mpidooco.data.readers.delimited import Texts, TextTable, as_texts
 from mpidooco.data.readers.files import text_lines
 from mpidooco.errors import InputError
 
+_COMMENT = re.compile(r"(?:#|//|```).*+")
+
 
 def is_json(head: str) -> bool:
-    return bool(re.match(r'\s*+(\[\s*+)?\{\s*+("[^"\n]*+"\s*+:|\}\s*\n)', head))
+    return bool(re.match(rf'(?:\s++|{_COMMENT.pattern})*+(\[\s*+)?\{{\s*+("[^"\n]*+"\s*+:|\}}\s*\n)', head))
 
 
 class JsonLinesReader(TextTable):
@@ -38,12 +40,13 @@ class JsonLinesReader(TextTable):
     def _records(self, decoder: json.JSONDecoder) -> Iterator[dict[str, str]]:
         for number, line in text_lines(self.path):
             try:
-                record = decoder.decode(line) if line.strip() else {}
+                record = decoder.decode(line) if line.strip() and not _COMMENT.match(line) else {}
                 if not isinstance(record, dict):
                     raise ValueError("it is not an object")
                 yield record if {*map(type, record.values())} <= {str} else dict(_flat(record, ""))
             except (ValueError, RecursionError) as error:
                 cause = f"{getattr(error, 'msg', error)}. JSON Lines has one whole object on each line"
+                cause += ", and no array around them" * line.lstrip().startswith("[")
                 raise InputError(f"{self.path}, line {number}: {cause}") from None
 
 
