@@ -69,6 +69,8 @@ def screen(
 
 def _searched(stats: Statistics, reading: Reading) -> Array:
     searched = stats.varies & ~stats.binary & (stats.moments[0] >= FEWEST) & (not reading.verbatim)
+    if not stats.samples:
+        return np.empty(0, int)
     if reading.features:
         numeric = [reading.kinds.get(name, "number") in ("number", "date") for name in reading.features]
         return np.flatnonzero(searched & numeric)

@@ -25,7 +25,10 @@ class WorkbookReader(DelimitedReader):
                 names = [each for each in book.sheet_names if name and fold(each) == fold(name)]
                 if name and not names and len(book.sheet_names) > 1:
                     raise InputError(f"{path}: {unknown('sheet', name, book.sheet_names)}")
-                sheets = [book.get_sheet_by_name(each) for each in names or book.sheet_names]
+                sheets = [
+                    book.get_sheet_by_name(each, load_merged_cells=False)
+                    for each in names or book.sheet_names
+                ]
         except CalamineError as error:
             raise InputError(f"cannot read the workbook {path}: {error}") from None
         self._sheet = _choose(path, [sheet for sheet in sheets if sheet.height], set(map(fold, known)))
