@@ -50,6 +50,7 @@ class ReadSettings(msgspec.Struct, frozen=True, kw_only=True):
     prices: Prices | None = None
     site: str | None = None
     time: str | None = None
+    weight: str | None = None
     shuffle: bool = False
     batch: int = 1
     loss: str | None = None
@@ -74,6 +75,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     prices: Prices | None = None
     site: str | None = None
     time: str | None = None
+    weight: str | None = None
     shuffle: bool = False
     batch: Annotated[int, Meta(ge=1, le=MAX_BATCH)] = 1
     delay: Annotated[int, Meta(ge=0, le=MAX_DELAY)] = 0

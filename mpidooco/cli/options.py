@@ -21,6 +21,7 @@ FLAGS = {
     "prices": ("levels|ratios|returns|percent", "What a portfolio table holds, where that is not clear."),
     "site": ("COL|file", "Whose each row is: a column, or one file per learner. Default: rows go in turn."),
     "time": ("COL", "Order the rows by this column, and align the sites on it."),
+    "weight": ("COL", "A column with each row's weight in the loss."),
     "shuffle": ("", "Shuffle the rows, by the seed."),
     "batch": ("B", "Rows per learner per round. Default: 1."),
     "delay": ("K", "Labels are late: each is learned K rounds later than usual. Default: 0."),

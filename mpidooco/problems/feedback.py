@@ -114,6 +114,7 @@ class Feedback(ABC):
     targets: Array | None = None
     true_targets: Array | None = None  # where some ``targets`` stand in for outliers
     row_before: Array | None = None  # the target of the row before each, in the input
+    weights: Array | None = None  # of the rows; losses, gradients and slopes include them
     #: Set by the runtime: from rows ``[m, ...]`` to all learners' ``[n, ...]``, as a market sees every firm.
     #: Only a problem may call it, on all ranks alike. It is counted apart from the exchanges.
     joint: Callable[[Array], Array]

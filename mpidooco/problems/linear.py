@@ -82,6 +82,7 @@ class LinearProblem(Problem):
             norms = np.sqrt((rows * rows).sum(axis=1))
             slopes = self.loss.row_slope_bound(rows, norms * self.domain.radius, targets)
             sizes = norms * np.where(np.isnan(targets), 0.0, slopes)
+            sizes = sizes if samples.weights is None else sizes * samples.weights.reshape(-1)
             bound = max(bound, float(sizes.reshape(-1, self.stream.batch).sum(axis=1).max()))
         return bound + self.l2 * self.domain.radius
 

@@ -28,6 +28,7 @@ class LinearFeedback(Feedback):
         self.samples, self.loss, self.l2 = samples, loss, l2
         self.targets = np.require(samples.targets, float, ["C", "W"]).reshape(-1)
         self.true_targets, self.row_before = samples.true_targets, samples.row_before
+        self.weights = None if samples.weights is None else samples.weights.reshape(-1)
         matrix = samples.matrix()
         #: The arguments that describe the rows to :mod:`mpidooco.problems.kernels`.
         self.layout: tuple[Any, Any, Any]
@@ -126,8 +127,16 @@ class LinearFeedback(Feedback):
     def judge(self, forecast: Array) -> Array:
         points = forecast.shape[1] // (self.batch * self.loss.outputs + 1)
         predictions = forecast[:, :-points].reshape(self._per_round, -1)
-        values, _ = self.loss.evaluate(predictions, self._targets[self.t - self.start - 1].reshape(-1))
+        values, _ = self.evaluate(predictions, (self.t - self.start - 1) * self._per_round)
         return values.reshape(self._learners, self.batch, points).sum(axis=1) + forecast[:, -points:]
+
+    def evaluate(self, predictions: Array, first: int) -> tuple[Array, Array]:
+        """The weighted values and slopes of predictions for the rows from ``first`` on."""
+        rows = slice(first, first + len(predictions))
+        values, slopes = self.loss.evaluate(predictions, self.targets[rows])
+        if self.weights is None:
+            return values, slopes
+        return values * self.weights[rows, None], slopes * self.weights[rows, None]
 
     def _new_prober(self, points: Array, gradients: int | None) -> _Assessor:
         if points.ndim != 3 or points.shape[::2] != self._shape:
@@ -145,14 +154,14 @@ class LinearFeedback(Feedback):
         found = Probe(values, gradients, predictions.reshape(shape), slopes.reshape(shape))
         by_output = gradients.reshape(self._learners, -1, self._dimension // self.loss.outputs)
         loss, layout, batch, targets = self.loss, self.layout, self.batch, self.targets
-        if loss.code is not None:
+        if loss.code is not None and self.weights is None:
             fixed = loss.code, loss.parameter, *layout, batch, targets, predictions, values, slopes, by_output
             return found, bind(kernels.assess, fixed, (like, 0, 0, 0))
 
         def assess(x: Array, first: int, at: int, rows: int) -> None:
             part = slice(at, at + rows)
             kernels.predict(*layout, first, batch, x, predictions[part])
-            values[part], slopes[part] = loss.evaluate(predictions[part], targets[first : first + rows])
+            values[part], slopes[part] = self.evaluate(predictions[part], first)
             kernels.combine(*layout, first, batch, slopes[part], by_output)
 
         return found, assess

@@ -25,6 +25,7 @@ class Samples:
     rows: Array | None = None
     true_targets: Array | None = None
     row_before: Array | None = None
+    weights: Array | None = None  # [k, m, b], which multiply the rows' losses
 
     def matrix(self) -> Array | sparse.csr_array:
         """The features as one row per sample."""

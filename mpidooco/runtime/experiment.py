@@ -34,6 +34,7 @@ _DATA_ONLY = (
     "prices",
     "site",
     "time",
+    "weight",
     "shuffle",
 )
 

@@ -85,13 +85,16 @@ class Learner:
     def exchanges(self) -> int:
         return self._engine.mix.count
 
-    def observe(self, features: ArrayLike, target: ArrayLike | None = None) -> float:
+    def observe(
+        self, features: ArrayLike, target: ArrayLike | None = None, weight: ArrayLike | None = None
+    ) -> float:
         """Learn from one row, or from several, dense or sparse. Returns their summed loss at the decision.
 
-        Two classes are -1 and +1 (or 0 and 1), and the classes of softmax count from 0.
+        Two classes are -1 and +1 (or 0 and 1), and the classes of softmax count from 0. Each row's
+        loss is multiplied by its ``weight``.
         """
         with self._lock:
-            feedback = self._live.of_rows(features, target)
+            feedback = self._live.of_rows(features, target, weight)
             self._play(feedback)
             loss = feedback.total()
         if not math.isfinite(loss):

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from mpidooco.arrays import Array
-from mpidooco.data.streams.live_rows import LiveRows
+from mpidooco.data.streams.live_rows import LiveRows, row_weights
 from mpidooco.errors import InputError
 from mpidooco.problems.base import Problem
 from mpidooco.problems.feedback import Feedback
@@ -23,22 +23,28 @@ class RowBuffer:
     """One round of rows. Dense ones of the same number reuse a feedback, which is slow to make."""
 
     def __init__(self, model: LinearProblem) -> None:
-        self.model, self._batch = model, 0
+        self.model, self._kind = model, (0, False)
 
-    def holding(self, rows: Array | sparse.csr_array) -> LinearFeedback:
+    def holding(self, rows: Array | sparse.csr_array, weights: Array | None) -> LinearFeedback:
         """A feedback with these rows, whose targets are yet to be written."""
-        batch = rows.shape[0]
+        kind = rows.shape[0], weights is not None
         if type(rows) is not np.ndarray:
-            return self._new(rows, batch)
-        if batch != self._batch:
-            self._dense, self._batch = self._new(np.empty((1, 1, *rows.shape)), batch), batch
-        self._dense.layout[0][:], self._dense.t = rows, 0
-        return self._dense
+            feedback = self._new(rows, *kind)
+        else:
+            if kind != self._kind or not kind[0]:
+                self._dense, self._kind = self._new(np.empty((1, 1, *rows.shape)), *kind), kind
+            feedback = self._dense
+            feedback.layout[0][:], feedback.t = rows, 0
+        if feedback.weights is not None:
+            feedback.weights[:] = weights
+        return feedback
 
-    def _new(self, features: Array | sparse.csr_array, batch: int) -> LinearFeedback:
+    def _new(self, features: Array | sparse.csr_array, batch: int, weighted: bool) -> LinearFeedback:
         if not batch:
             raise InputError("features of the shape [0, width]: for no sample, call observe_nothing")
-        return LinearFeedback(Samples(features, np.empty((1, 1, batch))), self.model.loss, self.model.l2, 0)
+        targets, weights = np.empty((2, 1, 1, batch))
+        samples = Samples(features, targets, weights=weights if weighted else None)
+        return LinearFeedback(samples, self.model.loss, self.model.l2, 0)
 
 
 class LiveRounds:
@@ -54,13 +60,15 @@ class LiveRounds:
         if model:
             self._rows, self._late_rows = RowBuffer(model), RowBuffer(model)
 
-    def of_rows(self, features: Any, target: Any = _NO_TARGET) -> LinearFeedback:
+    def of_rows(self, features: Any, target: Any = _NO_TARGET, weight: Any = None) -> LinearFeedback:
         """Without a target, the rows have no sample yet."""
         if self.model is None:
             raise InputError("for rows, create the Learner with a `loss`")
         try:
             rows = self.checks.features(features)
-            feedback = self._rows.holding(rows)
+            feedback = self._rows.holding(
+                rows, None if weight is None else row_weights(weight, rows.shape[0])
+            )
             self._label(feedback, target)
         except InputError as error:
             raise InputError(f"the Learner was given {error}") from None
@@ -84,7 +92,8 @@ class LiveRounds:
     def keep(self, example: Example, feedback: Feedback) -> None:
         if feedback.targets is not None:
             values, indptr, indices = self._latest.layout
-            parts = {"features": values, "indptr": indptr, "indices": indices, "targets": feedback.targets}
+            parts = {"features": values, "indptr": indptr, "indices": indices}
+            parts |= {"targets": feedback.targets, "weights": feedback.weights}
             example.arrays |= {name: part[None].copy() for name, part in parts.items() if part is not None}
         elif not self._now.anywhere:
             example.arrays["gradient"] = np.array(self._gradient, float, ndmin=2)
@@ -114,7 +123,7 @@ class LiveRounds:
         if "indptr" in example.arrays:
             parts = rows[0], example.arrays["indices"][0], example.arrays["indptr"][0]
             rows = sparse.csr_array(parts, shape=(len(targets), self.checks.width))
-        feedback = self._late_rows.holding(rows)
+        feedback = self._late_rows.holding(rows, example.arrays.get("weights", [None])[0])
         feedback.targets[:] = targets
         return feedback
 

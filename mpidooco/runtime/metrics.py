@@ -70,6 +70,7 @@ class Metrics:
         if self.model and feedback.true_targets is not None:
             targets[TRUE] = feedback.true_targets.ravel()
             values = self.model.loss.evaluate(predictions, targets[TRUE])[0]
+            values = values if feedback.weights is None else values * feedback.weights[:, None]
             losses[TRUE] = values.reshape(-1, m, self.batch)[:rounds].sum(axis=2)
         if self.model and self.model.loss.linked:
             predictions = self.model.loss.link(predictions.copy())

@@ -56,7 +56,7 @@ def _score_rows(experiment: Experiment, start: int, points: Array) -> Iterator[t
             x = points[when, which]
             p = rows.predict(x.reshape(len(x), -1, problem.stream.width))
             values, _ = problem.loss.evaluate(p.reshape(rows.targets.size, -1), rows.targets.ravel())
-            values = values.reshape(len(x), m, -1, x.shape[1]).sum(axis=2)
+            values = (values * rows.weights.reshape(-1, 1)).reshape(len(x), m, -1, x.shape[1]).sum(axis=2)
             yield when, which, values + problem.l2 / 2 * np.vecdot(x, x)[:, None] if problem.l2 else values
 
 
@@ -123,17 +123,17 @@ class RowSums:
             rows = piece[which]
             shape, y = (*rows.targets.shape, loss.outputs), rows.targets.ravel()
             p = rows.predict(x.reshape(count, loss.outputs, -1)).reshape(len(y), -1)
-            values, slopes = loss.evaluate(p, y)
+            (values, slopes), weights = loss.evaluate(p, y), rows.weights
             if loss.kinked:
                 rounded = loss.rounded(p[:, 0], y, np.repeat(softness * self._scale[which], shape[1]))
                 slack, slopes, bends = np.where(np.isnan(y), 0.0, rounded)
-                sums[:, 1] += slack.reshape(count, -1).sum(axis=1)
+                sums[:, 1] += np.vecdot(slack.reshape(count, -1), weights)
             elif curved:
                 bends = loss.curvature(p, y, slopes)
-            sums[:, 0] += values.reshape(count, -1).sum(axis=1)
-            sums[:, 2 : 2 + d] += rows.combine(slopes.reshape(shape)).reshape(count, d)
+            sums[:, 0] += np.vecdot(values.reshape(count, -1), weights)
+            sums[:, 2 : 2 + d] += rows.combine(slopes.reshape(shape) * weights[..., None]).reshape(count, d)
             if curved:
-                bends = bends.reshape(*shape, loss.outputs)
+                bends = bends.reshape(*shape, loss.outputs) * weights[..., None, None]
                 sums[:, 2 + d :] += _hessians(rows.features, bends).reshape(count, -1)
         sums, penalty = total(self.world, sums), self.penalty[which]
         value, gradient = (

@@ -8,30 +8,35 @@ from scipy import sparse
 
 from mpidooco.arrays import Array
 from mpidooco.problems.linear import LinearProblem
-from mpidooco.problems.samples import Stream
+from mpidooco.problems.samples import Samples, Stream
 
 
 @dataclass(frozen=True)
 class IntervalRows:
-    """``targets[W, L]``, NaN where there is no row, and ``features[W, L, width]`` or W L sparse rows."""
+    """``features[W, L, width]`` or W L sparse rows, their ``targets[W, L]`` (NaN for no row) and weights."""
 
     features: Array | sparse.csr_array
     targets: Array
+    weights: Array
 
     def __getitem__(self, which: Array) -> "IntervalRows":
         count, length = self.targets.shape
         if len(which) == count:
             return self
         if isinstance(self.features, np.ndarray):
-            return IntervalRows(self.features[which], self.targets[which])
+            return IntervalRows(self.features[which], self.targets[which], self.weights[which])
         return IntervalRows(
-            self.features[(which[:, None] * length + np.arange(length)).ravel()], self.targets[which]
+            self.features[(which[:, None] * length + np.arange(length)).ravel()],
+            self.targets[which],
+            self.weights[which],
         )
 
     def dense(self) -> "IntervalRows":
         if isinstance(self.features, np.ndarray):
             return self
-        return IntervalRows(self.features.toarray().reshape(*self.targets.shape, -1), self.targets)
+        return IntervalRows(
+            self.features.toarray().reshape(*self.targets.shape, -1), self.targets, self.weights
+        )
 
     def predict(self, weights: Array) -> Array:
         """``[W, L, K]``, from each interval's own ``weights[W, K, width]``."""
@@ -74,7 +79,9 @@ def read_rounds(stream: Stream, hosted: range, start: int, stop: int) -> Interva
     samples = stream.read(start, stop, hosted)
     features, targets = samples.features, np.asarray(samples.targets, float).reshape(stop - start, -1)
     return IntervalRows(
-        features.reshape(*targets.shape, -1) if isinstance(features, np.ndarray) else features, targets
+        features.reshape(*targets.shape, -1) if isinstance(features, np.ndarray) else features,
+        targets,
+        _weights(samples).reshape(targets.shape),
     )
 
 
@@ -91,7 +98,12 @@ def read_intervals(stream: Stream, hosted: range, starts: Array, stops: Array) -
     inside = places < lengths[:, None] * each
     index = np.where(inside, firsts[:, None] * each + places, 0)
     targets = np.where(inside, np.concatenate([part.targets.ravel() for part in parts])[index], np.nan)
+    weights = np.concatenate([_weights(part) for part in parts])[index]
     matrices = [part.matrix() for part in parts]
     if isinstance(matrices[0], np.ndarray):
-        return IntervalRows(np.concatenate(matrices)[index], targets)
-    return IntervalRows(sparse.vstack(matrices, format="csr")[index.ravel()], targets)
+        return IntervalRows(np.concatenate(matrices)[index], targets, weights)
+    return IntervalRows(sparse.vstack(matrices, format="csr")[index.ravel()], targets, weights)
+
+
+def _weights(samples: Samples) -> Array:
+    return np.ones(samples.targets.size) if samples.weights is None else samples.weights.ravel()

@@ -92,9 +92,9 @@ class RunningSums:
         seen = ~np.isnan(rows.targets)[..., None]
         if self.squared:
             v = np.where(seen, np.concatenate([rows.dense().features, rows.targets[..., None]], axis=2), 0.0)
-            terms = v.swapaxes(1, 2) @ v
+            terms = v.swapaxes(1, 2) @ (v * rows.weights[..., None])
         else:
-            terms = rows.combine(seen * 1.0)
+            terms = rows.combine(seen * rows.weights[..., None])
         return total(self.experiment.world, np.ascontiguousarray(terms).reshape(stop - start, -1))
 
 

@@ -35,12 +35,13 @@ class Rows:
     numbers: Array
     sites: Array | None = None
     times: Array | None = None
+    weights: Array | None = None
 
     def __len__(self) -> int:
         return len(self.targets)
 
     def parts(self) -> list[Any]:
-        return [self.features, self.targets, self.numbers, self.sites, self.times]
+        return [self.features, self.targets, self.numbers, self.sites, self.times, self.weights]
 
     def where(self, kept: Array) -> "Rows":
         if kept.all():
@@ -58,6 +59,7 @@ class Reading:
     target: str | None = None
     site: str | None = None
     time: str | None = None
+    weight: str | None = None
     #: Whether the cells reach the loss as they are, so that none may be missing.
     verbatim: bool = False
     #: Whether rows are to come with the dates that they are in order of, and the column that has those.

@@ -72,7 +72,10 @@ def choose_columns(reader: Reader, settings: ReadSettings) -> Reading:
     chosen, dropped = spelled(*settings.feature), set(spelled(*settings.drop))
     if reading.target and reading.target in (*chosen, reading.site, reading.time):
         raise InputError(f"the target {reading.target!r} cannot also be a feature, the site or the time")
-    others = [name for name in reader.columns if name and name not in (reading.target, reading.site)]
+    if settings.weight:
+        reading.weight = spelled(settings.weight)[0]
+    taken = reading.target, reading.site, reading.weight
+    others = [name for name in reader.columns if name and name not in taken]
     reading.features = [name for name in dict.fromkeys(chosen or others) if name not in dropped]
     if reader.columns and not reading.features:
         raise InputError(f"{reader.path} has no column left to learn from")
@@ -83,7 +86,7 @@ def choose_columns(reader: Reader, settings: ReadSettings) -> Reading:
 
 def _check_settings(reader: Reader, settings: ReadSettings, targeted: bool) -> None:
     if not targeted:
-        refuse(settings, ["target"], f"the {settings.loss} loss, which has no target")
+        refuse(settings, ["target", "weight"], f"the {settings.loss} loss, which has no target")
     elif not (settings.target or reader.target):
         names = listed([name for name in reader.columns if name], 40)
         hint = reader.header_hint()
@@ -98,7 +101,7 @@ def _check_settings(reader: Reader, settings: ReadSettings, targeted: bool) -> N
         refuse(settings, ["shuffle"], "rows that --time orders")
     if not isinstance(reader, TableReader):
         what = f"{reader.path}, which is {reader.layout}"
-        refuse(settings, ["decimal", "dates", "time"], what)
+        refuse(settings, ["decimal", "dates", "time", "weight"], what)
         refuse(settings, [] if reader.columns else ["feature", "drop", "category", "missing"], what)
         refuse(settings, [] if settings.site == "file" else ["site"], what)
         refuse(settings, [] if settings.target == reader.target else ["target"], what)

@@ -38,7 +38,7 @@ class TableReader(Reader):
     def cut(self, reading: Reading) -> Iterator[Block]: ...
 
     def blocks(self, reading: Reading) -> Iterator[Rows]:
-        special = (reading.target, reading.site, reading.time)
+        special = (reading.target, reading.site, reading.time, reading.weight)
         names = list(dict.fromkeys([*reading.features, *filter(None, special)]))
         places, counts = self.find(names), Counter(self.columns)
         columns = {
@@ -54,13 +54,25 @@ class TableReader(Reader):
         for block in self._settled(self.cut(reading), columns, reading):
             values, filled, clock = self._convert(block, columns)
             self._require(block, reading, dict(zip(names, values, strict=True)), filled)
-            target, site, time = (values[names.index(name)] if name else None for name in special)
+            target, site, time, weights = (values[names.index(name)] if name else None for name in special)
             targets = np.zeros(len(filled)) if target is None else target
             time = clock if time is None else time
             numbers = np.arange(first, first + len(filled))
             first += len(filled)
             reading.skipped["empty rows"] += int((~filled).sum())
-            yield Rows(values[: len(reading.features)].T, targets, numbers, site, time).where(filled)
+            if weights is not None:
+                filled = filled & self._weighed(block, reading, weights, filled & ~np.isnan(targets))
+            yield Rows(values[: len(reading.features)].T, targets, numbers, site, time, weights).where(filled)
+
+    def _weighed(self, block: Block, reading: Reading, weights: Array, labelled: Array) -> Array:
+        """Which rows to keep: those of weight 0 count for nothing."""
+        if reading.kinds.get(reading.weight or "", "number") != "number":
+            raise InputError(f"{self.path}: --weight {reading.weight} must hold numbers")
+        for row in np.flatnonzero(labelled & ~(weights >= 0))[:1]:
+            place = f"{self.path}, {block.locate(int(row))}, column {reading.weight!r}"
+            raise InputError(f"{place}: every row needs a weight, of 0 or more")
+        reading.skipped["rows of weight 0"] += int((labelled & (weights == 0)).sum())
+        return ~labelled | (weights > 0)
 
     def _settled(
         self, blocks: Iterator[Block], columns: dict[str, Cells], reading: Reading

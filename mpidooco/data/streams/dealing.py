@@ -31,6 +31,7 @@ def open_parsed(parsed: Parsed, opening: Opening) -> tuple[Stream, Saved]:
     assignment = Assignment(parsed.stats, parsed.reading, learners, sites)
     shape = min(assignment.rounds, settings.rounds or assignment.rounds), learners, settings.batch
     stream = SpooledStream(shape, world.hosted(learners), saved.encoding.blank(), saved.encoding.row_size)
+    stream.weighted = bool(settings.weight)
     target, loss = saved.target, saved.target.make_loss()
     LinearProblem(stream, loss, settings.domain, settings.l2)  # refuse what it refuses before the work
     if not (opening.earlier or settings.domain or settings.l2):  # those two would change their meaning
@@ -97,7 +98,8 @@ def _encoded(parsed: Parsed, assignment: Assignment, saved: Saved, rounds: int) 
             rows = rows.where(played)
             before = np.r_[last, rows.targets[:-1]] if in_turn else np.full(len(rows), np.nan)
             last = rows.targets[-1]
-            yield [slots[played], saved.encode(rows.features), rows.targets, rows.numbers, before]
+            weights = [] if rows.weights is None else [rows.weights]
+            yield [slots[played], saved.encode(rows.features), rows.targets, rows.numbers, before, *weights]
 
 
 def _deal(parsed: Parsed, encoded: Iterator[list[Any]], stream: SpooledStream) -> None:

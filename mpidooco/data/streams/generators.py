@@ -106,7 +106,7 @@ def open_live(live: Any, opening: Opening) -> tuple[LiveStream, Saved]:
     """``live`` is a list of generators, or a function from a learner to its generator."""
     settings, world = opening.settings, opening.world
     of_files = ["data", "target", "feature", "drop", "category", "missing", "decimal", "dates", "prices"]
-    refuse(settings, [*of_files, "site", "time", "shuffle"], "generators")
+    refuse(settings, [*of_files, "site", "time", "weight", "shuffle"], "generators")
     if "predictions" in settings.record:
         raise InputError("--record predictions needs rows that can be read again, which generators' cannot")
     learners = opening.learners(None if callable(live) else len(live), "each generator is a learner")

@@ -70,6 +70,13 @@ class LiveRows:
             raise InputError(f"the target {_brief(targets)}, which does not fit the {self.loss.name} loss")
 
 
+def row_weights(given: Any, rows: int) -> Array:
+    weights = np.ma.filled(_numbers(given, "a weight"), np.nan).reshape(-1)
+    if len(weights) != rows or not ((weights >= 0) & (weights <= MAX_MAGNITUDE)).all():
+        raise InputError(f"the weight {_brief(given)}, not a number of 0 or more for each of {rows} row(s)")
+    return weights
+
+
 def _brief(value: Any) -> str:
     text = " ".join(str(value).split())
     return text if len(text) <= 60 else f"{text[:57]}..."

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from mpidooco.arrays import Array
 from mpidooco.data.encoding.statistics import Statistics
 from mpidooco.data.readers.base import Reader, Reading, Rows, listed
 from mpidooco.data.readers.cells import in_order, label
@@ -39,6 +40,7 @@ class Parsed:
         self.by_file = chosen.settings.site == "file"
         self.spill, self.stats = SpillFile(), Statistics()
         self._lengths: list[int] = []
+        self._weights: list[Array] = []  # of each series: the sum of its rows' weights, and their number
         later = (open_reader(paths[file], chosen.settings) for file in own[1:])
         readers = chain([first] if first else [], later)
         if self.by_file:
@@ -61,6 +63,7 @@ class Parsed:
 
     def _parse(self, series: int, readers: Iterator[Reader], reading: Reading) -> None:
         self._lengths.append(0)
+        self._weights.append(np.zeros(2))
         paths, settings = [self.paths[series]] if self.by_file else self.paths, reading.settings
         blocks = in_time_order(
             (self._rows(series, reader, reading) for reader in readers), reading, len(paths)
@@ -70,6 +73,9 @@ class Parsed:
         for rows in filter(len, blocks):
             if not (settings.site and settings.time):  # only those are aligned on their times
                 rows.times = None
+            if rows.weights is not None:
+                weights = rows.weights[~np.isnan(rows.targets)]
+                self._weights[-1] += weights.sum(), len(weights)
             self.stats.add(rows, reading)
             self.spill.put(series, rows.parts())
 
@@ -87,14 +93,16 @@ class Parsed:
 
     def _agree(self, readings: list[tuple[Path, Reading]]) -> None:
         """Merge the ranks' findings, in the same order everywhere."""
-        findings = self.world.share((self.stats, readings, self._lengths))
-        of_ranks, all_readings, lengths = zip(*findings, strict=True)
+        findings = self.world.share((self.stats, readings, self._lengths, self._weights))
+        of_ranks, all_readings, lengths, weights = zip(*findings, strict=True)
         for path, theirs in chain(*all_readings):
             _merge(self.reading, theirs, path)
         self.stats = Statistics()
         for of_rank in of_ranks:
             self.stats.merge(of_rank, self.reading)
         self._offsets = np.cumsum([0, *chain(*lengths)])
+        total, count = np.sum([*chain(*weights)], axis=0)
+        self._mean_weight = total / count if count else 1.0
 
     def blocks(self, columns: list[str]) -> Iterator[Rows]:
         """This rank's rows again, numbered across all files, with only these columns if they have names."""
@@ -102,6 +110,8 @@ class Parsed:
         for file in self._series:
             for rows in starmap(Rows, self.spill.get(file)):
                 rows.numbers += self._offsets[file]
+                if rows.weights is not None:
+                    rows.weights /= self._mean_weight
                 if columns != self.reading.features:
                     rows.features = rows.features[:, [places[name] for name in columns]]
                 yield rows
@@ -120,6 +130,9 @@ class Parsed:
         dealt += f" ({listed(names, 6)})" if reading.site else ""
         dealt += f", {'aligned on' if names else 'in order of'} {reading.time}" if reading.time else ""
         dealt += ", shuffled" if reading.settings.shuffle else ""
+        dealt += (
+            f", weighted by {reading.weight} over its mean, {self._mean_weight:.4g}" if reading.weight else ""
+        )
         skipped = ", ".join(f"{what} ({count:,})" for what, count in reading.skipped.items() if count)
         lines = [f"{self.stats.samples:,} rows of {files}, {dealt}", *reading.remarks]
         return [*lines, f"skipped: {skipped}"] if skipped else lines

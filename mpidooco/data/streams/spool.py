@@ -83,6 +83,7 @@ class SpooledStream(Stream):
     """The hosted learners' encoded rows. They arrive in any order, and are filed in pages of rounds."""
 
     rounds: int
+    weighted = False  # whether rows come with one more column, their weights
 
     def __init__(self, shape: tuple[int, int, int], hosted: range, blank: Any, row_size: int) -> None:
         """``shape`` is (rounds, learners, batch), and ``blank`` the one row of zeros that fills a gap."""
@@ -124,7 +125,7 @@ class SpooledStream(Stream):
             pieces.append(
                 [part[chosen] if sparse.issparse(part) else part.take(chosen, 0) for part in columns]
             )
-        features, targets, numbers, before = map(stack, zip(*pieces, strict=True))
+        features, targets, numbers, before, *weighed = map(stack, zip(*pieces, strict=True))
         shape = stop - start, len(hosted), self.batch
         if sparse.issparse(features):  # one index type, so that the kernels compile once
             features.indices = features.indices.astype(np.int32)
@@ -132,13 +133,14 @@ class SpooledStream(Stream):
         else:
             features = features.reshape(*shape, self.width)
         targets, before = (self.target.encode(each).reshape(shape) for each in (targets, before))
-        return Samples(features, targets, numbers.reshape(shape), row_before=before)
+        weights = weighed[0].reshape(shape) if self.weighted else None
+        return Samples(features, targets, numbers.reshape(shape), row_before=before, weights=weights)
 
     def _page(self, page: int) -> list[Any]:
         """Which row is in each slot, and the rows' columns. The last is the gap."""
         if self._open[0] != page:
             gap = [np.empty(0, np.int64), self._blank, np.array([np.nan]), np.array([-1]), np.array([np.nan])]
-            pieces = [*self._spill.get(page), gap]
+            pieces = [*self._spill.get(page), gap + [np.zeros(1)] * self.weighted]
             positions, *columns = map(stack, zip(*pieces, strict=True))
             where = np.full(self._page_slots, len(positions))
             where[positions] = np.arange(len(positions))
