@@ -117,6 +117,13 @@ def test_a_strangers_code_is_not_imported(here, cli, where):
     assert not Path("ran").exists()
 
 
+def test_a_strangers_link_is_not_imported_to_predict(here, cli):
+    plant(here, "data.json")
+    edit("run/data.json", lambda data: data["target"].update(linked=True))
+    result = cli("predict", "run", "--data", "rows.csv")
+    assert result.exit_code == 2 and "--trust" in result.stderr and not Path("ran").exists()
+
+
 def test_trust_holds_for_one_command(here, cli, monkeypatch):
     Path("part.py").write_text(LOSS.format(mark=str(here / "ran")))
     shutil.rmtree("run")

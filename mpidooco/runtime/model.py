@@ -15,6 +15,7 @@ from mpidooco.data.new_rows import encoded_rows
 from mpidooco.errors import InputError
 from mpidooco.parallel.world import World
 from mpidooco.problems.linear import LinearProblem
+from mpidooco.problems.losses import LOSSES
 from mpidooco.runtime.experiment import prepare
 from mpidooco.settings import parse_settings
 from mpidooco.storage.claim import at_origin
@@ -66,11 +67,11 @@ def predicted_blocks(
         raise InputError(
             f"this run has no target to predict: `mpidooco export {run.folder} coefficients` has its decision"
         )
-    weights = _weights(run, saved, learner)
+    weights, target = _weights(run, saved, learner), _with_link(run, saved.target, trust)
     settings = parse_settings({"decimal": run.settings.decimal, "dates": run.settings.dates}, spelling)
     settings = replace(settings, missing=run.settings.missing + settings.missing)
     for numbers, features in encoded_rows(data, saved, settings):
-        yield {"row": numbers, **_outcomes(features @ weights, saved.target)}
+        yield {"row": numbers, **_outcomes(features @ weights, target)}
 
 
 def saved_blocks(run: RunLike, trust: bool = False) -> Iterator[Table]:
@@ -79,7 +80,8 @@ def saved_blocks(run: RunLike, trust: bool = False) -> Iterator[Table]:
     if "predictions" not in run.settings.record:
         raise InputError(f"the run in {run.folder} kept no predictions: run it with --record predictions")
     problem = _problem(run, trust)
-    target, learners, batch = _saved(run, trust).target, range(problem.learners), problem.stream.batch
+    target = _with_link(run, _saved(run, trust).target, trust)
+    learners, batch = range(problem.learners), problem.batch
     start, end, outputs = 0, run.summary["rounds"], problem.loss.outputs
     for samples in problem.chunks(learners):
         rounds = range(start, min(start + len(samples.targets), end))
@@ -97,6 +99,14 @@ def saved_blocks(run: RunLike, trust: bool = False) -> Iterator[Table]:
             **_outcomes(scores.reshape(len(rounds), -1, batch, outputs)[slots], target),
         }
         start = rounds.stop
+
+
+def _with_link(run: Run, target: Target, trust: bool) -> Target:
+    """The target, ready to predict. A user's own link is code, which needs the user's trust."""
+    if target.linked and target.loss not in LOSSES:
+        with at_origin(run.folder, trust):
+            target.make_loss()
+    return target
 
 
 def _problem(run: Run, trust: bool) -> LinearProblem:

@@ -44,7 +44,7 @@ class StoredArray:
             if strides[axis] - piece > _GAP:
                 count, step, length, strides[axis] = wanted.shape[axis], strides[axis], piece, piece
         pieces = np.empty((count, length), np.uint8)
-        found = sum(os.preadv(self._descriptor, [out], start + k * step) for k, out in enumerate(pieces))
+        found = sum(os.preadv(self._descriptor, [out.data], start + k * step) for k, out in enumerate(pieces))
         if found != pieces.size or self._current_version() != self._version:
             raise InputError(f"{self.path} has changed since the run started")
         return np.ndarray(wanted.shape, wanted.dtype, pieces, 0, strides)

@@ -1,4 +1,4 @@
-"""An ``.npz`` that is already laid out by round and learner, read in place."""
+"""An ``.npz`` that is already laid out by round and learner, read a chunk at a time."""
 
 import numpy as np
 
