@@ -158,6 +158,14 @@ def test_many_classes_take_few_passes_and_are_marked(monkeypatch):
     assert found["weakly_adaptive_regret"] >= found["static_regret"] and min(found["static_regret"]) > 0
 
 
+def test_gradient_steps_do_not_run_away_on_classes():
+    rng = np.random.default_rng(0)
+    labels = rng.integers(0, 20, 400)
+    centres = rng.normal(size=(20, 3)) @ rng.normal(size=(3, 10))
+    run = mpidooco.run(data=(centres[labels] + 0.05 * rng.normal(size=(400, 10)), labels), loss="softmax")
+    assert evaluate(run, intervals=(), effort=0.2)["best_fixed_loss"] < 0.01 * 400 * np.log(20)
+
+
 def test_a_minimum_that_was_not_reached_is_flagged():
     case = Case("hindsight_oracle:Pinball", "hindsight_oracle:Orthant", (9, 3, 3))
     found = evaluate(case.run, intervals=(), switches=0, effort=1e-6)

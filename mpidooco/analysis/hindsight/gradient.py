@@ -59,7 +59,10 @@ def descend(oracle: Oracle, domain: Domain, start: Array, steps: int, floor: flo
         found, slope, slack, _ = oracle(on, point, np.full(len(on), 1 / (10 + k)))
         moved = point - y[on]
         safe = np.vecdot(moved, moved) / np.maximum(np.vecdot(slope - g[on], moved), 1e-300)
-        kept = np.isfinite(found) & (step[on] <= 1.5 * safe)
+        # Far out, a loss of classes is all but linear, so that the curvature met allows any step.
+        risen = found - slack > value[on] + 0.25 * (first[on] - value[on]) + 0.01 * np.abs(first[on])
+        x[on[risen]], run[on[risen]] = y[on[risen]], 0
+        kept = np.isfinite(found) & (step[on] <= 1.5 * safe) & ~risen
         step[on] = np.where(
             kept, np.minimum(np.maximum(1.3 * step[on], safe / 4), safe.clip(max=4 * step[on])), step[on] / 2
         ).clip(1e-100, 1e100)
