@@ -1,13 +1,17 @@
 """The cache of compiled code, as processes on a shared file system meet it."""
 
 import errno
+import importlib
 import os
+import pkgutil
 import runpy
 
 import numba
 import pytest
 from numba.core.codegen import JITCPUCodegen
+from numba.extending import is_jitted
 
+import mpidooco
 from mpidooco.arrays import kernel
 
 pytestmark = pytest.mark.skipif(numba.config.DISABLE_JIT, reason="nothing is compiled")
@@ -63,8 +67,29 @@ def test_a_full_disk_neither_fails_the_call_nor_leaves_older_code_in_use(fresh, 
     assert loaded(fresh(30), 1) == (30, False)
 
 
+def test_a_changed_closure_renews_the_code(fresh):
+    def adding(amount):
+        return kernel(lambda x: x + amount)
+
+    assert [loaded(adding(amount), 1) for amount in (1, 2, 2)] == [(2, False), (3, False), (3, True)]
+
+
 def test_a_damaged_file_is_replaced(fresh, tmp_path):
     fresh()(1)
     (path,) = tmp_path.rglob("*.nbc")
     path.write_bytes(path.read_bytes()[:100])
     assert [loaded(fresh(), 1) for _ in range(2)] == [(2, False), (2, True)]
+
+
+def test_no_kernel_calls_one_of_another_file():
+    """An upgrade would leave the old callee in cached code, unless the caller holds its file's checksum."""
+    names = [found.name for found in pkgutil.walk_packages(mpidooco.__path__, "mpidooco.")]
+    modules = [importlib.import_module(name) for name in names if not name.endswith("__main__")]
+    calls = {
+        (f"{caller.__module__}.{caller.__name__}", callee.__module__)
+        for module in modules
+        for caller in filter(is_jitted, vars(module).values())
+        for callee in map(caller.py_func.__globals__.get, caller.py_func.__code__.co_names)
+        if is_jitted(callee) and "checksum" not in caller.py_func.__code__.co_freevars
+    }
+    assert calls and not {call for call in calls if call[0].rpartition(".")[0] != call[1]}

@@ -7,7 +7,7 @@ import sys
 from types import SimpleNamespace
 
 import pytest
-from jobs import FAULTY, errors
+from jobs import FAULTY, MPIDOOCO, errors, finish, flags
 
 import mpidooco
 from mpidooco.parallel import library
@@ -84,6 +84,13 @@ def test_an_error_that_no_rank_0_will_report_is_not_kept_quiet(variables, comman
 def test_in_the_shell_of_srun_pty_a_run_is_alone(given):
     given(STEP | {"SLURM_PTY_PORT": 1, "PMIX_RANK": 0})
     assert mpidooco.run(rounds=5, **FAULTY).summary["ranks"] == 1
+
+
+@pytest.mark.ranks
+def test_own_ranks_start_whatever_slurm_left_behind(tmp_path):
+    left = {name: str(value) for name, value in STEP.items()}
+    status, output = finish(*MPIDOOCO, "run", *flags(out=tmp_path, ranks=2, rounds=5, **FAULTY), env=left)
+    assert status == 0 and "finished" in output and mpidooco.load_run(tmp_path).summary["ranks"] == 2
 
 
 def test_new_ranks_get_the_users_settings_and_nothing_of_an_outer_launcher(given):
