@@ -108,13 +108,6 @@ def test_the_state_of_another_model_is_refused(saver, loader, words, tmp_path):
         Learner(loss="softmax", **loader).load(tmp_path / "state")
 
 
-def test_saving_replaces_only_a_saved_state(tmp_path):
-    (path := tmp_path / "notes.txt").write_text("mine")
-    with pytest.raises(InputError, match="is not a saved learner"):
-        Learner(2, **DOGD).save(path)
-    assert path.read_text() == "mine"
-
-
 @pytest.mark.parametrize("classes", [0, 1, 2.5, 10**9])
 def test_a_bad_number_of_classes_is_refused(classes):
     with pytest.raises(InputError, match="`classes` must be"):

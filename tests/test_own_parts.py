@@ -103,3 +103,23 @@ def test_a_wrong_formula_is_refused(cost, words):
 
     with pytest.raises(InputError, match=words):
         mpidooco.run(problem=Mine)
+
+
+@pytest.mark.parametrize(("algorithm", "wrong"), [("dogd", "gradient"), ("bank", "probe")])
+def test_feedback_of_the_wrong_shape_is_refused(algorithm, wrong):
+    class Chunk(mpidooco.Feedback):
+        def reveal(self, x, rounds=1):
+            self.t, self.gradient = self.t + rounds, x[0] if wrong == "gradient" else x
+
+        def probe(self, points, gradients=None):
+            return np.ones(points.shape[:2]), points[:, 0]
+
+    class Mine(mpidooco.Problem):
+        def __init__(self, request):
+            self.rounds, self.learners, self.domain, self.nonnegative = 5, 3, mpidooco.Domain(2), True
+
+        def feedback(self, start, stop, hosted):
+            return Chunk(start, stop - start, len(hosted))
+
+    with pytest.raises(InputError, match=f"Chunk.{wrong} .* the shape"):
+        mpidooco.run(problem=Mine, algorithm=algorithm)

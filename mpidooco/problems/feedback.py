@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mpidooco.arrays import Array
+from mpidooco.errors import InputError
 
 
 class Probe(NamedTuple):
@@ -71,6 +72,12 @@ class Feedback(ABC):
     def borrow_probe(self, points: Array, gradients: int | None = None) -> Probe:
         """:meth:`probe`, as contiguous float64, with a linear model's predictions and slopes."""
         values, found = self.probe(points, gradients)
+        found = found[:, :gradients] if np.ndim(found) == 3 else found
+        if np.shape(values) != points.shape[:2] or np.shape(found) != points[:, :gradients].shape:
+            shapes = f"{np.shape(values)} and {np.shape(found)} for the points {points.shape}"
+            raise InputError(
+                f"{type(self).__name__}.probe gave the shapes {shapes}, not [m, K] and [m, K, D]"
+            )
         return Probe(np.ascontiguousarray(values, float), np.ascontiguousarray(found, float))
 
     def rows(self) -> tuple[Array, Array] | None:

@@ -1,6 +1,7 @@
 """The losses of a linear model on a chunk of samples."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,7 @@ class LinearFeedback(Feedback):
         self.targets = np.require(samples.targets, float, ["C", "W"]).reshape(-1)
         self.true_targets, self.row_before = samples.true_targets, samples.row_before
         self.weights = None if samples.weights is None else samples.weights.reshape(-1)
+        self._evaluate = partial(_weighted, loss, self.targets, self.weights)
         matrix = samples.matrix()
         #: The arguments that describe the rows to :mod:`mpidooco.problems.kernels`.
         self.layout: tuple[Any, Any, Any]
@@ -127,16 +129,8 @@ class LinearFeedback(Feedback):
     def judge(self, forecast: Array) -> Array:
         points = forecast.shape[1] // (self.batch * self.loss.outputs + 1)
         predictions = forecast[:, :-points].reshape(self._per_round, -1)
-        values, _ = self.evaluate(predictions, (self.t - self.start - 1) * self._per_round)
+        values, _ = self._evaluate(predictions, (self.t - self.start - 1) * self._per_round)
         return values.reshape(self._learners, self.batch, points).sum(axis=1) + forecast[:, -points:]
-
-    def evaluate(self, predictions: Array, first: int) -> tuple[Array, Array]:
-        """The weighted values and slopes of predictions for the rows from ``first`` on."""
-        rows = slice(first, first + len(predictions))
-        values, slopes = self.loss.evaluate(predictions, self.targets[rows])
-        if self.weights is None:
-            return values, slopes
-        return values * self.weights[rows, None], slopes * self.weights[rows, None]
 
     def _new_prober(self, points: Array, gradients: int | None) -> _Assessor:
         if points.ndim != 3 or points.shape[::2] != self._shape:
@@ -158,10 +152,23 @@ class LinearFeedback(Feedback):
             fixed = loss.code, loss.parameter, *layout, batch, targets, predictions, values, slopes, by_output
             return found, bind(kernels.assess, fixed, (like, 0, 0, 0))
 
+        evaluate = self._evaluate
+
         def assess(x: Array, first: int, at: int, rows: int) -> None:
             part = slice(at, at + rows)
             kernels.predict(*layout, first, batch, x, predictions[part])
-            values[part], slopes[part] = self.evaluate(predictions[part], first)
+            values[part], slopes[part] = evaluate(predictions[part], first)
             kernels.combine(*layout, first, batch, slopes[part], by_output)
 
         return found, assess
+
+
+def _weighted(
+    loss: Loss, targets: Array, weights: Array | None, predictions: Array, first: int
+) -> tuple[Array, Array]:
+    """The values and slopes for the rows from ``first`` on. As a method, it would put a chunk in a cycle."""
+    rows = slice(first, first + len(predictions))
+    values, slopes = loss.evaluate(predictions, targets[rows])
+    return (
+        (values, slopes) if weights is None else (values * weights[rows, None], slopes * weights[rows, None])
+    )

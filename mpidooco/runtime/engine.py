@@ -152,12 +152,23 @@ def warm_up(algorithm: Algorithm, mix: Exchange) -> Feedback:
         raise RunError(
             f"{type(algorithm).__name__} plays the shape {np.shape(engine.decisions)}, not {shape}"
         )
+    if engine.problem.kind == "consensus" and not engine.problem.linear_model:
+        _require_gradients(engine.read(), engine.decisions)
     feedback = engine.read()
     feedback.joint = lambda rows: np.resize(rows, (engine.problem.learners, *rows.shape[1:]))
     with np.errstate(all="ignore"):
         engine.play(feedback, min(3, feedback.rounds))
         algorithm.warm_up()
     return feedback
+
+
+def _require_gradients(feedback: Feedback, x: Array) -> None:
+    """Kernels trust their shape, and a user's own feedback may get it wrong."""
+    with np.errstate(all="ignore"):
+        feedback.reveal(x)
+        found = np.shape(feedback.gradient)
+    if found != x.shape:
+        raise InputError(f"{type(feedback).__name__}.gradient has the shape {found}, not [m, D] = {x.shape}")
 
 
 def by_host(world: World, compiling: Callable[[], object]) -> None:

@@ -156,10 +156,6 @@ class Learner:
         """Write this learner's state. Every rank saves after the same round, each to a path of its own."""
         with self._lock:
             self._require_whole()
-            if os.path.lexists(path) and not replaceable(Path(path)):
-                raise InputError(
-                    f"{path} exists, and is not a saved learner: move it, or choose another path"
-                )
             own = {"settings": self._identity, "learner": self._world.rank, "columns": self._live.checks.seen}
             if os.path.lexists(path) and not replaceable(Path(path)):
                 raise InputError(f"{path} exists, and is not a saved learner: choose another path")
