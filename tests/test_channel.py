@@ -62,6 +62,12 @@ def test_the_inbox_keeps_the_latest_message_of_a_link_that_is_down():
     assert mix.traffic[0] == sum(up.sum() for *_, up in kept) < 11 * 2 * N
 
 
+def test_a_field_that_began_as_whole_numbers_is_not_cut_to_them():
+    mix = exchange()
+    mix.each(x=np.zeros(N, int))
+    assert (mix.each(x=np.full(N, 0.5))["x"] == 0.5).all()
+
+
 def test_the_plain_sum_covers_the_links_that_are_up():
     mix, x = exchange("complete", link_failure=0.4), np.random.default_rng(0).normal(size=(N, 3))
     for t in (1, 2, 3):

@@ -29,7 +29,7 @@ def make_stages(settings: Settings) -> tuple[Stage, ...]:
 
 
 class Channel:
-    """``state`` holds the inbox and the stages' states, apart for each set of names and shapes of fields."""
+    """``state`` holds the inbox and the stages' states, apart for each set of fields' names and types."""
 
     def __init__(self, links: Links, stages: Sequence[Stage], state: State) -> None:
         self.links, self.stages, self.state = links, stages, state
@@ -52,7 +52,7 @@ class Channel:
 
     def _begin(self, fields: dict[str, Field], number: int) -> tuple[State, Turn]:
         turn = Turn(number, fields, self.links.neighbours, self.links.telling)
-        kind = " ".join(f"{name}{list(field.row_shape)}" for name, field in fields.items())
+        kind = " ".join(f"{name}:{f.values.dtype}{list(f.row_shape)}" for name, f in fields.items())
         if kind not in vars(self.state):
             self._admit(fields)
             inbox = State(round=np.zeros(turn.neighbours.shape, np.int64), fields=State())

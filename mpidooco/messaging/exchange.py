@@ -53,7 +53,7 @@ class Exchange:
 
     def __call__(self, values: Array) -> Array:
         if self._staged:
-            return self.fields(values=values).values
+            return self.fields(values=np.asarray(values, float)).values
         values = np.ascontiguousarray(values, float)
         shape = values.shape
         if shape[0] != self._learners:

@@ -34,6 +34,10 @@ class Ragged:
     def shape(self) -> tuple[int, ...]:
         return self.lengths.shape
 
+    @property
+    def dtype(self) -> np.dtype:
+        return self.data.dtype
+
     def reshape(self, shape: tuple[int, ...]) -> "Ragged":
         return Ragged(self.data, self.lengths.reshape(shape))
 

@@ -11,6 +11,7 @@ from mpidooco.messaging.exchange import Exchange
 from mpidooco.messaging.message import Message, model
 from mpidooco.messaging.ragged import Ragged
 from mpidooco.network.mixing import make_network
+from mpidooco.parallel.failures import Stalled
 from mpidooco.parallel.world import World
 from mpidooco.runtime.engine import Engine
 from mpidooco.settings import NetworkSettings
@@ -30,7 +31,7 @@ CASES = {
 def world():
     from mpi4py.MPI import COMM_WORLD
 
-    return World(COMM_WORLD)
+    return World(COMM_WORLD.Dup())  # a stalled exchange leaves messages behind
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -53,6 +54,15 @@ def test_long_messages_of_varying_length_arrive_whole_and_are_counted(world):
     for row, sent in zip(heard, rows[: world.rank] + rows[world.rank + 1 :], strict=True):
         assert_array_equal(row, sent, strict=True)
     assert list(mix.traffic[1:]) == [(world.size - 1) * (4 + rows[world.rank].nbytes)] * 2
+
+
+def test_a_silent_neighbour_is_named(world):
+    mix = Exchange(make_network(NetworkSettings(graph="complete"), world.size), world, 0.05)
+    if world.rank:
+        with pytest.raises(Stalled) as stall:
+            mix.sum(np.ones(1))
+        assert 0 in stall.value.ranks
+    world.barrier()
 
 
 def test_named_fields_wait_for_a_late_neighbour(world):

@@ -66,6 +66,20 @@ def test_on_the_same_ranks_no_bit_changes(name, delay, folder, stop_in_second_ch
     assert_same(folder, whole)
 
 
+def test_stages_resume_on_other_ranks(comm, folder, stop_in_second_chunk):
+    settings = SMALL | {"algorithm": "dogd", "learners": 7, "graph": "star"}
+    settings |= {"compress": "bits:4", "latency": "random:3"}
+    whole = mpidooco.run(**settings)
+    stop_in_second_chunk()
+    assert mpidooco.run(out=folder, **settings).summary["status"] == "stopped"
+    fewer = comm.Split(comm.rank == 0)
+    if comm.rank:
+        run = mpidooco.resume(folder, comm=fewer)
+        assert run.summary["bytes_sent"] == whole.summary["bytes_sent"]
+        assert_array_equal(run.model, whole.model)
+    fewer.Free()
+
+
 def test_a_value_that_is_not_finite_is_traced_to_its_learner(folder, monkeypatch):
     monkeypatch.setenv("FAULT", "nan 2 40")
     with pytest.raises(RunError, match=r"learner 2 on \S+, round 41"):
