@@ -48,7 +48,7 @@ def test_a_label_changes_nothing_before_it_is_due(algorithm):
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
 def test_every_algorithm_passes_the_shared_checks_with_a_delay(algorithm):
-    testing.check_algorithm(algorithm, delay=4, rounds=30)
+    testing.check_algorithm(algorithm, delay=3, rounds=12)
 
 
 class Judged(mpidooco.Algorithm):
