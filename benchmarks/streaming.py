@@ -21,6 +21,7 @@ CASES = {
     "gzip": ("rows.csv.gz", ["--target", "y"]),
     "parquet": ("rows.parquet", ["--target", "y"]),
     "libsvm": ("rows.svm", []),
+    "vw": ("rows.vw", []),
     "npz": ("rows.npz", []),
 }
 #: It runs in a process of its own, because a child's peak memory starts from its parent's.
@@ -33,9 +34,9 @@ table = duckdb.sql(f"SELECT round(x0 - x1 + random(), 4) AS y, * FROM (SELECT {f
 if path.endswith(".npz"):
     y, *x = table.fetchnumpy().values()
     np.savez(path, features=np.column_stack(x).reshape(-1, 8, 10), targets=y.reshape(-1, 8))
-elif path.endswith(".svm"):
+elif path.endswith((".svm", ".vw")):
     pairs = ", ".join(f"'{k + 1}:' || x{k}" for k in range(10))
-    table.select(f"y, {pairs}").write_csv(path, sep=" ", header=False)
+    table.select(f"y, '|', {pairs}" if path.endswith(".vw") else f"y, {pairs}").write_csv(path, sep=" ", header=False)
 else:
     (table.write_parquet if path.endswith(".parquet") else table.write_csv)(path)
 """

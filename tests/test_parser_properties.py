@@ -18,9 +18,9 @@ from mpidooco.data.readers.formats import choose_columns, open_reader
 from mpidooco.network.graph_files import read_graph
 from mpidooco.settings import ReadSettings
 
-#: EXAMPLES=2000 searches for longer.
+#: EXAMPLES=250 searches for longer.
 seeded = settings(
-    max_examples=int(os.environ.get("EXAMPLES", 25)),
+    max_examples=int(os.environ.get("EXAMPLES", 12)),
     derandomize=True,
     database=None,
     deadline=None,

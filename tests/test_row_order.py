@@ -47,6 +47,12 @@ def test_descending_dates_run_forward(saved, small_blocks, settings):
     assert (found.rows == 59 - expected.rows).all() and "Date descends" in found.notes
 
 
+@pytest.mark.parametrize("spelling", ["%b %Y", "%m/%Y", "%Y/%m"])
+def test_descending_months_run_forward(saved, spelling):
+    months = pd.date_range("2020-01", periods=60, freq="MS").strftime(spelling)
+    np.testing.assert_allclose(ratios(saved(TABLE.assign(Date=months)[::-1])), RATIOS)
+
+
 def test_each_site_runs_forward(saved):
     table = TABLE.assign(site=["a", "b"] * 30)
     backward = table.sort_values(["site", "Date"], ascending=[True, False])
@@ -121,6 +127,7 @@ LONG = TABLE.melt("Date", var_name="ticker")
         (TABLE.set_axis(["Date", "Open", "High", "Close"], axis=1), r"\(Open, High, Close\).*--feature"),
         (TABLE.assign(Umsatz=VOLUME), r"\(Umsatz\).*--feature"),
         (PRICES.assign(t=range(44928, 44988)), r"\(t\).*--feature"),
+        (TABLE.assign(Date=DAYS.strftime("day %j")), "'Date' cannot be read.*--dates"),
         (LONG, "'Date' go back"),
         (LONG.sort_values("Date"), "'Date' repeat"),
         (LONG.drop(columns="Date"), "values of 'ticker' would be one asset"),

@@ -129,7 +129,7 @@ def _columns(names: list[str], rows: list[list[str]], titled: bool) -> tuple[int
     named = source is not None and target is not None and source != target
     if titled and not (named and all(_is_heading(words[at or 0]) for at in (source, target))):
         return None
-    ends = (source or 0, target or 0) if named else next(iter(paired), (*places, -1, -1)[:2])
+    ends: Any = (source or 0, target or 0) if named else next(iter(paired), (*places, -1, -1)[:2])
     if -1 in ends:
         return None
     nodes = {category_key(fields[at]) for fields in rows for at in ends if at < len(fields)}
@@ -140,7 +140,7 @@ def _columns(names: list[str], rows: list[list[str]], titled: bool) -> tuple[int
         named = bool(stem) and not any(node.casefold().startswith(stem[0]) for node in nodes)
         named |= words[ends[0]] in (["u"], ["i"]) and any(len(node) > 1 for node in nodes)
     numbers_below = bool(rows) and any(map(_is_real, rows[0][: len(names)]))
-    return (*ends, weight) if named or numbers_below else None
+    return (ends[0], ends[1], weight) if named or numbers_below else None
 
 
 def _is_heading(words: list[str]) -> bool:

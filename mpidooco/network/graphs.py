@@ -90,9 +90,9 @@ def _in_site_order(graphs: list[nx.Graph], sites: Sequence[str]) -> list[Any]:
                 strays = [name for name in naming if key(name) in unmatched]
                 partly = partly or (strays, [name for name in wanted if key(name) not in named])
     if partly:
-        strays, absent = (", ".join(map(repr, names[:6])) or "none" for names in partly)
+        extra, absent = (", ".join(map(repr, names[:6])) or "none" for names in partly)
         raise InputError(
-            f"the graph's nodes match only some of the sites. Nodes that are no site: {strays}. "
+            f"the graph's nodes match only some of the sites. Nodes that are no site: {extra}. "
             f"Sites that are no node: {absent}"
         )
     return nodes
@@ -108,10 +108,13 @@ def require_connected(graph: nx.Graph, what: str) -> None:
     directed = graph.is_directed()
     parts = list((nx.strongly_connected_components if directed else nx.connected_components)(graph))
     if len(parts) != 1:
+        header = len(parts) == 2 and any(len(part) == 2 and str in map(type, part) for part in parts)
         examples = " and ".join(repr(min(part, key=str)) for part in parts[:2])
         raise InputError(
             f"{what} is disconnected{' along its arrows' if directed else ''}: "
             f"it has {len(parts)} parts, and nodes {examples} are in different ones"
+            + ". If a header was taken for an edge, name its columns source and target"
+            * header
         )
 
 

@@ -31,6 +31,12 @@ def check_assets(
                 f"{where}: not every column seems to be an asset of its own ({listed(doubts)}). "
                 "Say which columns are assets with --feature, or leave the others out with --drop"
             )
+    for name in reading.features if rows.times is None else []:
+        if says_date(name) and reading.kinds.get(name) in ("category", "identifier"):
+            raise InputError(
+                f"{where}: the dates in {name!r} cannot be read, so the order of the rows is unknown. "
+                "Give their format with --dates, or --drop them if the oldest row is first"
+            )
     if rows.times is None and len(names) == 1 and not reading.site:
         labels = [name for name in reading.features if reading.kinds.get(name) == "category"]
         if files > 1 or labels:

@@ -15,7 +15,14 @@ from pathlib import Path
 from mpidooco.data.readers.base import Reading
 from mpidooco.data.readers.cells import is_number
 from mpidooco.data.readers.files import BLOCK_CHARACTERS, MAX_LINE, scratch_errors, text_blocks
-from mpidooco.data.readers.headers import find_header, has_row_names, is_footer, two_level_header, used
+from mpidooco.data.readers.headers import (
+    find_header,
+    has_row_names,
+    is_footer,
+    recurs,
+    two_level_header,
+    used,
+)
 from mpidooco.data.readers.queries import Block
 from mpidooco.data.readers.tables import TableReader
 from mpidooco.errors import InputError
@@ -99,7 +106,7 @@ class DelimitedReader(TextTable):
         self.above, self.skip, cells = records[at]
         if not legacy and (names := two_level_header(rows[top:])):
             self.above, self.skip, self.columns, at = records[top][0], records[top + 2][1], names, top + 2
-        elif has_header:
+        elif has_header and (legacy or not recurs(cells, rows[at + 1 :])):
             names = [cell.strip() for cell in (cells[0].removeprefix("# "), *cells[1:])]
             unnamed = self.separator != "," and has_row_names(names, rows[at + 1 :])  # commas may be decimal
             self.columns = [""] * unnamed + names

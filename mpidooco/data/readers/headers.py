@@ -40,6 +40,12 @@ def _is_header(first: Row, second: Row) -> bool:
     return not any(a for a, _ in pairs) or any(b and not a for a, b in pairs)
 
 
+def recurs(first: Row, rows: list[Row]) -> bool:
+    """Whether each cell of a row comes again in its column, in rows without numbers. Names do not."""
+    again = (any(row[at : at + 1] == [cell] for row in rows) for at, cell in enumerate(first))
+    return len(first) > 1 and all(again) and not any(map(is_number, rows[0]))
+
+
 def two_level_header(rows: list[Row]) -> Row | None:
     """The names, if the rows open as pandas saves columns of two levels: the levels, then the index's name.
 

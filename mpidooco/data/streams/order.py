@@ -36,7 +36,9 @@ def in_time_order(files: Iterable[Iterator[Rows]], reading: Reading, count: int)
 
     A portfolio's rows come only after all are read, when it is known which columns hold prices.
     """
-    blocks = ((file, rows) for file, of_file in enumerate(files) for rows in of_file)
+    blocks: Iterator[tuple[int, Rows]] = (
+        (file, rows) for file, of_file in enumerate(files) for rows in of_file
+    )
     if not (first := next(blocks, None)):
         return
     blocks, rows, portfolio = chain([first], blocks), first[1], takes_prices(reading.settings.loss)
