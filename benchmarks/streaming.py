@@ -36,7 +36,8 @@ if path.endswith(".npz"):
     np.savez(path, features=np.column_stack(x).reshape(-1, 8, 10), targets=y.reshape(-1, 8))
 elif path.endswith((".svm", ".vw")):
     pairs = ", ".join(f"'{k + 1}:' || x{k}" for k in range(10))
-    table.select(f"y, '|', {pairs}" if path.endswith(".vw") else f"y, {pairs}").write_csv(path, sep=" ", header=False)
+    label = "y, '|'" if path.endswith(".vw") else "y"
+    table.select(f"{label}, {pairs}").write_csv(path, sep=" ", header=False)
 else:
     (table.write_parquet if path.endswith(".parquet") else table.write_csv)(path)
 """

@@ -55,7 +55,7 @@ SPELLINGS = {
     "day first": dated("%d/%m/%Y"),
     "month first": dated("%m/%d/%y"),
     "month names": dated("%d %b %Y"),
-    "with the weekday": dated("%A, %B %d, %Y"),
+    "with the weekday": dated('"%A, %B %d, %Y"'),
     "with a time": dated("%d.%m.%Y %H:%M"),
     "with a zone": dated("%Y-%m-%dT02:00:00+02:00"),
     "latin-1": CLEAN.encode("latin-1"),
