@@ -132,8 +132,9 @@ def test_a_wild_entry_of_a_sparse_matrix(tmp_path, density):
     assert "feature 3 (1000000 in row 301)" in found.notes
 
 
-def test_a_column_that_varies_by_rounding_is_constant(tmp_path):
-    frame = table(400).assign(z=np.where(np.arange(400) % 3, 0.3, 0.1 + 0.2))
+@pytest.mark.parametrize("pair", [(0.3, 0.1 + 0.2), (0.3, float(np.float32(0.3))), (0, 0.1 + 0.2 - 0.3)])
+def test_a_column_that_varies_by_rounding_is_constant(tmp_path, pair):
+    frame = table(400).assign(z=np.where(np.arange(400) % 3, *pair))
     run = mpidooco.run(data=frame, target="y", out=tmp_path / "run")
     new = pd.DataFrame({"a": [1, 1], "b": [1, 1], "z": [0.3, 0.31]})
     assert mpidooco.predict(run, new)["prediction"] == pytest.approx([1, 1], abs=0.2)

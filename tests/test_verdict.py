@@ -6,6 +6,8 @@ import pytest
 from reading import read
 
 import mpidooco
+from mpidooco.analysis.reporting.digest import Digest
+from mpidooco.analysis.reporting.ranking import rank
 from mpidooco.runtime.verdict import verdict
 
 
@@ -89,3 +91,21 @@ def test_a_wild_label_is_no_class(tmp_path, loss):
     labels = np.where(np.arange(200) == 7, -9999, np.arange(200) % 2)
     line = first_line(tmp_path, "y", labels, loss=loss)
     assert "logistic loss on the labels 0, 1; 1 row(s) with the outlier -9999 are skipped" in line
+
+
+def test_a_wild_target_does_not_decide_a_ranking():
+    summaries = {"lucky": (1e9, 2.0), "good": (1e9 + 5, 1.0)}
+    digests = [
+        Digest(name, {"mean_loss": true, "as_learned": {"mean_loss": learned}})
+        for name, (true, learned) in summaries.items()
+    ]
+    assert [row["label"] for row in rank(digests, "mean_loss")] == ["good", "lucky"]
+
+
+def test_under_a_delay_the_baselines_wait_too():
+    targets = np.random.default_rng(0).normal(size=(60, 2))
+    summary = mpidooco.run(data=(np.ones((60, 2, 1)), targets), algorithm="dogd", delay=3).summary
+    known = np.vstack([np.zeros((4, 2)), targets[:-4]])
+    means = known.cumsum(axis=0) / np.maximum(np.arange(60) - 3, 1)[:, None]
+    assert summary["rmse_previous_target"] == pytest.approx(np.sqrt(np.mean((targets - known) ** 2)))
+    assert summary["rmse_running_mean"] == pytest.approx(np.sqrt(np.mean((targets - means) ** 2)))

@@ -44,9 +44,16 @@ def default_column(digests: Sequence[Digest]) -> str:
 
 def rank(digests: Sequence[Digest], by: str) -> list[dict[str, Any]]:
     """A row for each label, best first. One with a failed repeat has no rank, and comes last."""
-    rows = [_row(label, group) for label, group in grouped(digests).items()]
+    groups = grouped(digests)
+    rows = [_row(label, group) for label, group in groups.items()]
+    order = {row["label"]: row[by] for row in rows}
+    for label, group in groups.items():  # else the order would be that of the errors on one wild target
+        if all(by in digest.summary.get("as_learned", ()) for digest in group):
+            order[label] = statistics.fmean(digest.summary["as_learned"][by] for digest in group)
     sign = -1 if by == "accuracy" else 1
-    rows.sort(key=lambda row: (row["failed"] > 0, math.inf if row[by] is None else sign * row[by]))
+    rows.sort(
+        key=lambda row: (row["failed"] > 0, math.inf if row[by] is None else sign * order[row["label"]])
+    )
     for place, row in enumerate(rows, 1):
         row["rank"] = None if row["failed"] or row[by] is None else place
     return rows

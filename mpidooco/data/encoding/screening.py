@@ -43,11 +43,13 @@ def screen(
     suspects = [
         Outliers(at, *limits) for at, values in outermost.items() for limits in ordinary_ranges(values)
     ]
-    if not suspects:
-        return Screened(stats)
-    ordinary, cells = _without(suspects, blocks(), reading, world)
     arrays = {name: getattr(stats, name).copy() for name in ("moments", "extremes", "steps")}
     found = Screened(replace(stats, **arrays))
+    for place in (place for place, values in outermost.items() if _only_rounding(values)):
+        arrays["moments"][2, place] = 0
+    if not suspects:
+        return found
+    ordinary, cells = _without(suspects, blocks(), reading, world)
     for at, outliers in enumerate(suspects):
         place, (kept, mean, _) = outliers.column, ordinary.moments[:, at].tolist()
         far = np.sort(np.abs(outermost[place][outliers.among(outermost[place])] - mean))
@@ -65,6 +67,14 @@ def screen(
             outliers.reach = 30 * typical
         found.outliers[place], found.words[place] = outliers, named(cells[at], count)
     return found
+
+
+def _only_rounding(values: Array) -> bool:
+    """Whether a column's ends are one number that went through single precision, or 0 that was computed."""
+    values = values[~np.isnan(values)]
+    if len(values) > 8 or not (values % 1).any():
+        return False
+    return bool(np.ptp(values) <= 2**-23 * abs(values[0]) or (0 in values and np.ptp(values) < 1e-14))
 
 
 def _searched(stats: Statistics, reading: Reading) -> Array:
