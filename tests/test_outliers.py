@@ -93,6 +93,15 @@ def test_real_spikes_of_a_feature_are_learned_beside_a_wild_cell(tmp_path):
     assert np.abs(residuals(*fed(tmp_path, frame)[:2])).max() < 0.05
 
 
+@pytest.mark.parametrize("real", [False, True])
+def test_a_late_shift_of_a_feature_mutes_no_earlier_row(tmp_path, real):
+    frame = table()
+    frame.loc[1800:, ["a", "y"]] += [-1e4, -3e4 * real]
+    features, targets, _ = fed(tmp_path, frame)
+    assert features[:1800, 0].std() == pytest.approx(1, rel=0.01)
+    assert rms(residuals(features, targets)[: 2000 if real else 1800]) < 0.31
+
+
 def test_heavy_rare_and_late_columns_are_only_standardised(tmp_path):
     rng, frame = np.random.default_rng(1), table()
     frame["heavy"] = rng.lognormal(0, 2, 2000)

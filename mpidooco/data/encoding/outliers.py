@@ -14,6 +14,7 @@ from mpidooco.data.readers.base import MAX_MAGNITUDE
 ENDS = 64
 TAIL = 8
 GAP = 8
+_LEVELS = 4  # times the range, where the tail beside the stretch is not known
 #: Values that differ by less than this share of their size are the same but for rounding.
 ROUNDING = 1e-12
 #: Among fewer values than this, none is called an outlier.
@@ -71,6 +72,18 @@ def ordinary_ranges(values: Array) -> list[tuple[float, float]]:
     lows = np.where(first > 0, values[first] - below, -MAX_MAGNITUDE)[apart]
     highs = np.where(last < count - 1, values[last] + above, MAX_MAGNITUDE)[apart]
     return [(float(lows[at]), float(highs[at])) for at in np.argsort(span[apart], kind="stable")]
+
+
+def either_level(values: Array, below: float, above: float) -> list[tuple[float, float]]:
+    """The same for a stretch, from ``below`` to ``above``, that lies deeper than the ends reach."""
+    if len(values) < 2 * ENDS or np.isnan(values[-1]):
+        return []
+    low, high, found = below - values[0], values[-1] - above, []
+    if ROUNDING * abs(below) < low < (above - below) / _LEVELS:
+        found.append((-MAX_MAGNITUDE, float(below + _LEVELS * low)))
+    if ROUNDING * abs(above) < high < (above - below) / _LEVELS:
+        found.append((float(above - _LEVELS * high), MAX_MAGNITUDE))
+    return found
 
 
 def named(cells: list[tuple[int, float]], count: int) -> str:

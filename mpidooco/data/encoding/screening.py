@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from mpidooco.arrays import Array
-from mpidooco.data.encoding.outliers import FEWEST, Outliers, ends, named, ordinary_ranges
+from mpidooco.data.encoding.outliers import FEWEST, Outliers, either_level, ends, named, ordinary_ranges
 from mpidooco.data.encoding.statistics import Statistics, of_dense
 from mpidooco.data.readers.base import BLOCK_NUMBERS, Reading, Rows
 from mpidooco.parallel.world import World
@@ -36,12 +36,18 @@ def screen(
     places = _searched(stats, reading)
     if not len(places):
         return Screened(stats)
-    own = np.full((1, len(places)), np.nan)
+    middles = (stats.extremes[0, places] - stats.extremes[1, places]) / 2
+    own, inner = np.full((1, len(places)), np.nan), np.full((2, len(places)), np.inf)
     for rows in _dense(blocks(), places):
-        own = ends(np.vstack([own, rows.features]))
-    outermost = dict(zip(places.tolist(), ends(np.vstack(world.share(own))).T, strict=True))
+        own, cells = ends(np.vstack([own, rows.features])), rows.features
+        inner[0] = np.minimum(inner[0], -cells.max(axis=0, where=cells <= middles, initial=-np.inf))
+        inner[1] = np.minimum(inner[1], cells.min(axis=0, where=cells > middles, initial=np.inf))
+    of_ranks, inners = zip(*world.share((own, inner)), strict=True)
+    outermost = dict(zip(places.tolist(), ends(np.vstack(of_ranks)).T, strict=True))
     suspects = [
-        Outliers(at, *limits) for at, values in outermost.items() for limits in ordinary_ranges(values)
+        Outliers(place, *limits)
+        for (place, values), (below, above) in zip(outermost.items(), np.min(inners, axis=0).T, strict=True)
+        for limits in ordinary_ranges(values) + either_level(values, -below, above)
     ]
     arrays = {name: getattr(stats, name).copy() for name in ("moments", "extremes", "steps")}
     found = Screened(replace(stats, **arrays))
@@ -49,7 +55,7 @@ def screen(
         arrays["moments"][2, place] = 0
     if not suspects:
         return found
-    ordinary, cells = _without(suspects, blocks(), reading, world)
+    ordinary, first = _without(suspects, blocks(), reading, world)
     for at, outliers in enumerate(suspects):
         place, (kept, mean, _) = outliers.column, ordinary.moments[:, at].tolist()
         far = np.sort(np.abs(outermost[place][outliers.among(outermost[place])] - mean))
@@ -65,7 +71,7 @@ def screen(
             typical = float(far[(len(far) - 1) // 2])
             outliers.unit = typical * ((count / stats.samples) ** 0.5 if len(far) >= _EVENTS else 1)
             outliers.reach = 30 * typical
-        found.outliers[place], found.words[place] = outliers, named(cells[at], count)
+        found.outliers[place], found.words[place] = outliers, named(first[at], count)
     return found
 
 
