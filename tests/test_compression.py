@@ -85,6 +85,7 @@ def test_statistics_stay_accurate_and_positive_and_whole_numbers_exact():
         mean = mix.fields(sums=statistic(sums)).sums
         assert mean.min() >= 0
     assert_allclose(mean, P @ sums, rtol=2**-7)
+    assert_allclose(mix.fields(kept=statistic(sums, exact=True)).kept, P @ sums, rtol=1e-14)
     letters, counts = rng.normal(size=(N, 2, 1)), 1000 * np.arange(N)
     inbox, exact = (m.each(z=per_neighbour(letters), n=counts) for m in (mix, exchange()))
     assert_allclose(inbox["z"], exact["z"], rtol=2**-7)

@@ -19,7 +19,7 @@ from mpidooco.messaging.stage import Stage, Turn
 
 @dataclass(frozen=True)
 class Compression(Stage):
-    """Models take the compressor's code, other floats 16 bits, and whole numbers go as they are."""
+    """Models take the compressor's code, and other floats 16 bits. The rest goes as it is."""
 
     flag, effect = "--compress", "approximate"
 
@@ -40,7 +40,7 @@ class Compression(Stage):
         """The copies at both ends. Where links fail they fall out of step, so each link has its own."""
         told, heard = State(), State()
         for name, field in turn.fields.items():
-            if field.values.dtype.kind == "f" and all(field.row_shape):
+            if field.values.dtype.kind == "f" and all(field.row_shape) and not field.exact:
                 by_link = (*turn.neighbours.shape, *field.row_shape)
                 setattr(heard, name, np.zeros(by_link))
                 setattr(told, name, np.zeros(by_link if turn.neighbours.changing else field.values.shape))

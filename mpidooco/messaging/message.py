@@ -21,6 +21,7 @@ class Field(NamedTuple):
     values: Any  # an array or, for ``mix.each``, a :class:`Ragged`
     out: Array | None = None  # where a :class:`Message` puts the average; by default, back in ``values``
     each: bool = False  # ``values[i, k]`` is for learner i's k-th listener alone
+    exact: bool = False  # no stage may round it
 
     @property
     def row_shape(self) -> tuple[int, ...]:
@@ -33,9 +34,12 @@ def model(values: Array, out: Array | None = None) -> Field:
     return Field("model", values, out)
 
 
-def statistic(values: Array, out: Array | None = None) -> Field:
-    """Scores, scales and counts, which set steps and weights: a stage keeps them accurate."""
-    return Field("statistic", values, out)
+def statistic(values: Array, out: Array | None = None, exact: bool = False) -> Field:
+    """Scores, scales and counts, which set steps and weights: a stage keeps them to about two digits.
+
+    Ask for ``exact`` where that is too few, as for a matrix that must stay positive semidefinite.
+    """
+    return Field("statistic", values, out, exact=exact)
 
 
 def mass(values: Array, out: Array | None = None) -> Field:

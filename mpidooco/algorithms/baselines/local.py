@@ -11,9 +11,9 @@ from mpidooco.problems.base import Feedback
 
 class _Alone:
     def average(self, message: Message) -> None:
-        for _, values, out, _ in message.fields.values():
-            if out is not None:
-                out[...] = values
+        for field in message.fields.values():
+            if field.out is not None:
+                field.out[...] = field.values
 
 
 _ALONE = cast(Mix, _Alone())
