@@ -28,7 +28,7 @@ def work_apart(trials: Sequence[Trial], say: Callable[[str], None], count: int) 
     Each worker is a pool of its own, because a process that dies breaks its pool. Unlike those of
     ``multiprocessing``, loky's workers do not run the user's script again.
     """
-    from loky import BrokenProcessPool, ProcessPoolExecutor
+    from loky import BrokenProcessPool, ProcessPoolExecutor  # type: ignore[import-untyped]
 
     threads = {name: os.environ.get(name, value) for name, value in ONE_THREAD.items()}
     waiting, idle = deque(trials), list[tuple[Any, Future[int]]]()

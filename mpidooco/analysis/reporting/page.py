@@ -38,7 +38,8 @@ def report(
         raise InputError("a report needs at least one run")
     if page.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"the report is a web page: give --out a name that ends in .html, not {page}")
-    world.on_root(lambda: require_ours(page))
+    certain = [page, *(Path(figures) / f"overview.{kind}" for kind in ("png", "pdf") if figures is not None)]
+    world.on_root(lambda: list(map(require_ours, certain)))  # before the work
     digests = [
         digest(run, name, comm, **options) for run, name in zip(opened, short_names(opened), strict=True)
     ]
