@@ -13,12 +13,14 @@ RESULTS = {
         r"that is (\S+) against": lambda regret: abs(regret[0]) < 2,
         r"shortfall is ([\d.]+)": lambda shortfall: shortfall[0] < 0.1,
     },
+    "delayed_gradients.py": {r"mean loss (\S+)": lambda losses: losses[0] < losses[1] < losses[2] < 0.2},
     "game.py": {
         r"loads \[([\d.]+)": lambda load: 8.5 < load[0] < 9.1,
         r"first link is ([\d.]+)": lambda excess: excess[0] < 0.05,
     },
     "live_learner.py": {r"ends at \[(.*?)\]": lambda weights: weights == approx([1, -2, 3] * 2, abs=0.1)},
     "own_parts.py": {r"about ([\d.]+)": lambda quantiles: quantiles == approx([0.9, 0.9], abs=0.03)},
+    "robust_rule.py": {r"(\S+) from the true": lambda errors: errors[0] < errors[2] < 0.4 < 2 < errors[1]},
     "sites_csv.py": {
         r"temperature +([\d.]+)": lambda slope: slope == approx([2], abs=0.1),
         r"in a gale: ([\d.]+)": lambda ozone: ozone == approx([30 + 2 * 25 - 15], abs=2),
