@@ -31,8 +31,9 @@ class TableReader(Reader):
         self._connection = connect()
         #: The columns that the format declares to be numbers, so that no decimal mark applies to them.
         self.typed: set[str] = set()
-        #: Once it is known: no expression, or one for the time of each row.
+        #: Once it is known: an expression for the rows' times, unless there are none or a column gives them.
         self._clock: list[str] | None = None
+        self._clock_cell = ""
 
     @abstractmethod
     def cut(self, reading: Reading) -> Iterator[Block]: ...
@@ -112,9 +113,14 @@ class TableReader(Reader):
         found = {cell: sql for cell in names if (sql := candidate(cell, cells[cell]))}
         if not found:
             return []
-        times = [np.ma.filled(each, np.nan) for each in self._select(block, list(found.values()))]
-        cell = list(found)[choose_clock([names[cell] for cell in found], times, self.path)]
+        cell = next(iter(found))
+        if len(found) > 1:
+            times = [np.ma.filled(each, np.nan) for each in self._select(block, list(found.values()))]
+            cell = list(found)[choose_clock([names[cell] for cell in found], times, self.path)]
         reading.clock = names[cell]
+        if cell in columns and columns[cell].kind in ("date", "number"):
+            self._clock_cell = cell
+            return []
         return [found[cell]]
 
     def _select(self, block: Block, expressions: Sequence[str]) -> list[Any]:
@@ -177,7 +183,7 @@ class TableReader(Reader):
                 raise InputError(f"{self.path}, {cause}")
         for cell, column in columns.items():
             column.blank_marked(by_cell[cell])
-        return values, ~empty, clock
+        return values, ~empty, by_cell.get(self._clock_cell, clock)
 
     def _require(self, block: Block, reading: Reading, values: dict[str, Array], filled: Array) -> None:
         """Refuse the gaps that cannot be imputed."""
