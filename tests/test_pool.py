@@ -1,4 +1,4 @@
-"""Theorems 3 and 4, and the adaptive Ader's bound, against losses chosen after each decision."""
+"""Theorems 3 and 4, and the adaptive bases' bounds, against losses chosen after each decision."""
 
 import math
 
@@ -10,7 +10,7 @@ from mpidooco.algorithms.reduction.bases.ader import Ader
 from mpidooco.algorithms.reduction.bases.advised import Advised
 from mpidooco.algorithms.reduction.bases.base import Surrogate, Task
 from mpidooco.algorithms.reduction.bases.ogd import OGD
-from mpidooco.algorithms.reduction.bases.restarts import CBCE
+from mpidooco.algorithms.reduction.bases.restarts import CBCE, EFLH, FLH
 from mpidooco.algorithms.reduction.pool import Pool
 from mpidooco.algorithms.reduction.scale import unmeasured
 from mpidooco.analysis.bounds import adaptive_ader_factor
@@ -19,8 +19,8 @@ from mpidooco.problems.domains import Ball
 D = 2.0  # of [-1, 1]
 
 
-def task(rounds, adaptive=False):
-    return Task(Ball(1, 1.0), 1, rounds, lambda: 1.0, adaptive=adaptive)
+def task(rounds, adaptive=False, convexity=0.0):
+    return Task(Ball(1, 1.0), 1, rounds, lambda: 1.0, convexity, adaptive)
 
 
 class WrongInstance(Pool):
@@ -29,17 +29,20 @@ class WrongInstance(Pool):
         state.awaited[state.awaited.index(round)] = 0
 
 
-def duel(pool, delays, u, sizes=None):
+def duel(pool, delays, u, sizes=None, reach=None):
     """On [-1, 1], each slope points from u to the decision. Returns each round's regret and decider."""
     state, arrivals, regrets, deciders = pool.init(), {}, [], []
-    scale = unmeasured(pool.domain, 1)
+    scale, convexity = unmeasured(pool.domain, 1), pool.task.strong_convexity
+    scale.reach[:] = scale.reach if reach is None else reach
     for z, delay in enumerate(delays, 1):
         x = pool.decide(state).copy()
         apart = x[0, 0] - u[z - 1, 0]
         slope = math.copysign(1 if sizes is None else sizes[z - 1], apart)
-        regrets.append(slope * apart)
+        regrets.append(slope * apart + convexity / 2 * apart**2)
         deciders.append(getattr(state, "aders", state).awaited.index(z))
-        arrivals.setdefault(z + delay - 1, []).append((z, Surrogate(np.array([[slope]]), 0, scale, x)))
+        arrivals.setdefault(z + delay - 1, []).append(
+            (z, Surrogate(slope - convexity * u[z - 1 : z], convexity, scale, x))
+        )
         for k, loss in arrivals.pop(z, ()):
             pool.receive(state, k, loss)
     return np.array(regrets), np.array(deciders)
@@ -90,3 +93,35 @@ def test_the_adaptive_ader_keeps_its_bound_whatever_the_forecaster_does(sabotage
     regrets, _ = duel(learner, np.ones(6000, int), u, sizes)
     bound = adaptive_ader_factor(D, path_length(u)) * np.linalg.norm(sizes)
     assert regrets.sum() <= bound < sizes @ abs(-1 - u[:, 0]) / 1.5
+
+
+@pytest.mark.parametrize("quiet", [8, 300])
+@pytest.mark.parametrize(("kind", "convexity"), [(OGD, 0), (CBCE, 0), (OGD, 1), (EFLH, 1), (FLH, 1)])
+def test_the_adaptive_descents_keep_their_bounds_after_the_worst_start(kind, convexity, quiet):
+    """The first gradients are tiny, and the reach is never guessed. Standing still would break the limit."""
+    rounds = 1200 if kind is FLH else 2400
+    sizes = np.where(np.arange(rounds) < quiet, 1e-30, 1.0)
+    u = jumping(rounds, rounds) * (sizes[:, None] == 1)
+    learner = Pool(kind(task(rounds, adaptive=True, convexity=convexity)))
+    regrets, _ = duel(learner, np.ones(rounds, int), u, sizes, reach=0)
+    G = 1 + convexity * D
+    bound = 99 * D * G + G**2 * (1 + math.log(rounds)) / convexity if convexity else 100 * D * rounds**0.5
+    limit = bound if convexity else bound / 10
+    assert regrets[quiet:].sum() <= limit < (rounds - quiet) * (0.7 + convexity / 2 * 0.49)
+
+
+def test_the_gap_of_exponential_weights_is_paid_by_the_growth_of_the_gradients():
+    """Step 2 of the adaptive Ader's proof, on experts that stay at the two ends of the domain."""
+    ader = Ader(task(5, adaptive=True))
+    ader.lengths[:], ader.log_priors[:] = 0, np.log(np.arange(1.0, len(ader.lengths) + 1))
+    priors = np.exp(ader.log_priors) / np.exp(ader.log_priors).sum()
+    for growth in (1.0, 1.1, 2.2, 30.0):
+        state, regret, squares = ader.init(), 0.0, 0.0
+        ends = state.points[0, :, 0] = (-1.0) ** np.arange(len(priors))
+        state.x[:] = priors @ ends
+        for t in range(60):
+            slope = math.copysign(growth**t, state.x[0, 0])
+            regret, squares = regret + slope * (state.x[0, 0] - ends), squares + slope**2
+            ader.update(state, Surrogate(np.array([[slope]])))
+            assert (regret <= D * squares**0.5 * (np.log(1 / priors) / 4 + 1.62)).all()
+        assert regret.max() > 0.2 * D * squares**0.5

@@ -190,10 +190,39 @@ def test_theorem_7_and_its_adaptive_form(constants, bound):
     assert seen.regrets(u)[0].sum(axis=0).max() <= getattr(seen.known, bound)(path_length(u))
 
 
+class Quarrelling(Reduction):
+    """Its forecasters jump about, each in its own way."""
+
+    def init(self):
+        rng = np.random.default_rng(0)
+        self.delayed.forecaster.learn = lambda state, loss: np.copyto(state.x, rng.uniform(-0.7, 0.7, (N, 2)))
+        return super().init()
+
+
+class Unalarmed(Quarrelling):
+    def init(self):
+        self.allowance = math.inf
+        return super().init()
+
+
+@pytest.mark.parametrize("kind", [Quarrelling, Unalarmed])
+def test_revisions_that_disagree_stop_within_their_allowance(kind):
+    run = play(np.zeros((1200, N, 2)), None, "ball:1", kind=kind)
+    x = run.x[:: run.algorithm.block]
+    apart = np.linalg.norm(x - x.mean(axis=1, keepdims=True), axis=2)
+    assert apart[2].max() > 0.1
+    assert (apart.sum(axis=0).max() <= D * math.sqrt(len(x)) / 3 + 9 * D) == (kind is Quarrelling)
+    assert (apart[10:].max() <= 2 * D / 1200) == (kind is Quarrelling)
+
+
 def test_the_bounds_by_hand():
     known = Constants(n=2, T=1023, L=1.5, G=3.0, D=0.5, alpha=2.0)
     assert known.theorem_5(5) == pytest.approx(3 * (32 * 6 * (4 + 70**0.5) + 14))
     assert known.theorem_6(5) == pytest.approx(3 * 18**2 * 3 / 4 * 701 + 42 + 2)
     assert known.theorem_7(7.0) == pytest.approx(
         3 * (3 * 7**0.5 + 10) * (1023 * 1.5 * 27) ** 0.5 + 6 * (1.5 * 1023 * 7) ** 0.5 + 24
+    )
+    root = (3 * 1023) ** 0.5
+    assert known.adaptive_ader(7.0) == pytest.approx(
+        12 * 3**0.5 * root * (1.25 * 14.5**0.5 + 6.25) + 6 * root * 3.5**0.5 + 24 + 3 * (root + 81)
     )

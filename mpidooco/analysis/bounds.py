@@ -49,7 +49,7 @@ class Constants:
         """The same with ``constants=adaptive``, as docs/guarantees.md derives it."""
         block, root = 2 * self.L, math.sqrt(2 * self.L * self._whole_blocks)
         pool = 2 * self.G * math.sqrt(3) * root * adaptive_ader_factor(self.D, path)
-        revisions = self.G * self.D * (root + 24 * block)
+        revisions = self.G * self.D * (root + 27 * block)
         return self._theorem_2(pool + revisions, path)
 
     def _theorem_2(self, delayed_regret: float, path: float) -> float:
@@ -118,6 +118,8 @@ def _unmet(algorithm: Reduction, theorem: str | None, rounds: int) -> Iterator[s
         )
     if not problem.domain.bounded:
         yield "Assumption 2 fails: the domain is not bounded"
+    if problem.feedback_delay:
+        yield "the theorems are for losses that are learned in the round that they are suffered, not --delay"
     if facts["alpha"] > problem.strong_convexity:
         yield (
             f"Assumption 3 is not established: alpha is {facts['alpha']:g}, but the losses are only "

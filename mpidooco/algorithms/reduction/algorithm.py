@@ -11,7 +11,7 @@ from mpidooco.algorithms.base import Blocked, Mix, Setup
 from mpidooco.algorithms.reduction import exchanged, migration
 from mpidooco.algorithms.reduction.bases.base import Surrogate, Task, project_each
 from mpidooco.algorithms.reduction.plan import DELAY, make_delayed, plan_gossip
-from mpidooco.algorithms.reduction.scale import Scale, losses_of, sums_losses, unmeasured
+from mpidooco.algorithms.reduction.scale import Scale, unmeasured
 from mpidooco.arrays import Array, State, per_state
 from mpidooco.messaging.message import Field, Message
 from mpidooco.plugins import Count, NonNegative, Positive
@@ -27,6 +27,7 @@ class _Calls(NamedTuple):
     apply_row: Callable[[Array], None]
     add: Callable[[Array, Array], None]
     measure: Callable[[], None]
+    loss: Surrogate  # of the last block, once the gossip has averaged its slope
     restart: Callable[[Array, Array, Array, float], None]
 
 
@@ -74,7 +75,7 @@ class Reduction(Blocked):
         self.last_row = plan.rows[-1:]
         self.adaptive, self.curvature = adaptive, float(alpha * plan.block)
         self.scale = Scale(setup, plan.block) if adaptive and problem.nonnegative and not step else None
-        self.holds = not self.scale or sums_losses(problem)
+        self.holds = not self.scale or problem.linear_model is not None  # only it sums several rounds' losses
         self.centres = adaptive and isinstance(self.domain, Simplex)
         self.projects = type(self.domain) is not Domain
         #: The revisions of the first z blocks may be this far from their averages in all, times sqrt z.
@@ -130,7 +131,12 @@ class Reduction(Blocked):
 
     def step(self, state: State, feedback: Feedback, mix: Mix) -> None:
         calls = self.calls(state)
-        losses = losses_of(feedback, state.x, state.unseen + 1) if self.scale else self._no_losses
+        if not self.scale:
+            losses = self._no_losses
+        elif state.unseen:
+            losses = feedback.suffered_over(state.x, state.unseen + 1)
+        else:
+            losses = feedback.suffered(state.x)
         calls.add(feedback.borrow_gradient(), np.ascontiguousarray(losses, float))
         if state.elapsed + 1 < self.block:
             self.advance(state, mix, 1)
@@ -163,12 +169,11 @@ class Reduction(Blocked):
         delayed, learner, block = self.delayed, state.learner, state.block
         if block > 1:
             calls.measure()
-            slope = state.sent.gradient.copy()
+            # Another base may keep its loss, so it gets a copy.
+            loss = calls.loss if delayed.revises else calls.loss.copy()
             if self.centres:  # the part that the simplex does not feel would pass for the scale of the rest
-                slope -= slope.mean(axis=1, keepdims=True)
-            delayed.receive(
-                learner, block - 1, Surrogate(slope, self.curvature, state.scale, state.own.point)
-            )
+                loss.slope -= loss.slope.mean(axis=1, keepdims=True)
+            delayed.receive(learner, block - 1, loss)
         revised = (
             delayed.revise(learner, block + 1, state.sent.alarm) if delayed.revises else state.own.proposal
         )
@@ -197,5 +202,6 @@ class Reduction(Blocked):
             scale.prepare(state.scale, state.sent, state.own.point, self.curvature)
             if scale
             else lambda: None,
+            Surrogate(state.sent.gradient, self.curvature, state.scale, state.own.point),
             exchanged.prepare_restart(state, self.curvature),
         )

@@ -85,6 +85,7 @@ def _converted(learner: Learning, old: Any) -> State:
         if isinstance(learner, OGD):
             old.age = np.full_like(least.reach, vars(old).pop("t"))
         else:
+            old.step_ages = np.zeros_like(least.reach) + learner.ages(old) - 1
             names = learner.opening_account(1)
             old.accounts = State(**{name: old.accounts[..., k].copy() for k, name in enumerate(names)})
     return old

@@ -11,9 +11,7 @@ import numpy as np
 
 from mpidooco.algorithms.base import Setup
 from mpidooco.arrays import Array, State, bind, lean_kernel
-from mpidooco.problems.base import Problem
 from mpidooco.problems.domains import Domain
-from mpidooco.problems.feedback import Feedback
 
 # With nothing to go by, a first step is short: it can grow, and on pure noise every move is a gamble.
 _BLIND_REACH, _BLIND_REACH_UNBOUNDED = 0.05, 0.001
@@ -56,16 +54,6 @@ def unmeasured(domain: Domain, copies: int) -> State:
     scale.curvature[:] = 1
     scale.reach[:] = scale.length[:] = blind_reach(domain)
     return scale
-
-
-def sums_losses(problem: Problem) -> bool:
-    """Whether :func:`losses_of` can cover several rounds."""
-    return problem.linear_model is not None
-
-
-def losses_of(feedback: Feedback, x: Array, rounds: int) -> Array:
-    """The losses ``[m, 1]`` at the decisions just revealed, summed over the rounds of that reveal."""
-    return feedback.suffered(x) if rounds == 1 else feedback.suffered_over(x, rounds)
 
 
 class Scale:
@@ -155,7 +143,8 @@ def _measure(
             waited[i] += 1
             usual_loss[i] += (loss - usual_loss[i]) / (1 if louder else min(waited[i], _MEMORY))
             worthwhile = diameter * math.sqrt(steepness) > _NEGLIGIBLE_GAIN * loss
-            if waited[i] < _LONGEST_WAIT and not (worthwhile and _significant(score[i], score_variance[i])):
+            ready = worthwhile and _significant(score[i], score_variance[i], waited[i])
+            if not ready and waited[i] < _LONGEST_WAIT:
                 continue
         length[i] = 2 * loss / math.sqrt(descent)
         if loss > 2 * loss_at_guess[i]:
@@ -164,10 +153,13 @@ def _measure(
 
 
 @lean_kernel
-def _significant(score: Array, variance: Array) -> bool:
-    """The score test: where gradients are pure noise, the statistic is about chi-squared."""
+def _significant(score: Array, variance: Array, looks: float) -> bool:
+    """The score test: where gradients are pure noise, the statistic is about chi-squared.
+
+    The threshold rises with the number of times that the test has been made.
+    """
     statistic, freedom = 0.0, 0
     for j in range(len(score)):
         if variance[j]:
             statistic, freedom = statistic + score[j] ** 2 / variance[j], freedom + 1
-    return statistic > freedom + 3.5 * math.sqrt(2 * freedom) + 4
+    return statistic > freedom + 4.5 * math.sqrt(2 * freedom) + 4 + 2 * math.log(looks)

@@ -59,6 +59,9 @@ class Surrogate:
             return self.slope[:, None] + self.curvature * x
         return self.slope + self.curvature * x if self.curvature else self.slope
 
+    def copy(self) -> "Surrogate":
+        return Surrogate(self.slope.copy(), self.curvature, self.scale, self.point, self.offset)
+
     def transformed(self, factor: float, shift: float) -> "Surrogate":
         return Surrogate(factor * self.slope, factor * self.curvature, offset=factor * self.offset + shift)
 

@@ -26,7 +26,7 @@ _SHARPNESS = 1.8  # of the weights: what an error of the usual size costs, in na
 _ERROR_MEMORY, _SWING_MEMORY = 7, 200  # in blocks
 _ODDS, _ODDS_GROWTH = 80, 0.04  # the leader's weight is at most 80 + 0.04 age times any other's
 _SHORTEST, _LONGEST = 0.4, 2.0  # eta stays above this share of the safe step, and below two Newton steps
-_JUMP, _JUMP_IN_ONE_DIMENSION = 3.0, 10.0  # an error of 3 + 10 / d times the sampling error is a jump
+_JUMP, _JUMP_IN_ONE_DIMENSION = 3.0, 10.0  # a jump shows as 3 + 10 / d times the sampling error
 _BEATEN = 0.7  # of the floor under the weights
 _LEAD = 1.5  # a decision is played this many blocks after the next target
 
@@ -83,15 +83,19 @@ def _forecast(
 ) -> None:  # fmt: skip
     """Learn from the gradient ``g``, taken at ``x``. The last three are those of the measured scale."""
     for i in range(len(x)):
-        if not (
-            length[i] > 0 and _aim(i, step, safe_step, swing, start, last, target, x, g, h, length, noise)
-        ):
+        if not length[i] > 0:
+            continue
+        steepness = _aim(i, step, safe_step, swing, start, last, target, x, g, h, length, noise)
+        if not steepness > 0:
             continue
         least = _compare(i, levels, errors, target, h)
-        jumped = (
-            noise[i] > 0 and least > (_JUMP + _JUMP_IN_ONE_DIMENSION / len(start)) * step[i] ** 2 * noise[i]
-        )
-        age[i] = 1 if jumped else age[i] + 1
+        chance = (_JUMP + _JUMP_IN_ONE_DIMENSION / len(start)) * noise[i]
+        jumped = 0 < chance < min(steepness, least / step[i] ** 2)
+        age[i] += 1
+        if jumped:
+            age[i] = 1
+            for j in range(len(start)):
+                unprojected[i, j] = forecast[i, j]
         _smooth(i, levels, trends, target, age[i])
         usual_error[i] += (least - usual_error[i]) / min(age[i], _ERROR_MEMORY)
         mean_is_beaten = _reweigh(i, weights, errors, least, usual_error[i], age[i])
@@ -107,8 +111,8 @@ def _forecast(
 def _aim(
     i: int, step: Array, safe_step: Array, swing: Array, start: Array, last: Array, target: Array,
     x: Array, g: Array, h: Array, length: Array, noise: Array,
-) -> bool:  # fmt: skip
-    """eta <- eta exp(-<g, move> / sqrt swing) within limits, and the target. False if there is no gradient.
+) -> float:  # fmt: skip
+    """eta <- eta exp(-<g, move> / sqrt swing) within limits, and the target. Returns <g, g / H>.
 
     No step is longer than both Polyak's and the distance travelled.
     """
@@ -121,7 +125,7 @@ def _aim(
         steepness += g[i, j] * target[i, j]
         travelled += h[i, j] * (x[i, j] - start[j]) ** 2
     if not steepness > 0:
-        return False
+        return 0.0
     swing[i] = (1 - 1 / _SWING_MEMORY) * swing[i] + steepness * moved
     polyak, newton = length[i] / math.sqrt(steepness), 1.0 if noise[i] else math.inf
     safe_step[i] = min(safe_step[i] or newton, polyak)
@@ -133,7 +137,7 @@ def _aim(
     for j in range(len(start)):
         last[i, j] = x[i, j]
         target[i, j] = x[i, j] - eta * target[i, j]
-    return True
+    return steepness
 
 
 @lean_kernel

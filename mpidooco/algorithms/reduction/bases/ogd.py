@@ -30,15 +30,22 @@ class Descent:
         reach, bound = (np.full((self.task.copies, 1), value) for value in self.bounds)
         return State(reach=reach, bound=bound)
 
-    def measure(self, sizes: State, points: Array, loss: Surrogate) -> Array:
-        """The gradients at ``points[m, K, d]``, with which the adaptive form renews r and G."""
+    def measure(self, sizes: State, points: Array, ages: Array, loss: Surrogate) -> Array:
+        """The gradients at ``points[m, K, d]``, with which the adaptive form renews r and G.
+
+        It adds the round to ``ages[m, K]``. There a past round counts as (G then / G now)^2, so a quiet start
+        ages no expert.
+        """
         gradients, domain = loss.gradient(points), self.task.domain
         if self.task.adaptive:
             assert loss.scale is not None
             guess = np.minimum(loss.scale.reach[:, None], domain.diameter / 2)
             travelled = _longest(points - domain.start)  # all of it would feed its own growth
             sizes.reach = np.maximum(sizes.reach, np.maximum(guess, travelled / 2))
-            sizes.bound = np.maximum(sizes.bound, _longest(gradients))
+            bound = np.maximum(sizes.bound, _longest(gradients))
+            ages *= (sizes.bound / bound) ** 2
+            sizes.bound = bound
+        ages += 1
         return gradients
 
     def descend(self, sizes: State, points: Array, gradients: Array, ages: Array) -> None:
@@ -54,10 +61,7 @@ class Descent:
 
 
 class OGD(BaseLearner):
-    """x <- project(x - eta g), with a constant ``step`` or else that of :class:`Descent`.
-
-    In the adaptive form a past round counts toward its age as (G then / G now)^2, so a quiet start does not.
-    """
+    """x <- project(x - eta g), with a constant ``step`` or else that of :class:`Descent`."""
 
     def __init__(self, task: Task, step: float | None = None) -> None:
         super().__init__(task)
@@ -71,10 +75,9 @@ class OGD(BaseLearner):
         if self.step:
             state.x = self.domain.project(state.x - self.step * loss.gradient(state.x))
             return
-        sizes, points, earlier_bound = state.sizes, state.x[:, None], state.sizes.bound
-        gradients = self.descent.measure(sizes, points, loss)
-        state.age = state.age * (earlier_bound / sizes.bound) ** 2 + 1
-        self.descent.descend(sizes, points, gradients, state.age)
+        points = state.x[:, None]
+        gradients = self.descent.measure(state.sizes, points, state.age, loss)
+        self.descent.descend(state.sizes, points, gradients, state.age)
 
 
 def _longest(vectors: Array) -> Array:

@@ -44,7 +44,7 @@ class Restarts(BaseLearner):
         x = self.task.start()
         accounts = State(**dict.fromkeys(self.opening_account(1), np.empty((len(x), 0))))
         state = State(x=x, t=0, points=x[:, None][:, :0], accounts=accounts, births=[], ends=[])
-        state.sizes = self.descent.init()
+        state.sizes, state.step_ages = self.descent.init(), np.empty((len(x), 0))
         self._begin_round(state)
         return state
 
@@ -54,13 +54,16 @@ class Restarts(BaseLearner):
         # An expert within rounding of the decision must tie with it, because CBCE tests the sign.
         apart *= abs(apart).max(axis=2, keepdims=True) > _ROUNDING * abs(x).max(axis=2, keepdims=True)
         losses = np.vecdot(loss.gradient(x + apart / 2), apart)
-        gradients = self.descent.measure(state.sizes, state.points, loss)
-        self.descent.descend(state.sizes, state.points, gradients, self.ages(state)[None])
+        gradients = self.descent.measure(state.sizes, state.points, state.step_ages, loss)
+        self.descent.descend(state.sizes, state.points, gradients, self.ages_for_steps(state))
         self.settle(state, losses)
         self._begin_round(state)
 
     def ages(self, state: State) -> Array:
         return state.t + 1 - np.array(state.births)
+
+    def ages_for_steps(self, state: State) -> Array:
+        return state.step_ages
 
     def weights(self, state: State) -> Array:
         """Column k holds the weight of all experts whose age is from 2^k up to 2^(k+1)."""
@@ -77,6 +80,7 @@ class Restarts(BaseLearner):
         state.ends = [state.ends[k] for k in alive] + [t + lifetime for lifetime in lifetimes]
         first_point = state.x[:, None] if self.task.adaptive else self.domain.start
         state.points = _renewed(state.points, alive, len(lifetimes), first_point)
+        state.step_ages = _renewed(state.step_ages, alive, len(lifetimes), 0.0)
         accounts = vars(state.accounts)
         for name, opening in self.opening_account(t).items():
             accounts[name] = _renewed(accounts[name], alive, len(lifetimes), opening)
@@ -115,6 +119,10 @@ class CBCE(Restarts):
         prior = np.array([1 / (birth**2 * birth.bit_length()) for birth in state.births])
         shares = prior * np.maximum(self._bets(state), 0)
         return np.where(shares.any(axis=1, keepdims=True), shares, prior)
+
+    def ages_for_steps(self, state: State) -> Array:
+        """Plain counts: its bound treats the losses, divided by G, as of one size."""
+        return self.ages(state)[None]
 
     def _bets(self, state: State) -> Array:
         return state.accounts.rewards * state.accounts.wealth / self.ages(state)

@@ -1,0 +1,68 @@
+"""The adaptive reduction's regret does not depend on how the data start, or on their units."""
+
+from functools import cache
+
+import numpy as np
+import pytest
+from arena import play, regression
+from numpy.testing import assert_allclose
+
+from mpidooco.algorithms.reduction.bases import BASES
+
+#: How the first rounds' features, signal and noise are scaled. NaN stands for no sample.
+STARTS = {
+    "tiny targets": (1, 1e-9, 1e-9),
+    "zero targets": (1, 0, 0),
+    "no samples": (1, np.nan, 0),
+    "tiny rows": (1e-6, 1e-6, 1e-6),
+    "tiny features, and noise": (1e-6, 1e-6, 1),
+    "tiny features": (1e-6, 1, 1),
+}
+
+
+@cache
+def regret(base, domain, start=None, quiet=0):
+    """On the same rounds, after a quiet start."""
+    features, targets, weights = regression(900, 8, dimension=5)
+    signal = features @ weights[0]
+    scales = np.where(np.arange(900)[:, None] < 304, STARTS.get(start, 1), np.ones(3)).T[..., None]
+    shown = features * scales[0, ..., None], signal * scales[1] + (targets - signal) * scales[2]
+    x = play(*(array[304 - quiet :] for array in shown), domain, base=base).x[quiet:]
+    return ((np.vecdot(features[304:], x) - targets[304:]) ** 2 - (signal - targets)[304:] ** 2).sum() / 2
+
+
+@pytest.mark.parametrize("quiet", [8, 302])
+@pytest.mark.parametrize("base", BASES)
+def test_a_quiet_start_at_most_doubles_the_regret(base, quiet):
+    for start in STARTS:
+        assert regret(base, "ball:10", start, quiet) < 2 * regret(base, "ball:10"), start
+
+
+@pytest.mark.parametrize("start", list(STARTS)[:-1])
+def test_also_without_a_domain(start):
+    for base in ("ader", "ogd"):
+        assert regret(base, None, start, 302) < 2 * regret(base, None)
+
+
+@pytest.mark.parametrize("learners", [1, 8])
+def test_each_features_unit_changes_only_its_weights(learners):
+    features, targets, _ = regression(800, learners, dimension=6, switches=2)
+    units = np.logspace(-6, 6, 6)
+    assert_allclose(play(features * units, targets).x * units, play(features, targets).x, atol=1e-7)
+
+
+def test_a_constraint_that_binds_is_met_at_the_true_minimiser():
+    """Projecting the unconstrained fit would end 0.3 away."""
+    features, _, _ = regression(4000, 8, dimension=2)
+    features = features * [1, 3]
+    multiplier = 1.0
+    best = np.array([1, 9]) / (np.array([1, 9]) + multiplier)
+    x = play(features, features.sum(axis=2), f"ball:{np.linalg.norm(best)}").x
+    assert_allclose(x[-400:].mean(axis=(0, 1)), best, atol=0.03)
+
+
+def test_one_wild_row_does_not_freeze_it():
+    features, targets, weights = regression(2000, 8, switches=1)
+    features[500, 0] *= 1e5
+    targets[500, 0] *= 1e5
+    assert_allclose(play(features, targets).x[1200:].mean(axis=(0, 1)), weights[-1], atol=0.03)
