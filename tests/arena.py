@@ -41,9 +41,11 @@ def regression(rounds, learners, dimension=3, switches=0, noise=0.3):
     )
 
 
-def play(features, targets=None, domain=None, l2=0.0, graph="ring", kind=Reduction, **options):
+def play(
+    features, targets=None, domain=None, l2=0.0, graph="ring", kind=Reduction, loss="squared", **options
+):
     """Least squares, or with no targets the linear losses <features, x>."""
-    loss = make_loss("linear" if targets is None else "squared")
+    loss = make_loss("linear" if targets is None else loss)
     stream = Arrays(features, np.zeros(features.shape[:2]) if targets is None else targets)
     problem, hosted = LinearProblem(stream, loss, domain, l2), range(stream.learners)
     setup = Setup(problem, network(graph, stream.learners), hosted, 0, lambda: problem.gradient_bound(hosted))

@@ -45,10 +45,34 @@ def test_also_without_a_domain(start):
 
 
 @pytest.mark.parametrize("learners", [1, 8])
-def test_each_features_unit_changes_only_its_weights(learners):
-    features, targets, _ = regression(800, learners, dimension=6, switches=2)
-    units = np.logspace(-6, 6, 6)
-    assert_allclose(play(features * units, targets).x * units, play(features, targets).x, atol=1e-7)
+def test_each_features_unit_hardly_matters(learners):
+    features, targets, weights = regression(2000, learners, dimension=6, switches=4)
+
+    def excess(units):
+        return np.square(play(features * units, targets).x * units - weights[:, None]).sum()
+
+    assert excess(np.logspace(-0.3, 0.3, 6)) == pytest.approx(excess(1), rel=0.02)
+    assert excess(np.logspace(-6, 6, 6)) < 1.5 * excess(1)
+
+
+@pytest.mark.parametrize("learners", [1, 8])
+@pytest.mark.parametrize("asleep", [0, 1e-6, 1e-3])
+def test_a_feature_that_sleeps_gathers_no_weight(asleep, learners):
+    features, targets, weights = regression(1500, learners)
+    extra = np.random.default_rng(0).normal(size=(1500, learners, 2))
+    extra[:1000] *= asleep
+    x = play(np.concatenate([features, extra], axis=2), targets).x
+    assert abs(x[..., 3:]).max() < abs(weights).max()
+
+
+@pytest.mark.parametrize("steps", [None, 8])
+def test_rare_words_get_no_wild_weights(steps):
+    rng = np.random.default_rng(0)
+    labels = rng.random((600, 8)) < 0.2
+    chances = 0.5 / np.arange(1, 201) * np.where(labels[..., None] == (np.arange(200) % 3 == 0), 2, 0.1)
+    words = np.dstack([np.ones((600, 8)), rng.random(chances.shape) < chances])
+    run = play(words, 2.0 * labels - 1, loss="logistic", gossip_steps=steps)
+    assert run.mean_loss < 0.1 and abs(run.x).max() < 30
 
 
 def test_a_constraint_that_binds_is_met_at_the_true_minimiser():

@@ -24,8 +24,8 @@ class _Calls(NamedTuple):
     """What is prepared for one state."""
 
     turns: list[tuple[Message, Message]]  # the messages of a block in order, each with the iterate before it
-    apply_row: Callable[[Array], None]
     add: Callable[[Array, Array], None]
+    hosted_round: Callable[[], Callable[[Array, Array, int], None]]
     measure: Callable[[], None]
     loss: Surrogate  # of the last block, once the gossip has averaged its slope
     restart: Callable[[Array, Array, Array, float], None]
@@ -137,7 +137,7 @@ class Reduction(Blocked):
             losses = feedback.suffered_over(state.x, state.unseen + 1)
         else:
             losses = feedback.suffered(state.x)
-        calls.add(feedback.borrow_gradient(), np.ascontiguousarray(losses, float))
+        calls.add(feedback.borrow_gradient(), np.asarray(losses, float))
         if state.elapsed + 1 < self.block:
             self.advance(state, mix, 1)
         else:
@@ -147,6 +147,7 @@ class Reduction(Blocked):
 
     def fields(self, state: State) -> dict[str, Field]:
         """What a host must average once a round. The arrays stay the same for the life of the state."""
+        self.calls(state)  # it settles where the fields lie
         return exchanged.fields(state.sent, state.mixed)
 
     def row(self, state: State) -> Array:
@@ -154,12 +155,9 @@ class Reduction(Blocked):
         return self.rows[state.elapsed]
 
     def finish_round(self, state: State, gradient: Array, losses: Array) -> None:
-        """For a host that has averaged :meth:`fields`, with ``gradient[m, d]`` and ``losses[m]`` at x."""
+        """For a host that has averaged :meth:`fields`, with float64 gradient[m, d], losses[m] at x."""
         calls = self.calls(state)
-        if gradient.shape != state.x.shape or losses.size != len(gradient):
-            raise ValueError(f"a round needs gradients of the shape {state.x.shape}, and a loss for each")
-        calls.apply_row(self.row(state))
-        calls.add(np.ascontiguousarray(gradient, float), np.ascontiguousarray(losses, float).reshape(-1, 1))
+        calls.hosted_round()(gradient, losses, state.elapsed)
         state.elapsed += 1
         if state.elapsed == self.block:
             self.end_block(state, calls)
@@ -194,11 +192,12 @@ class Reduction(Blocked):
             self.end_block(state, self.calls(state))
 
     def _prepare(self, state: State) -> _Calls:
+        each_round = exchanged.prepare_round(state, self.rows)
         sent, previous, scale = exchanged.fields(state.sent), exchanged.fields(state.previous), self.scale
         turns = [list(sent)] if self.adaptive else [["proposal"], ["gradient"]]
         return _Calls(
             [tuple(Message(**{k: held[k] for k in names}) for held in (sent, previous)) for names in turns],  # type: ignore[misc]
-            *exchanged.prepare_round(state),
+            *each_round,
             scale.prepare(state.scale, state.sent, state.own.point, self.curvature)
             if scale
             else lambda: None,

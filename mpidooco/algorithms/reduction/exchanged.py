@@ -13,6 +13,7 @@ alarm       ... 1 once revisions have disagreed too much; both only where propos
 import math
 from collections.abc import Callable
 from copy import deepcopy
+from functools import cache, partial
 
 import numpy as np
 
@@ -60,12 +61,28 @@ def fields(iterate: State, out: State | None = None) -> dict[str, Field]:
     return {name: kind(getattr(iterate, name), getattr(out, name, None)) for name, kind in _KINDS.items()}
 
 
-def prepare_round(state: State) -> tuple[Callable[[Array], None], Callable[[Array, Array], None]]:
-    """Calls that apply a schedule's row to a host's averages, and that add a gradient and losses."""
-    parts = state.sent, state.previous, state.mixed
-    iterates = tuple(tuple(getattr(part, name) for name in _KINDS) for part in parts)
-    totals = state.total, state.own.loss
-    return bind(_apply_row, iterates, (np.zeros(3),)), bind(_add, totals, totals)
+def prepare_round(state: State, rows: Array) -> tuple[Callable[..., None], Callable[[], Callable[..., None]]]:
+    """Calls that add a round's gradient ``[m, d]`` and losses, of any layout, to the block's totals.
+
+    The first takes losses ``[m, 1]``. The second takes ``[m]`` and the number of a row of the schedule,
+    which it applies to a host's averages; it is made, and compiled, when it is first asked for.
+    """
+    totals, strided = (state.total, state.own.loss), np.zeros((2, 4))[:, ::2]
+    iterates = (_in_one_array(part) for part in (state.sent, state.previous, state.mixed))
+    hosted = cache(partial(bind, _add_and_apply, (*totals, *iterates, rows), (strided, strided[0], 0)))
+    return bind(_add, totals, (strided, strided)), hosted
+
+
+def _in_one_array(iterate: State) -> Array:
+    """Make the fields views of one flat array, unless they are, so that a kernel takes them as one."""
+    parts = {name: getattr(iterate, name) for name in _KINDS}
+    whole = iterate.proposal.base
+    if whole is None or whole.ndim != 1 or any(part.base is not whole for part in parts.values()):
+        whole = np.concatenate([part.ravel() for part in parts.values()])
+        views = np.split(whole, np.cumsum([part.size for part in parts.values()]))
+        for (name, part), view in zip(parts.items(), views, strict=False):
+            setattr(iterate, name, view.reshape(part.shape))
+    return whole
 
 
 def prepare_restart(state: State, curvature: float) -> Callable[[Array, Array, Array, float], None]:
@@ -77,13 +94,19 @@ def prepare_restart(state: State, curvature: float) -> Callable[[Array, Array, A
 
 
 @lean_kernel
-def _apply_row(sent: tuple[Array], previous: tuple[Array], mixed: tuple[Array], row: Array) -> None:
-    a, b, c = row[0], row[1], row[2]
-    for k in range(len(sent)):
-        z, before, mean = sent[k], previous[k], mixed[k]
-        for i in range(z.shape[0]):
-            for j in range(z.shape[1]):
-                z[i, j], before[i, j] = a * mean[i, j] + b * z[i, j] + c * before[i, j], z[i, j]
+def _add_and_apply(
+    total: Array, total_loss: Array, z: Array, previous: Array, mixed: Array, rows: Array,
+    gradient: Array, losses: Array, k: int,
+) -> None:  # fmt: skip
+    if gradient.shape != total.shape or len(losses) != len(total):
+        raise ValueError("a round needs a gradient and a loss for each learner")
+    for i in range(total.shape[0]):
+        total_loss[i, 0] += losses[i]
+        for j in range(total.shape[1]):
+            total[i, j] += gradient[i, j]
+    a, b, c = rows[k, 0], rows[k, 1], rows[k, 2]
+    for j in range(len(z)):
+        z[j], previous[j] = a * mixed[j] + b * z[j] + c * previous[j], z[j]
 
 
 @lean_kernel

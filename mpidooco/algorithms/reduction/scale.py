@@ -19,6 +19,9 @@ _CAUTION = 0.8
 _MEMORY = 200  # blocks
 _NEGLIGIBLE_GAIN = 0.01  # of the loss, from crossing the whole domain
 _LONGEST_WAIT = 1000  # blocks
+# A coordinate's curvature is taken to be at least this share of the largest, if it is mostly 0 or mostly not.
+_SPARSE_FLOOR, _DENSE_FLOOR = 0.1, 0.01
+_PROOF = 20  # the squared standard score with which a dense coordinate earns a floor of its own
 _LEAP = 10  # times what chance explains: an outlier, or if it comes twice running a change of units
 
 #: What is kept about each learner, as arrays ``[m]``.
@@ -36,7 +39,9 @@ _BY_COORDINATE = (
     "mean_curvature",
     "count",  # of the blocks in that mean
     "leapt",  # 1 if the last block was far above it
-    "score",  # the sum of the standardised gradients during the wait
+    "activity",  # the share of the blocks in which its gradient is not 0
+    "own_floor",  # 0 until it is earned
+    "score",  # the sum of the standardised gradients
     "score_variance",
 )
 
@@ -60,6 +65,9 @@ class Scale:
     """Measures the curvature of each coordinate, and how far a first step may go.
 
     ``reach`` and ``length`` stay 0 until the gradients show a direction, so a quiet start moves nothing.
+
+    A small curvature gives long steps. It may mean small units, but also a feature that is rare or asleep,
+    which would gather a huge weight out of noise. So it has a floor, until it proves that it matters.
     """
 
     def __init__(self, setup: Setup, block: int) -> None:
@@ -106,7 +114,8 @@ def _measure(
     learners: int, block: int, diameter: float, blind: float,
     slopes: Array, squares: Array, losses: Array, point: Array, convexity: float,
     waited: Array, usual_loss: Array, loss_at_guess: Array, reach: Array, length: Array, noise: Array,
-    curvature: Array, mean_curvature: Array, count: Array, leapt: Array, score: Array, score_variance: Array,
+    curvature: Array, mean_curvature: Array, count: Array, leapt: Array, activity: Array, own_floor: Array,
+    score: Array, score_variance: Array,
 ) -> None:  # fmt: skip
     copies, dimension = slopes.shape
     unusual = 2 + 10 / math.sqrt(learners * block)  # chance rarely makes a block's mean this much larger
@@ -114,28 +123,38 @@ def _measure(
         loss, waiting = losses[i, 0], not loss_at_guess[i]
         length[i] = 0.0
         if not loss > 0:
-            if not waited[i] and squares[i].any():  # a `Learner` that is handed only gradients
-                reach[i] = length[i] = blind
+            for j in range(dimension):
+                if squares[i, j] and not waited[i]:  # a `Learner` that is handed only gradients
+                    reach[i] = length[i] = blind
             continue
-        louder = loss > unusual**2 * usual_loss[i]
-        per_loss, steepness, moments, descent, variance = block / (2 * loss), 0.0, 0.0, 0.0, 0.0
+        per_loss, largest = block / (2 * loss), 0.0
         for j in range(dimension):
             g = slopes[i, j] + convexity * point[i, j]
-            moment = _second_moment(g, squares[i, j], learners, block)
-            seen, mean = moment * per_loss, mean_curvature[i, j]
+            seen, mean = _second_moment(g, squares[i, j], learners, block) * per_loss, mean_curvature[i, j]
             leaps = seen > _LEAP * unusual * mean
             count[i, j] = 1 if leaps and leapt[i, j] else min(count[i, j] + 1, _MEMORY)
             counted = _LEAP * unusual * mean if leaps and mean and not leapt[i, j] else seen
-            mean = mean_curvature[i, j] = mean + (counted - mean) / count[i, j]
-            h = curvature[i, j] = (seen if leaps else max(mean, seen / unusual)) + convexity
-            leapt[i, j] = leaps
-            inverse = 1 / h if h > 0 else 0.0
-            steepness, moments = steepness + g * g, moments + moment
-            descent, variance = descent + g * g * inverse, variance + moment * inverse
-            if waiting:
-                kept = 0.0 if louder or leaps else 1.0
-                score[i, j] = kept * score[i, j] + g * math.sqrt(learners * per_loss * inverse)
-                score_variance[i, j] = kept * score_variance[i, j] + seen * inverse
+            mean_curvature[i, j] = mean + (counted - mean) / count[i, j]
+            activity[i, j] += ((seen > 0) - activity[i, j]) / count[i, j]
+            curvature[i, j], leapt[i, j] = seen, leaps
+            largest = max(largest, mean_curvature[i, j])
+        louder = waiting and loss > unusual * unusual * usual_loss[i]
+        steepness = moments = descent = variance = 0.0
+        for j in range(dimension):
+            g, seen, mean = slopes[i, j] + convexity * point[i, j], curvature[i, j], mean_curvature[i, j]
+            own = seen if leapt[i, j] else max(mean, seen / unusual)
+            dense = activity[i, j] > 0.5
+            if own and not own_floor[i, j]:
+                kept = 0.0 if louder or leapt[i, j] else 1.0
+                score[i, j] = kept * score[i, j] + g * math.sqrt(learners * per_loss / own)
+                score_variance[i, j] = kept * score_variance[i, j] + seen / own
+                if dense and score[i, j] * score[i, j] > _PROOF * score_variance[i, j]:
+                    own_floor[i, j] = _DENSE_FLOOR * mean
+            floor = largest * (_DENSE_FLOOR if dense else _SPARSE_FLOOR)
+            h = curvature[i, j] = max(own, min(floor, own_floor[i, j] or floor)) + convexity
+            steepness, moments = steepness + g * g, moments + seen / per_loss
+            if h > 0:
+                descent, variance = descent + g * g / h, variance + seen / (per_loss * h)
         noise[i] = variance / learners
         if not descent > 0:
             continue

@@ -28,7 +28,6 @@ _ODDS, _ODDS_GROWTH = 80, 0.04  # the leader's weight is at most 80 + 0.04 age t
 _SHORTEST, _LONGEST = 0.4, 2.0  # eta stays above this share of the safe step, and below two Newton steps
 _JUMP, _JUMP_IN_ONE_DIMENSION = 3.0, 10.0  # a jump shows as 3 + 10 / d times the sampling error
 _BEATEN = 0.7  # of the floor under the weights
-_LEAD = 1.5  # a decision is played this many blocks after the next target
 
 _SUMMARY = (
     "step",  # eta
@@ -214,7 +213,7 @@ def _extrapolate(
     for j in range(h.shape[1]):
         ahead = mean[i, j]
         for k in range(_TRENDING):
-            ahead += _LEAD * weights[i, k] * trends[i, k, j]
+            ahead += weights[i, k] * trends[i, k, j]
         if unprojected[i, j] != forecast[i, j] and h[i, j] > 0:
             ahead += (unprojected[i, j] - forecast[i, j]) * (1 - flattest / h[i, j])
         forecast[i, j] = unprojected[i, j] = ahead
