@@ -90,3 +90,9 @@ def test_one_wild_row_does_not_freeze_it():
     features[500, 0] *= 1e5
     targets[500, 0] *= 1e5
     assert_allclose(play(features, targets).x[1200:].mean(axis=(0, 1)), weights[-1], atol=0.03)
+
+
+def test_one_learner_stays_stable_on_the_lags_of_a_smooth_series():
+    series = np.sin(np.arange(3100) / 40) + 0.01 * np.random.default_rng(0).normal(size=3100).cumsum()
+    lags = np.lib.stride_tricks.sliding_window_view(series, 101)[:, None]
+    assert play(lags[..., :100].copy(), lags[..., 100].copy()).mean_loss < 0.1 * series.var()

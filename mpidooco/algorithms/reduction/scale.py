@@ -32,6 +32,8 @@ _BY_LEARNER = (
     "reach",  # a guess at the distance from the start to a good decision; it never falls
     "length",  # of this block's Polyak step, in the norm of `curvature`
     "noise",  # the squared size of this block's sampling error, in the inverse norm; 0 if unknown
+    "lowest",  # the least that the largest mean curvature has been since the wait
+    "fall",  # the factor by which this block lowered that
 )
 #: And about each coordinate, as arrays ``[m, d]``.
 _BY_COORDINATE = (
@@ -56,7 +58,7 @@ def unmeasured(domain: Domain, copies: int) -> State:
         **{name: np.zeros(copies) for name in _BY_LEARNER},
         **{name: np.zeros((copies, domain.dimension)) for name in _BY_COORDINATE},
     )
-    scale.curvature[:] = 1
+    scale.curvature[:] = scale.fall[:] = 1
     scale.reach[:] = scale.length[:] = blind_reach(domain)
     return scale
 
@@ -114,6 +116,7 @@ def _measure(
     learners: int, block: int, diameter: float, blind: float,
     slopes: Array, squares: Array, losses: Array, point: Array, convexity: float,
     waited: Array, usual_loss: Array, loss_at_guess: Array, reach: Array, length: Array, noise: Array,
+    lowest: Array, fall: Array,
     curvature: Array, mean_curvature: Array, count: Array, leapt: Array, activity: Array, own_floor: Array,
     score: Array, score_variance: Array,
 ) -> None:  # fmt: skip
@@ -165,6 +168,8 @@ def _measure(
             ready = worthwhile and _significant(score[i], score_variance[i], waited[i])
             if not ready and waited[i] < _LONGEST_WAIT:
                 continue
+        fall[i] = min(1.0, largest / lowest[i]) if lowest[i] else 1.0
+        lowest[i] = lowest[i] * fall[i] or largest
         length[i] = 2 * loss / math.sqrt(descent)
         if loss > 2 * loss_at_guess[i]:
             loss_at_guess[i] = loss

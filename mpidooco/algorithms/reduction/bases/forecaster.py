@@ -62,7 +62,7 @@ class Forecaster:
     def learn(self, state: State, loss: Surrogate) -> None:
         scale, point = loss.scale, loss.point
         assert scale is not None and point is not None
-        self._call(state)(point, loss.gradient(point), scale.curvature, scale.length, scale.noise)
+        self._call(state)(point, loss.gradient(point), scale.curvature, scale.length, scale.noise, scale.fall)
         if self.projects:
             project_each(self.domain, state.x)
 
@@ -70,7 +70,7 @@ class Forecaster:
         smoothers = state.levels, state.trends, state.weights, state.errors
         points = self.domain.start, state.x, state.unprojected, state.last, state.target
         fixed = *smoothers, *points, *(getattr(state, name) for name in _SUMMARY)
-        return bind(_forecast, fixed, (state.x, state.x, state.x, state.age, state.age))
+        return bind(_forecast, fixed, (state.x, state.x, state.x, state.age, state.age, state.age))
 
 
 @lean_kernel
@@ -78,13 +78,13 @@ def _forecast(
     levels: Array, trends: Array, weights: Array, errors: Array,
     start: Array, forecast: Array, unprojected: Array, last: Array, target: Array,
     step: Array, safe_step: Array, swing: Array, usual_error: Array, age: Array,
-    x: Array, g: Array, h: Array, length: Array, noise: Array,
+    x: Array, g: Array, h: Array, length: Array, noise: Array, fall: Array,
 ) -> None:  # fmt: skip
-    """Learn from the gradient ``g``, taken at ``x``. The last three are those of the measured scale."""
+    """Learn from the gradient ``g``, taken at ``x``. The last four are those of the measured scale."""
     for i in range(len(x)):
         if not length[i] > 0:
             continue
-        steepness = _aim(i, step, safe_step, swing, start, last, target, x, g, h, length, noise)
+        steepness = _aim(i, step, safe_step, swing, start, last, target, x, g, h, length, noise, fall)
         if not steepness > 0:
             continue
         least = _compare(i, levels, errors, target, h)
@@ -109,11 +109,12 @@ def _forecast(
 @lean_kernel
 def _aim(
     i: int, step: Array, safe_step: Array, swing: Array, start: Array, last: Array, target: Array,
-    x: Array, g: Array, h: Array, length: Array, noise: Array,
+    x: Array, g: Array, h: Array, length: Array, noise: Array, fall: Array,
 ) -> float:  # fmt: skip
     """eta <- eta exp(-<g, move> / sqrt swing) within limits, and the target. Returns <g, g / H>.
 
-    No step is longer than both Polyak's and the distance travelled.
+    No step is longer than Polyak's, or without a measured scale than the distance travelled. Where the
+    curvature sinks to a new low, as when a classifier grows sure, eta sinks with it.
     """
     overshoot = moved = steepness = travelled = 0.0
     for j in range(len(start)):
@@ -127,11 +128,11 @@ def _aim(
         return 0.0
     swing[i] = (1 - 1 / _SWING_MEMORY) * swing[i] + steepness * moved
     polyak, newton = length[i] / math.sqrt(steepness), 1.0 if noise[i] else math.inf
-    safe_step[i] = min(safe_step[i] or newton, polyak)
-    eta = step[i] or safe_step[i]
+    safe_step[i] = min(safe_step[i] * fall[i] or newton, polyak)
+    eta = step[i] * fall[i] or safe_step[i]
     if swing[i] > 0:
         eta *= math.exp(-overshoot / math.sqrt(swing[i]))
-    longest = min(max(polyak, math.sqrt(travelled / steepness)), _LONGEST * newton)
+    longest = min(polyak, _LONGEST) if noise[i] else max(polyak, math.sqrt(travelled / steepness))
     eta = step[i] = min(max(eta, _SHORTEST * safe_step[i]), longest)
     for j in range(len(start)):
         last[i, j] = x[i, j]
