@@ -101,7 +101,8 @@ class ADFTGL(Blocked):
         return 1 if state.block == 1 and self.measures else self.block - state.elapsed
 
     def advance(self, state: State, mix: Mix, rounds: int) -> None:
-        mix.gossip(*self.messages(state), self.rows[:rounds])
+        sent, previous = self.messages(state)
+        mix.gossip(sent, previous, self.rows[:rounds])
         state.elapsed += rounds
 
     def step(self, state: State, feedback: Feedback, mix: Mix) -> None:

@@ -125,7 +125,8 @@ class Reduction(Blocked):
         while rounds:
             turn, done = divmod(state.elapsed, self.steps)
             rows = self.rows[done : done + rounds]
-            mix.gossip(*turns[turn], rows)
+            sent, previous = turns[turn]
+            mix.gossip(sent, previous, rows)
             state.elapsed += len(rows)
             rounds -= len(rows)
 
