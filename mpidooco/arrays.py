@@ -34,7 +34,7 @@ def kernel(function: Function, **options: Any) -> Function:
     """Compile a function with numba on first use, cached on disk wherever a folder is writable.
 
     Sums may be reordered, so that loops vectorise, but NaN and infinity keep their meaning.
-    numba renews a cached kernel when its own file changes, so a kernel calls only kernels of that file.
+    It is compiled again when a file in or below its folder changes, so it may call only kernels from there.
     """
     compiled = numba.njit(error_model="numpy", fastmath={"reassoc", "contract"}, **options)(function)
     with suppress(RuntimeError):  # neither the installation nor the home folder is writable

@@ -8,6 +8,8 @@ and it says which source it was compiled from. Whoever writes a file therefore w
 import hashlib
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numba
@@ -20,12 +22,18 @@ class KernelCache(FunctionCache):
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
         self._cache_file = _Files(
-            self.cache_path, self._impl.filename_base, self._impl.locator.get_source_stamp()
+            self.cache_path, self._impl.filename_base, sources(Path(function.__code__.co_filename).parent)
         )
 
     def save_overload(self, sig: Any, data: Any) -> None:
         with suppress(OSError):  # a full disk, or a quota
             super().save_overload(sig, data)
+
+
+@cache
+def sources(folder: Path) -> str:
+    """A digest of the code that a kernel of this folder may call. numba would look at its own file alone."""
+    return hashlib.sha256(b"".join(map(Path.read_bytes, sorted(folder.rglob("*.py"))))).hexdigest()
 
 
 class _Files(IndexDataCacheFile):

@@ -2,14 +2,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy.optimize import minimize
-from scipy.special import softmax
 
 import mpidooco
 from mpidooco.problems.domains import make_domain
-
-
-def ring(n):
-    return np.eye(n) / 2 + (np.roll(np.eye(n), 1, 0) + np.roll(np.eye(n), -1, 0)) / 4
 
 
 def play(features, targets, **settings):
@@ -17,98 +12,6 @@ def play(features, targets, **settings):
     run = mpidooco.run(data=(features, targets), **settings)
     assert run.summary["algorithm"] == "bank"
     return run
-
-
-class Naive:
-    """One learner of docs/bank.md, for the squared loss in a ball."""
-
-    def __init__(self, P, d, radius):
-        n = len(P)
-        self.d, self.radius, self.sigma2, self.due = d, radius, np.linalg.eigvalsh(P)[-2], 1
-        self.z, self.dual, self.velocity = np.zeros((3, 8, d))
-        self.h, self.mean, self.licence = np.zeros((3, d))
-        self.C, self.S, self.lam, self.reach = np.zeros((d, d)), np.zeros(15), 0.0, 0.0
-        a = n / (P**2).sum()
-        bold, usual = (2 * s * d / (s + d - 1) for s in (min(1.4 * a, n), 0.7 * a))
-        self.caps, self.trust = [bold, *np.geomspace(usual, 2.3, 7)], 0.7 * n**0.25 * a**0.5
-
-    def project(self, x):
-        return x * self.radius / max(self.radius, np.linalg.norm(x))
-
-    def candidates(self):
-        return np.vstack([self.z, self.z[:-1] + self.reach * (self.z[:-1] - self.z[1:])])
-
-    def decision(self):
-        return self.project(softmax(self.S) @ self.candidates())
-
-    def metric(self, t, first):
-        size = np.sqrt(self.h / 5) if self.h.any() else first
-        share = 0.3 + min(self.d / t, 30)
-        floor = share * max(np.sort(size)[self.d // 2], size.max() / 100)
-        evidence, small = self.mean**2 / (max(1 / t, 0.002) * size), size < floor
-        for j in np.flatnonzero(small & (evidence > 10 + 4 * evidence[~small].max(initial=0))):
-            self.licence[j] = max(self.licence[j], 1 / (share * size[j]))
-        floor = 1 / (1 / floor + self.licence)
-        root = np.diag(np.sqrt((1 + share) / (size + floor)))
-        if self.d > 32:
-            return root @ root
-        spread = np.sqrt(np.diag(self.C) + floor)
-        R = self.C / np.outer(spread, spread) / (1.1 + self.d / (4 * t))
-        np.fill_diagonal(R, 1)
-        return root @ np.linalg.inv(R) @ root
-
-    def learn(self, t, a, y):
-        x, points = self.decision(), np.array([self.project(point) for point in self.candidates()])
-        loss, losses, g = (a @ x - y) ** 2 / 2, (points @ a - y) ** 2 / 2, (a @ x - y) * a
-        if t == self.due:
-            self.M, self.due = self.metric(t, 0.4 * g**2 / loss), t + min(1 + t // 4, 256)
-        beta, self.rates = max(1 / t, 0.002), np.geomspace(0.7, 0.5 / (t + self.d / 5), 8)
-        self.lam += beta * (loss - self.lam)
-        u = g / np.sqrt(loss + self.lam)
-        self.h, self.mean = self.h + beta * (u**4 - self.h), self.mean + beta * (u - self.mean)
-        self.C = self.C + beta * (np.outer(u, u) - self.C)
-        floors = np.linspace(-10, -6, 8)
-        for k, (rate, cap) in enumerate(zip(self.rates, self.caps, strict=True)):
-            z, gk = self.z[k], (points[k] @ a - y) * a
-            if np.linalg.norm(z) > self.radius:
-                w = z - points[k]
-                z = z - self.M @ w * (w @ w) / (w @ self.M @ w)
-            step = (rate**-2 + (gk @ self.M @ gk / (cap * losses[k])) ** 2) ** -0.5
-            z = z + rate * self.dual[k] - step * self.M @ gk
-            short = floors[k] - max(self.S[[k, 7 + k] if k else [k]])
-            pull = np.clip((1 if k > self.S.argmax() % 8 else 0.006) * short, 0, 1) if k < 7 else 0
-            self.z[k] = z + pull * (x - z)
-        self.S = np.maximum(self.S, [*floors, *floors[:-1]]) + self.trust * (loss - losses) / (2 * self.lam)
-
-    def hear(self, z, S, **averages):
-        speed = np.sqrt(np.minimum(1, 1 - self.sigma2**2 + 0.2 * self.rates))[:, None]
-        theta = 0.75 * (1 - speed) / (1 + speed)
-        self.dual += z - self.z
-        self.velocity = theta * self.velocity + (1 + theta) * (z - self.z)
-        self.z, self.S = self.z + self.velocity, S - S.max()
-        self.reach = 1 / (max(self.rates[0] / self.rates[1], 2) - 1)
-        vars(self).update(averages)
-
-
-@pytest.mark.parametrize(("d", "radius", "unit"), [(4, 100, 1), (4, 1.5, 1), (3, 1e4, 1e-3), (33, 100, 1)])
-def test_it_is_the_documented_method(d, radius, unit):
-    rng, P, T = np.random.default_rng(d), ring(5), 250
-    features = rng.normal(size=(T, 5, d))
-    weights = np.repeat(rng.normal(size=(2, 1, d)), T // 2, axis=0)
-    targets = np.vecdot(features, weights) + 0.3 * rng.normal(size=(T, 5))
-    features[..., 0] *= unit
-    learners, expected = [Naive(P, d, radius) for _ in P], []
-    for t in range(T):
-        expected.append([learner.decision() for learner in learners])
-        for learner, a, y in zip(learners, features[t], targets[t], strict=True):
-            learner.learn(t + 1, a, y)
-        names = ("z", "S", "h", "mean", "licence", "C", "lam")
-        heard = {name: np.tensordot(P, [vars(learner)[name] for learner in learners], 1) for name in names}
-        for i, learner in enumerate(learners):
-            learner.hear(**{name: values[i] for name, values in heard.items()})
-    assert unit == 1 or learners[0].licence[0] > 0
-    run = play(features, targets, mixing=P, domain=f"ball:{radius}")
-    assert_allclose(run.decisions, expected, rtol=1e-6, atol=1e-6)
 
 
 T, N, D = 3000, 8, 10

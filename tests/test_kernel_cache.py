@@ -12,6 +12,7 @@ from numba.core.codegen import JITCPUCodegen
 from numba.extending import is_jitted
 
 import mpidooco
+from mpidooco import kernel_cache
 from mpidooco.arrays import kernel
 
 pytestmark = pytest.mark.skipif(numba.config.DISABLE_JIT, reason="nothing is compiled")
@@ -23,6 +24,7 @@ def fresh(tmp_path, monkeypatch):
 
     def load(factor=2):
         (tmp_path / "source.py").write_text(f"def times(x):\n    return {factor} * x\n")
+        kernel_cache.sources.cache_clear()
         return kernel(runpy.run_path(str(tmp_path / "source.py"), run_name="math")["times"])
 
     monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
@@ -81,15 +83,22 @@ def test_a_damaged_file_is_replaced(fresh, tmp_path):
     assert [loaded(fresh(), 1) for _ in range(2)] == [(2, False), (2, True)]
 
 
-def test_no_kernel_calls_one_of_another_file():
-    """An upgrade would leave the old callee in cached code, unless the caller holds its file's checksum."""
+def test_a_change_anywhere_in_its_folder_renews_the_code(fresh, tmp_path):
+    assert [loaded(fresh(), 1) for _ in range(2)] == [(2, False), (2, True)]
+    (tmp_path / "below").mkdir()
+    (tmp_path / "below" / "callee.py").write_text("CONSTANT = 1\n")
+    assert [loaded(fresh(), 1) for _ in range(2)] == [(2, False), (2, True)]
+
+
+def test_no_kernel_calls_one_from_outside_its_folder():
+    """An upgrade would leave the old callee in cached code."""
     names = [found.name for found in pkgutil.walk_packages(mpidooco.__path__, "mpidooco.")]
     modules = [importlib.import_module(name) for name in names if not name.endswith("__main__")]
     calls = {
-        (f"{caller.__module__}.{caller.__name__}", callee.__module__)
+        (caller.__module__, callee.__module__)
         for module in modules
         for caller in filter(is_jitted, vars(module).values())
         for callee in map(caller.py_func.__globals__.get, caller.py_func.__code__.co_names)
-        if is_jitted(callee) and "checksum" not in caller.py_func.__code__.co_freevars
+        if is_jitted(callee)
     }
-    assert calls and not {call for call in calls if call[0].rpartition(".")[0] != call[1]}
+    assert calls and all(callee.startswith(caller.rpartition(".")[0] + ".") for caller, callee in calls)

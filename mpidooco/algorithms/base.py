@@ -171,6 +171,10 @@ class Algorithm(ABC):
         """The weights ``[m, K]`` on its experts, if it has any, for the report. K may grow."""
         return None
 
+    def sums(self, state: State) -> dict[str, Array]:
+        """Named numbers ``[m]``, whose totals over the learners summary.json gives under ``sums``."""
+        return {}
+
     def warm_up(self) -> None:  # noqa: B027
         """Call the kernels that the first three rounds do not reach, so that none compiles during the run."""
 

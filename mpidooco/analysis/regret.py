@@ -15,6 +15,7 @@ from mpidooco.analysis.comparators import (
     switching_comparator,
     unsettled,
 )
+from mpidooco.analysis.guard_bound import loss_bounds
 from mpidooco.analysis.hindsight.losses import score
 from mpidooco.analysis.hindsight.solver import TOLERANCE, Hindsight
 from mpidooco.analysis.intervals import Found, Intervals, proven
@@ -114,6 +115,7 @@ def measure_regret(
         curves = {name: curve for name, curve in curves.items() if name not in _OF_A_PATH}
     path_length = None if ledger.outside or comparator.stand_in else float(ledger.path_length)
     figures["bounds"] = theorem_bounds(playback.run, playback.experiment, lengths, path_length)
+    figures["bounds"] |= loss_bounds(playback.run, playback.experiment)
     figures["trivial_bounds"] = _trivial(figures["bounds"], hindsight)
     return figures, curves
 

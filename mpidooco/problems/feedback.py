@@ -11,12 +11,13 @@ from mpidooco.errors import InputError
 
 
 class Probe(NamedTuple):
-    """A round's loss at K points. Only a linear model has the last two; without a sample a slope is 0."""
+    """A round's loss at K points. Only a linear model has the last three; without a sample a slope is 0."""
 
     values: Array  # [m, K]
     gradients: Array  # [m, K, D], or of the first points only
     predictions: Array | None = None  # [m, batch, K, outputs]
     slopes: Array | None = None  # [m, batch, K, outputs], the loss's derivative in each prediction
+    row_values: Array | None = None  # [m, batch, K], without the penalty
 
 
 class Feedback(ABC):

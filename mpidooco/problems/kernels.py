@@ -5,12 +5,7 @@ with ``indptr`` and ``indices`` both ``None``; sparse ones are CSR, with their v
 Each learner has ``predictions.shape[1]`` weight vectors: one per point probed and per class.
 """
 
-import zlib
-from collections.abc import Callable
-from pathlib import Path
-
 from mpidooco.arrays import Array, lean_kernel
-from mpidooco.problems.losses import built_in
 from mpidooco.problems.losses.built_in import lose
 
 
@@ -81,34 +76,26 @@ def _next_row(learner: int, place: int, learners: int, batch: int) -> tuple[int,
     return (learner + 1 if learner + 1 < learners else 0), 0
 
 
-def _assess_with(checksum: int) -> Callable[..., None]:
-    """numba renews a cached kernel when its file or its closure changes: so that holds the losses' file."""
-
-    @lean_kernel
-    def assess(
-        code: int,
-        parameter: float,
-        features: Array,
-        indptr: Array | None,
-        indices: Array,
-        batch: int,
-        targets: Array,
-        predictions: Array,
-        values: Array,
-        slopes: Array,
-        gradient: Array,
-        x: Array,
-        first: int,
-        at: int,
-        rows: int,
-    ) -> None:
-        """Predict, lose and combine in one call, on ``rows`` rows from ``first``, writing from row ``at``."""
-        part, _ = slice(at, at + rows), checksum
-        predict(features, indptr, indices, first, batch, x, predictions[part])
-        lose(code, parameter, predictions[part], targets[first : first + rows], values[part], slopes[part])
-        combine(features, indptr, indices, first, batch, slopes[part], gradient)
-
-    return assess
-
-
-assess = _assess_with(zlib.crc32(Path(built_in.__file__).read_bytes()))
+@lean_kernel
+def assess(
+    code: int,
+    parameter: float,
+    features: Array,
+    indptr: Array | None,
+    indices: Array,
+    batch: int,
+    targets: Array,
+    predictions: Array,
+    values: Array,
+    slopes: Array,
+    gradient: Array,
+    x: Array,
+    first: int,
+    at: int,
+    rows: int,
+) -> None:
+    """Predict, lose and combine in one call, on ``rows`` rows from ``first``, writing from row ``at``."""
+    part = slice(at, at + rows)
+    predict(features, indptr, indices, first, batch, x, predictions[part])
+    lose(code, parameter, predictions[part], targets[first : first + rows], values[part], slopes[part])
+    combine(features, indptr, indices, first, batch, slopes[part], gradient)

@@ -5,7 +5,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from mpidooco.arrays import Array, bind
 from mpidooco.problems import kernels
@@ -63,8 +62,9 @@ class LinearFeedback(Feedback):
         k = self.t - self.start - 1
         if self._dense is not None:
             return self._dense[k].copy(), self._targets[k].copy()
-        rows = sparse.csr_array(self.samples.features)[k * self._per_round : (k + 1) * self._per_round]
-        return rows.toarray().reshape(self._learners, self.batch, -1), self._targets[k].copy()
+        rows = np.empty((self._per_round, 1, self._dimension // self.loss.outputs))
+        kernels.combine(*self.layout, k * self._per_round, 1, np.ones((self._per_round, 1)), rows)
+        return rows.reshape(self._learners, self.batch, -1), self._targets[k].copy()
 
     def total(self) -> float:
         """The sum of :attr:`losses`."""
@@ -117,7 +117,7 @@ class LinearFeedback(Feedback):
         if self.l2:
             values = values + 0.5 * self.l2 * np.vecdot(points, points)
             steepest += self.l2 * points[:, :gradients]
-        return Probe(values, steepest, found.predictions, found.slopes)
+        return found._replace(values=values)
 
     def forecast(self, points: Array) -> Array:
         """For each point, its predictions and then its penalty."""
@@ -145,7 +145,9 @@ class LinearFeedback(Feedback):
         predictions, slopes = np.zeros((2, rows, points * self.loss.outputs))
         values = np.zeros((rows, points))
         shape = -1, self.batch, points, self.loss.outputs
-        found = Probe(values, gradients, predictions.reshape(shape), slopes.reshape(shape))
+        found = Probe(
+            values, gradients, predictions.reshape(shape), slopes.reshape(shape), values.reshape(shape[:3])
+        )
         by_output = gradients.reshape(self._learners, -1, self._dimension // self.loss.outputs)
         loss, layout, batch, targets = self.loss, self.layout, self.batch, self.targets
         if loss.code is not None and self.weights is None:

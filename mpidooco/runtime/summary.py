@@ -64,10 +64,11 @@ def publish(
     ending: Mapping[str, Any],
 ) -> None:
     """Gather the results so far from all ranks, and write them. The summary goes last."""
-    parts = coordinator.gather((engine.decisions, metrics.learners.sums, metrics.learners.seen, totals))
+    own = engine.algorithm.sums(engine.state)
+    parts = coordinator.gather((engine.decisions, metrics.learners.sums, metrics.learners.seen, own, totals))
     if not parts:
         return
-    models, sums, seen, all_totals = zip(*parts, strict=True)
+    models, sums, seen, named, all_totals = zip(*parts, strict=True)
     with replacing(folder / "model.npy") as file:
         np.save(file, np.vstack(models))
     write_table(
@@ -84,6 +85,8 @@ def publish(
         "loop_seconds": max(part.seconds for part in all_totals),
     }
     means = plain_numbers(metrics.totals(np.vstack(sums), np.vstack(seen)))
+    if own:
+        means["sums"] = plain_numbers({name: np.hstack([part[name] for part in named]).sum() for name in own})
     write_json(folder / "summary.json", outline(experiment) | counts | means | dict(ending))
 
 

@@ -1,46 +1,61 @@
-"""A bank of gossiping learners with different step sizes, weighted by their gossiped losses."""
+"""The default: a bank of fast experts, held to the guarantee of the reduction that runs beside them."""
 
-from typing import Any, ClassVar, NamedTuple
+import math
+from types import SimpleNamespace
+from typing import Any, ClassVar
 
 import numpy as np
 
-from mpidooco.algorithms.bank import kernels
-from mpidooco.algorithms.bank.kernels import CANDIDATES, EXPERTS, SECOND
-from mpidooco.algorithms.bank.metric import inverse_curvature, watch_constants
+from mpidooco.algorithms.bank import first_order, metric, migration, mixing, second_order
+from mpidooco.algorithms.bank.recipe import (
+    BOLD,
+    CAUTIOUS,
+    DECISION,
+    DESCENT,
+    DESCENTS,
+    FIT,
+    REDUCTION,
+    Recipe,
+    Shape,
+    constants,
+)
 from mpidooco.algorithms.base import Algorithm, Mix, Setup
+from mpidooco.algorithms.reduction.algorithm import Reduction
+from mpidooco.algorithms.reduction.bases.base import project_each
 from mpidooco.arrays import Array, State, bind, per_state
-from mpidooco.problems.base import Feedback, Problem
+from mpidooco.messaging.message import Message, model, statistic
+from mpidooco.network.mixing import Network
+from mpidooco.problems.base import Problem
 from mpidooco.problems.domains import Domain
+from mpidooco.problems.feedback import Feedback
 
-
-class Recipe(NamedTuple):
-    """The constants, none of which has a unit. docs/bank.md measures what each ingredient is worth."""
-
-    fastest: float = 0.7  # the largest rate
-    slowest: float = 0.5  # the smallest rate, times t + d / 5
-    sharing: float = 0.7  # how far the fast experts count on averaging to shorten their steps
-    extrapolation: float = 1.0  # the share of an expert's lag that its extrapolation cancels
-    momentum: float = 0.75  # of gossip, as a share of the value that converges fastest
-    dual: float = 1.0  # the gain of the correction for learners whose data differ
-    pull: float = 1.0  # toward the decision, per nat below the floor, of experts slower than the best
-    rescue: float = 0.006  # the same for the others
-    trust: float = 0.7  # scales the scores
-    shrinkage: float = 0.3  # of each coordinate's curvature toward the median
-    proof: float = 10.0  # the squared standard errors of mean gradient that exempt a coordinate from that
-    correlated: int = 32  # the largest dimension at which correlations are tracked
+#: The reduction's blocks have at least this many rounds, so that it costs little where gossip is short.
+SHORTEST_BLOCK = 8
+#: What is averaged in place. The descents, the fits' sums and the scores are averaged beside themselves.
+_STATISTICS = (
+    "mean_loss",
+    "fourth",
+    "drift",
+    "exemption",
+    "mean_gradient",
+    "noise",
+    "regrets",
+    "variation",
+)
 
 
 class Bank(Algorithm):
-    """Needs no step, horizon, gradient bound or domain, and has no regret proof. See docs/bank.md.
+    """Needs no step, horizon, gradient bound or domain. docs/bank.md has the method.
 
-    Each learner runs eight experts, whose rates fall geometrically from 0.7 to 0.5 / t, and gossips them. It
-    plays a softmax mixture of them and of seven extrapolations between them, by their gossiped losses. All
-    experts step in one metric, which follows the curvature of the losses, and never far past a loss of zero.
+    Each learner holds the reduction, with its pool, and two families of fast experts: descents at eight
+    rates, and least-squares fits with memories of several lengths. All share one message a round. Gossiped
+    scores make a bold and a cautious mixture of them, and a guard with a regret bound plays a mean of
+    those two, the slowest experts and the reduction.
     """
 
-    setting = "non-negative losses, however they drift"
-    guarantee = "none, but the lowest measured regret"
-    message = "11 d + 16, and d^2 more up to d = 32"
+    setting = "losses that are never negative, or portfolios, however they drift"
+    guarantee = "the reduction's dynamic regret; a loss near the reduction's and the slowest experts'"
+    message = "15 d + 48, and more for the fits up to d = 256"
     needs_nonnegative_losses = True
     needs_played = False
 
@@ -48,86 +63,202 @@ class Bank(Algorithm):
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
-        d = self.domain.dimension
-        self.tracked = d if 1 < d <= self.recipe.correlated else 0
+        problem, network = setup.problem, setup.network
+        self.shape = shape = Shape.of(problem, self.recipe)
+        self.constants = constants(setup, self.recipe, shape)
+        self.gradients = 1 if self.constants["one_row"][0] else DESCENT + DESCENTS
         self.constrained = type(self.domain) is not Domain
-        self.constants = self._constants()
-        self._bound = per_state(self._bind, "message", "points", "gossip", "metric")
+        exact = not (network.changing or setup.stages)
+        self.reduction = Reduction(setup, SHORTEST_BLOCK, alpha=0.0) if exact else None
+        #: In t rounds, the decisions' summed distance from the reduction's is at most this times sqrt t.
+        self.budget = math.inf
+        if self.reduction:
+            self.facts = {key: value for key, value in self.reduction.facts.items() if key != "caveat"}
+            self.budget = self.recipe.budget * self.domain.diameter * math.sqrt(self.reduction.block)
+        slowest = DESCENT + DESCENTS - 1
+        self.guarded = np.array(
+            [BOLD, CAUTIOUS, slowest, FIT + shape.fits - 1 if shape.fits else slowest, REDUCTION]
+        )
+        self.ones = np.ones((len(setup.hosted), 1, shape.candidates + 3, 1))
+        self.calls = per_state(self._prepare, *self._arrays(setup.start()[:0]))
+
+    @classmethod
+    def objection(cls, problem: Problem, network: Network) -> str | None:
+        if problem.linear_model and problem.linear_model.loss.prices:
+            return Reduction.objection(problem, network) if network.directed else None
+        return super().objection(problem, network)
 
     @classmethod
     def numbers_per_learner(cls, problem: Problem) -> int:
-        return 80 * problem.dimension
+        shape = Shape.of(problem, cls.recipe)
+        matrices = 3 * shape.sums * shape.triangle + 4 * bool(shape.sums) * shape.width**2
+        return 90 * problem.dimension + matrices + Reduction.numbers_per_learner(problem)
 
     def init(self) -> State:
-        x = self.setup.start()
-        m, d = x.shape
-        statistics = np.zeros((m, (SECOND + self.tracked) * d + CANDIDATES + 1))
-        return State(
-            message=np.hstack([np.tile(x, EXPERTS), statistics]),
-            points=np.repeat(x[:, None], CANDIDATES + 1, axis=1),
-            gossip=np.zeros((m, 2, EXPERTS, d)),  # the experts' duals, then their velocities
-            metric=np.zeros((m, self.tracked or 1, d)),
-            steady=np.full((m, d), np.nan),  # see watch_constants
-            due=1,  # the round of the next metric
-        )
+        reduction = self.reduction.init() if self.reduction else None
+        return State(**self._arrays(self.setup.start()), reduction=reduction, renewal=1)
 
-    def play(self, state: State) -> Array:
-        self._bound(state)
-        return self._decision
+    def upgrade(self, state: State, format: int) -> State:
+        return migration.from_format_1(state, self.init(), self.reduction, self.recipe)
 
     def step(self, state: State, feedback: Feedback, mix: Mix) -> None:
-        self._bound(state)
-        t, g = feedback.t, feedback.borrow_gradient()
-        losses, gradients, _, _ = feedback.borrow_probe(state.points, EXPERTS)
-        if t >= state.due:
-            self._renew_metric(state, feedback, 0.4 * g**2 / (losses[:, -1:] + kernels.TINY))
-        self._learn(t, losses, gradients, g)
-        self._agree(t, mix(state.message))
-        if self.constrained and (inside := self.domain.project(self._rows)) is not self._rows:
-            self._rows[:] = inside
+        calls, t, reduction = self.calls(state), feedback.t, self.reduction
+        gradient = feedback.borrow_gradient()
+        losses, gradients, predictions, slopes, row_losses = feedback.borrow_probe(
+            state.points, self.gradients
+        )
+        if given := feedback.rows():
+            rows = given[0]
+        else:  # to first order, any loss is that of one row: its gradient
+            rows, slopes = gradient[:, None], self.ones
+            predictions = slopes * np.vecdot(gradient, state.x)[:, None, None, None]
+            row_losses = slopes[..., 0] * losses[:, None, DECISION:]
+
+        calls.track(t, losses, gradient)
+        calls.accumulate(t, gradient, rows, row_losses, predictions, slopes)
+        if t >= state.renewal:
+            self._renew_metric(state, t, given)
+        calls.descend(t, losses, gradients, rows, slopes)
+        played = feedback.played_losses
+        calls.score(t, losses if played is None else np.ascontiguousarray(played))
+
+        mix.average(calls.message)
+
+        calls.agree(t)
+        calls.solve(t)
+        if reduction:
+            reduction.finish_round(state.reduction, gradients[:, REDUCTION], losses[:, REDUCTION])
+            if not state.reduction.elapsed:
+                state.points[:, REDUCTION] = state.reduction.x
+        if self.constrained:
+            project_each(self.domain, state.points)
+        calls.blend(self.budget * math.sqrt(t))
+
+    def candidates(self, state: State) -> Array:
+        return state.points
 
     def experts(self, state: State) -> Array:
-        weights = np.exp(state.message[:, -CANDIDATES - 1 : -1])
+        """The bold mixture's weights."""
+        weights = np.exp(state.scores[:, 0])
         return weights / weights.sum(axis=1, keepdims=True)
 
-    def _bind(self, state: State) -> None:
-        """A state's arrays only change in place, so the views of them and the calls on them are made once."""
-        arrays = state.message, state.points, state.gossip
-        scratch = np.empty((2, self.domain.dimension))
-        fixed = self.constants, scratch, *arrays, state.metric
-        self._learn = bind(kernels.learn, fixed, (0, scratch, state.points, scratch))
-        self._agree = bind(kernels.agree, (self.constants, *arrays), (0, state.message))
-        self._decision, self._rows = state.points[:, -1], state.points.reshape(-1, self.domain.dimension)
+    def sums(self, state: State) -> dict[str, Array]:
+        """The guard's regret to each of its choices, and the squares of its terms. Gossip keeps both sums."""
+        if self.setup.stages:  # they keep no sum exactly
+            return {}
+        named = list(enumerate(mixing.GUARDED if self.reduction else (*mixing.GUARDED[:-1], "start")))
+        regrets = {f"regret to the {name}": state.regrets[:, g] for g, name in named}
+        return regrets | {f"variation of the {name}": state.variation[:, g] for g, name in named}
 
-    def _renew_metric(self, state: State, feedback: Feedback, first: Array) -> None:
-        (m, d), t, recipe = first.shape, feedback.t, self.recipe
-        proof = np.full((m, d), recipe.proof)
-        if rows := feedback.rows():
-            latest = np.where(np.isnan(rows[1][:, :1]), np.nan, rows[0][:, 0])
-            proof[watch_constants(state.steady, np.tile(latest, d // latest.shape[1]))] = np.inf
-        moments = state.message[:, EXPERTS * d : -CANDIDATES - 1].reshape(m, -1, d)
-        state.metric[:] = inverse_curvature(moments, t, first, recipe.shrinkage, proof)
-        state.due = t + min(1 + t // 4, 256)
+    def extra_regret(self, known: Any) -> float:
+        """What staying within the budget can add to a learner's regret, beyond the reduction's."""
+        return known.n * known.G * self.budget * math.sqrt(known.T)
 
-    def _constants(self) -> Array:
-        """One record for the kernels: the recipe, and what follows from the network and the problem."""
-        problem, network, recipe = self.setup.problem, self.setup.network, self.recipe
-        n, d = network.learners, self.domain.dimension
-        averaged = n / np.sum(network.matrix.data**2)  # how many learners one exchange averages over
-        batch = problem.linear_model.batch if problem.linear_model else 1
-        # A cap of 2 takes a squared loss to 0, but averaging shortens steps that point different ways.
-        steps = (recipe.sharing * averaged * np.array([2, 1])).clip(1, n)
-        bold, usual = 2 * steps * d / (steps + d - 1)
-        table: dict[str, Any] = recipe._asdict() | {
-            "cap": [bold, *np.geomspace(usual, 2.3, EXPERTS - 1)],
-            "floor": np.resize(np.linspace(-10, -6, EXPERTS), CANDIDATES),
-            "trust": recipe.trust * batch * n**0.25 * averaged**0.5,
-            "batch": batch,
-            "delay": d / 5,
-            "mixing": 1 - network.sigma2**2,
-            "constrained": self.constrained,
+    def warm_up(self) -> None:
+        if self.reduction:
+            self.reduction.warm_up()
+
+    def _arrays(self, x: Array) -> dict[str, Array]:
+        (m, d), shape, width = x.shape, self.shape, self.shape.width
+        descents = np.repeat(x[:, None], DESCENTS, axis=1)
+        return {
+            "x": x,
+            "points": np.repeat(x[:, None], shape.candidates + 3, axis=1),
+            # The descents.
+            "descents": descents,
+            "duals": np.zeros_like(descents),
+            "velocities": np.zeros_like(descents),
+            # Their metric.
+            "mean_loss": np.zeros(m),
+            "fourth": np.zeros((m, width)),
+            "drift": np.zeros((m, d // width, width)),
+            "exemption": np.zeros((m, width)),
+            "steady": np.full((m, width), np.nan),
+            "sizes": np.zeros((m, width)),
+            "metric": np.zeros((m, width if shape.sums else 1, width)),
+            # The fits.
+            "ridges": np.zeros((m, shape.fits, width)),
+            "pulls": np.zeros((m, shape.fits, width)),
+            "curvatures": np.zeros((m, shape.sums, shape.triangle)),
+            "responses": np.zeros((m, shape.fits, width)),
+            "own_gradient": np.zeros((m, d * (shape.fits > 1))),
+            "mean_gradient": np.zeros((m, d * (shape.fits > 1))),
+            "noise": np.zeros((m, 3)),
+            # The mixing.
+            "scores": np.zeros((m, 2, shape.candidates)),
+            "regrets": np.zeros((m, len(mixing.GUARDED))),
+            "variation": np.full((m, len(mixing.GUARDED)), mixing.FIRST_VARIATION),
+            "distance": np.zeros(m),
         }
-        if network.changing:  # both would carry a learner on while its links are down
-            table |= {"momentum": 0.0, "dual": 0.1 * recipe.dual}
-        fields = [(name, float, np.shape(value)) for name, value in table.items()]
-        return np.array([tuple(table.values())], fields)
+
+    def _renew_metric(self, state: State, t: int, given: tuple[Array, Array] | None) -> None:
+        constant = np.zeros(state.steady.shape, bool)
+        if given:
+            rows, targets = given
+            constant = metric.watch_constants(
+                state.steady, np.where(np.isnan(targets[:, :1]), np.nan, rows[:, 0])
+            )
+        asleep = metric.renew(state, self.constants[0], t, constant)
+        if self.reduction:
+            self.reduction.keep_floors(state.reduction, np.tile(asleep, state.drift.shape[1]))
+        state.renewal = t + min(1 + t // 4, 256)
+
+    def _prepare(self, s: State) -> SimpleNamespace:
+        """The message, and the kernels with the state's arrays bound."""
+        c, width = self.constants, self.shape.width
+        heard = {
+            name: np.empty_like(getattr(s, name))
+            for name in ("descents", "curvatures", "responses", "scores")
+        }
+        message = Message(
+            descents=model(s.descents, out=heard["descents"]),
+            curvatures=statistic(s.curvatures, out=heard["curvatures"], exact=True),
+            responses=statistic(s.responses, out=heard["responses"]),
+            scores=statistic(s.scores, out=heard["scores"]),
+            **{name: statistic(getattr(s, name)) for name in _STATISTICS},
+            **(self.reduction.fields(s.reduction) if self.reduction else {}),
+        )
+        matrix, cube, slopes = s.x, s.points, self.ones  # only their types count
+        scratch, factor = np.empty((3, self.domain.dimension)), np.empty((width * bool(self.shape.fits),) * 2)
+        sums = s.curvatures, s.responses, s.noise, s.own_gradient, s.mean_gradient
+        heard_sums = s.curvatures, heard["curvatures"], s.responses, heard["responses"]
+        return SimpleNamespace(
+            message=message,
+            track=bind(metric.track, (c, s.mean_loss, s.fourth, s.drift), (0, matrix, matrix)),
+            accumulate=bind(
+                second_order.accumulate,
+                (c, *sums, s.mean_loss, s.sizes, s.scores),
+                (0, matrix, cube, cube, slopes, slopes),
+            ),
+            descend=bind(
+                first_order.descend,
+                (c, s.descents, s.duals, s.metric, s.points, s.scores, scratch),
+                (0, matrix, cube, cube, slopes),
+            ),
+            score=bind(
+                mixing.score, (c, self.guarded, s.scores, s.regrets, s.variation, s.noise), (0, matrix)
+            ),
+            agree=bind(
+                first_order.agree, (c, s.descents, heard["descents"], s.duals, s.velocities, s.points), (0,)
+            ),
+            solve=bind(
+                second_order.solve,
+                (c, *heard_sums, s.ridges, s.pulls, self.domain.start, s.points, factor),
+                (0,),
+            ),
+            blend=bind(
+                mixing.blend,
+                (
+                    c,
+                    self.guarded,
+                    s.scores,
+                    heard["scores"],
+                    s.regrets,
+                    s.variation,
+                    s.distance,
+                    s.points,
+                    s.x,
+                ),
+                (0.0,),
+            ),
+        )

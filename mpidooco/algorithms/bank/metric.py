@@ -1,36 +1,90 @@
-"""The metric that the experts of :class:`~mpidooco.algorithms.bank.algorithm.Bank` step in.
+"""The metric that the descents step in, and the ridges of the fits.
 
 With u = g / sqrt(loss + mean loss), the mean of u u' is about the Hessian, whatever the units of the loss.
 """
 
+import math
+from typing import Any
+
 import numpy as np
 
-from mpidooco.algorithms.bank.kernels import FOURTH, LICENCE, MEAN, SECOND, TINY, forgetting
-from mpidooco.arrays import Array
+from mpidooco.algorithms.bank.first_order import forgetting, height
+from mpidooco.algorithms.bank.recipe import DECISION, LOGISTIC, TINY
+from mpidooco.algorithms.bank.second_order import ROW
+from mpidooco.arrays import Array, State, lean_kernel
 
 
-def inverse_curvature(moments: Array, t: int, first: Array, shrinkage: float, proof: Array) -> Array:
-    """``[m, 1, d]`` for a diagonal metric, or ``[m, d, d]`` where the moments include those of u u'.
+@lean_kernel
+def track(
+    constants: Array, mean_loss: Array, fourth: Array, drift: Array, t: int, losses: Array, gradient: Array
+) -> None:
+    """Update the running means of the loss, of u, and of u^4 over the outputs."""
+    c, beta, (m, outputs, width) = constants[0], forgetting(t), drift.shape
+    for i in range(m):
+        loss = height(c, losses[i, DECISION])
+        if loss > 0:  # a round with no sample says nothing about the size of a loss
+            mean_loss[i] += beta * (loss - mean_loss[i])
+        root = math.sqrt(c.batch / (loss + mean_loss[i] + TINY))
+        for q in range(outputs):
+            g, kept = gradient[i, q * width :], 1.0 if q else 1 - beta
+            for j in range(width):
+                u = root * g[j]
+                fourth[i, j] = kept * fourth[i, j] + beta / outputs * (u * u) * (u * u)
+                drift[i, q, j] += beta * (u - drift[i, q, j])
+
+
+def renew(state: State, c: Any, t: int, constant: Array) -> Array:
+    """Set ``metric``, which is ``[m, 1, width]`` if diagonal and else square, and the ridges of the fits.
 
     A coordinate's size is the root of its fourth moment, so that a feature that is seldom nonzero gets a
-    longer step than a common one, but not in proportion. A learner with no past takes the sizes ``first``.
+    longer step than a common one, but not in proportion. Returns the features that may be asleep:
+    those that are ``constant`` and under the floor.
     """
-    d = moments.shape[2]
-    sizes = np.sqrt(moments[:, FOURTH] / 5)  # on Gaussian rows, close to the second moment
-    sizes = np.where(sizes.any(axis=1, keepdims=True), sizes, first)
-    share = shrinkage + min(d / t, 30.0)
+    (_, outputs, width), beta = state.drift.shape, forgetting(t)
+    sizes = np.sqrt(state.fourth / 5)  # on Gaussian rows, close to the second moment
+    share = c["shrinkage"] + min(outputs * width / t, 30.0)
     floor = share * _typical(sizes)
-    proven = _proven(moments[:, MEAN] ** 2 / (forgetting(t) * sizes + TINY), sizes < floor, proof)
-    np.maximum(moments[:, LICENCE], proven / (share * sizes + TINY), out=moments[:, LICENCE])
-    floor = 1 / (1 / floor + moments[:, LICENCE])
-    diagonal = ((1 + share) / (sizes + floor))[:, None]
-    if moments.shape[1] == SECOND:
-        return diagonal
-    second = moments[:, SECOND:]
-    scales = 1 / np.sqrt(second.diagonal(axis1=1, axis2=2) + floor)[:, None]
-    correlations = second * scales * scales.mT / (1.1 + 0.25 * d / t)
-    correlations[:, range(d), range(d)] = 1.0
-    return np.linalg.inv(correlations) * np.sqrt(diagonal) * np.sqrt(diagonal).mT
+    evidence = (state.drift**2).mean(axis=1) / (beta * sizes + TINY)
+    asleep = constant & (sizes < floor)
+    exempt = _stands_out(evidence, sizes < floor, c["evidence"]) & ~asleep
+    np.maximum(state.exemption, exempt / (share * sizes + TINY), out=state.exemption)
+    floor = 1 / (1 / floor + state.exemption)
+    state.sizes[:] = (sizes + floor) / (1 + share)
+    if state.responses.size:
+        _set_ridges(state, c, t * asleep, sizes > floor / 100)
+    if state.curvatures.size:
+        roots = state.sizes[:, None] ** -0.5
+        state.metric[:] = np.linalg.inv(_correlations(state, sizes / (sizes + floor), t)) * roots * roots.mT
+    else:
+        state.metric[:, 0] = 1 / state.sizes
+    return asleep
+
+
+def _set_ridges(state: State, c: Any, held: Array, active: Array) -> None:
+    """The slowest fit's ridge is toward the start. The others' is toward the decision, by their ``pulls``.
+
+    That would let the weight of a feature that is not ``active`` grow from round to round, so its ridge is
+    toward the start too. One that may be asleep is ``held`` there by that many rounds more.
+    """
+    sizes, ridges = state.sizes[:, None], state.ridges
+    ridges[:, :-1], ridges[:, -1:] = c["ridge"] * c["batch"] * sizes, c["prior"] / c["learners"] * sizes
+    if c["form"] == LOGISTIC:  # the ridge of log-odds stays, however small the curvature gets
+        ridges[:, -1] *= state.noise[:, ROW, None] / sizes.sum(axis=2)
+    state.pulls[:, :-1] = ridges[:, :-1] * active[:, None]
+    ridges += (held - 1).clip(0)[:, None] * sizes
+
+
+def _correlations(state: State, above_floor: Array, t: int) -> Array:
+    """Of the slowest fit's rows, shrunk while they are few, and where a size is mostly floor."""
+    width = above_floor.shape[1]
+    below, diagonal = np.tril_indices(width), (slice(None), range(width), range(width))
+    correlations = np.empty(state.metric.shape)
+    correlations[:, *below] = correlations.mT[:, *below] = state.curvatures[:, -1]
+    scales = np.sqrt(above_floor) / np.sqrt(correlations[diagonal].clip(TINY))
+    correlations *= scales[:, None]
+    correlations *= scales[..., None] / (1.1 + 0.25 * width / t)
+    correlations[diagonal] = 1.0
+    return correlations
 
 
 def _typical(sizes: Array) -> Array:
@@ -39,14 +93,14 @@ def _typical(sizes: Array) -> Array:
     return np.maximum(np.take_along_axis(ordered, middle, axis=1), 0.01 * ordered[:, -1:]) + 1e-60
 
 
-def _proven(evidence: Array, small: Array, proof: Array) -> Array:
+def _stands_out(evidence: Array, small: Array, needed: float) -> Array:
     """The small coordinates that may take the long steps that their size calls for.
 
     Without the floor, a feature that is nearly 0 would gather a huge weight from noise, and ruin the
     predictions when it wakes. One that is merely in small units shows it: the square of its mean gradient,
     in standard errors, stands out from chance and from those of the coordinates that are free to move.
     """
-    return small & (evidence > proof + 4 * np.where(small, 0.0, evidence).max(axis=1, keepdims=True))
+    return small & (evidence > needed + 4 * np.where(small, 0.0, evidence).max(axis=1, keepdims=True))
 
 
 def watch_constants(steady: Array, features: Array) -> Array:

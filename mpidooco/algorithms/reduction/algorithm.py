@@ -184,6 +184,11 @@ class Reduction(Blocked):
             project_each(self.domain, state.x)
         state.block, state.elapsed = block + 1, 0
 
+    def keep_floors(self, state: State, asleep: Array) -> None:
+        """For a host that sees rows: the weights ``asleep[m, d]`` keep the floor under their curvature."""
+        floors = state.scale.own_floor
+        floors[:] = np.where(asleep, np.inf, np.where(floors < np.inf, floors, 0.0))
+
     def experts(self, state: State) -> Array | None:
         return self.delayed.weights(state.learner)
 

@@ -51,6 +51,8 @@ def figure_rows(evaluation: Mapping[str, Any]) -> Iterator[Row]:
                 yield _row(evaluation, f"{name}.{length}", f"{label}, length {int(length):,}", item, bound)
         elif name not in _NOT_FIGURES and value is not None and not isinstance(value, str):
             yield _row(evaluation, name, label, value, bounds.get(name))
+    for name, over in bounds.get("loss_over", {}).items():
+        yield Row(f"summed loss over that of the {name}", number(over["value"]), "", number(over["bound"]))
 
 
 def figure_table(evaluation: Mapping[str, Any]) -> tuple[list[str], list[list[str]]]:
@@ -71,11 +73,12 @@ def figure_notes(evaluation: Mapping[str, Any]) -> Iterator[str]:
     yield from evaluation["notes"]
     bounds = evaluation.get("bounds") or {}
     if bounds.get("theorem") and not bounds.get("unmet"):
-        yield f"The bounds are those of {bounds['theorem']}."
+        yield f"The bounds on regret are those of {bounds['theorem']}."
         if evaluation.get("trivial_bounds"):
             yield "A trivial bound is no less than n G D a round, which any decisions in the domain keep."
     elif bounds.get("unmet"):
-        yield f"No theorem's bound applies: {'; '.join(cause.rstrip('.') for cause in bounds['unmet'])}."
+        causes = "; ".join(cause.rstrip(".") for cause in bounds["unmet"])
+        yield f"No theorem's bound applies to the regrets: {causes}."
 
 
 def _row(evaluation: Mapping[str, Any], key: str, label: str, value: Any, bound: float | None) -> Row:

@@ -1,0 +1,202 @@
+"""The fits: least squares on the gossiped sums of each row's quadratic model of the loss.
+
+A row a, whose loss has the slope s and the curvature c at the prediction p, adds c a a' to a fit's
+``curvatures`` H, kept as a lower triangle, and (c p - s) a to its ``responses`` r. The fit solves H z = r.
+Any positive weights give an unbiased fit, so one exchange a round uses every row that can have arrived.
+"""
+
+import math
+from typing import Any
+
+from mpidooco.algorithms.bank.first_order import extrapolate, forgetting
+from mpidooco.algorithms.bank.recipe import DECISION, FIT, LOGISTIC, SQUARED, TINY, WEALTH
+from mpidooco.arrays import Array, lean_kernel
+
+#: The columns of ``noise``: running means of s^2 and of c at the decision, and of |a|^2.
+SLOPE, CURVATURE, ROW = range(3)
+_SMALLEST_FORGETTING = 0.0005  # of the mean gradients
+_SIGNIFICANCE = 3.0  # the variances by which the square of a learner's offset is halved
+
+
+@lean_kernel
+def accumulate(
+    constants: Array, curvatures: Array, responses: Array, noise: Array, own_gradient: Array,
+    mean_gradient: Array, mean_loss: Array, sizes: Array, scores: Array, t: int, gradient: Array,
+    rows: Array, losses: Array, predictions: Array, slopes: Array,
+) -> None:  # fmt: skip
+    """Restart the beaten fits, forget, and add the round's rows, whose ``losses`` are ``[m, batch, K]``."""
+    c, (m, batch, width), sums, fits = constants[0], rows.shape, curvatures.shape[1], responses.shape[1]
+    for i in range(m):
+        _restart(c, curvatures[i], responses[i], scores[i, 0])
+        for k in range(sums):
+            H, place, slowest = curvatures[i, k], FIT + k if fits else DECISION, k == sums - 1
+            kept = 1 - _forgetting(c, k, sums, t)
+            for b in range(batch):
+                a, loss, slope = rows[i, b], losses[i, b, place], slopes[i, b, place]
+                spread = _spread(c, loss, mean_loss[i])
+                curvature = _square(slope) / spread
+                _add_outer(H, 1.0 if b else kept, curvature, a)
+                if fits:
+                    most = c.influence**2 * max(t / width, 1.0) * temperature(noise[i])
+                    share = math.sqrt(most / spread) if slowest and noise[i, SLOPE] and spread > most else 1.0
+                    response = curvature * predictions[i, b, place, 0] - share * slope[0]
+                    for j in range(width):
+                        responses[i, k, j] = (1.0 if b else kept) * responses[i, k, j] + response * a[j]
+            if c.l2:
+                for j in range(width):
+                    H[j * (j + 3) // 2] += c.l2
+        if fits > 1:
+            _remove_offset(
+                c,
+                responses[i, :-1],
+                own_gradient[i],
+                mean_gradient[i],
+                gradient[i],
+                sizes[i],
+                mean_loss[i],
+                t,
+            )
+        _track_noise(c, noise[i], mean_loss[i], rows[i], losses[i], slopes[i], fits > 0, t)
+
+
+@lean_kernel
+def solve(
+    constants: Array, curvatures: Array, heard_curvatures: Array, responses: Array, heard_responses: Array,
+    ridges: Array, pulls: Array, start: Array, points: Array, factor: Array, t: int,
+) -> None:  # fmt: skip
+    """Take in the neighbours' average, and form the points, which are still to be projected.
+
+    A solve costs width^3 / 6, so it is made once in width / 16 rounds.
+    """
+    c, (m, fits, width) = constants[0], responses.shape
+    relax(c, curvatures.reshape(-1), heard_curvatures.reshape(-1))
+    relax(c, responses.reshape(-1), heard_responses.reshape(-1))
+    if t % min((width + 15) // 16, t):
+        return
+    for i in range(m):
+        for k in range(fits):
+            z, ridge, pull = points[i, FIT + k], ridges[i, k], pulls[i, k]
+            for j in range(width):
+                z[j] = (
+                    responses[i, k, j] + ridge[j] * start[j] + pull[j] * (points[i, DECISION, j] - start[j])
+                )
+            _solve(curvatures[i, k], ridge, factor, z)
+            if k:
+                extrapolate(points[i, FIT + k - 1], z, c.trend, points[i, FIT + fits + k - 1])
+
+
+@lean_kernel
+def temperature(noise: Array) -> float:
+    """The loss that is worth one nat: the noise's variance under the squared loss, and 1 for log loss."""
+    return noise[SLOPE] / (noise[CURVATURE] + TINY) + TINY
+
+
+@lean_kernel
+def relax(c: Any, values: Array, heard: Array) -> None:
+    for j in range(len(values)):
+        values[j] = heard[j] + c.relaxation * (heard[j] - values[j])
+
+
+@lean_kernel
+def _spread(c: Any, loss: float, mean_loss: float) -> float:
+    """s^2 / c. The logistic one is exact for small losses, and short enough to stay stable for large ones."""
+    if c.form == SQUARED:
+        return 2 * loss + TINY
+    if c.form == LOGISTIC:
+        return loss + min(loss * loss / 2, 1.0) + TINY
+    return 1.0 if c.form == WEALTH else loss + mean_loss / c.batch + TINY
+
+
+@lean_kernel
+def _forgetting(c: Any, k: int, count: int, t: int) -> float:
+    """The last fit but one is as slow as the last, but can be restarted."""
+    if k == count - 1:
+        return c.ageing / (t + c.ageing)
+    return 1 / (t + 1) if k == count - 2 else c.forgetting * c.slower**k
+
+
+@lean_kernel
+def _restart(c: Any, curvatures: Array, responses: Array, bold: Array) -> None:
+    """A beaten fit takes on the sums of the best one if that is faster, and so forgets what came before."""
+    fits, best = len(responses), 0
+    for k in range(fits):
+        best = k if bold[FIT + k] > bold[FIT + best] else best
+    for k in range(best + 1, fits - 1):
+        score = max(bold[FIT + k], bold[FIT + fits + k - 1])
+        if score < c.floor:
+            pull = min(1.0, c.restart * (c.floor - score))
+            extrapolate(curvatures[k], curvatures[best], -pull, curvatures[k])
+            extrapolate(responses[k], responses[best], -pull, responses[k])
+
+
+@lean_kernel
+def _remove_offset(
+    c: Any, responses: Array, own: Array, mean: Array, g: Array, sizes: Array, mean_loss: float, t: int
+) -> None:
+    """Cancel the lasting part of this learner's gradient that the others do not share.
+
+    It must stand out from the noise, and from the mean gradient, which shows only that the decision lags.
+    """
+    beta = max(1 / t, _SMALLEST_FORGETTING)
+    for j in range(len(g)):
+        offset = own[j] - mean[j]
+        doubt = _SIGNIFICANCE * beta * sizes[j] * mean_loss + (c.lag * mean[j]) ** 2
+        offset *= c.offset * offset**2 / (offset**2 + doubt + TINY)
+        for k in range(len(responses)):
+            responses[k, j] += offset
+        own[j] += beta * (g[j] - own[j])
+        mean[j] += beta * (g[j] - mean[j])
+
+
+@lean_kernel
+def _track_noise(
+    c: Any, noise: Array, mean_loss: float, rows: Array, losses: Array, slopes: Array, sized: bool, t: int
+) -> None:
+    beta = forgetting(t)
+    for column in range(len(noise)):
+        noise[column] *= 1 - beta
+    for b in range(len(rows)):
+        square = beta / len(rows) * _square(slopes[b, DECISION])
+        noise[SLOPE] += square
+        noise[CURVATURE] += square / _spread(c, losses[b, DECISION], mean_loss)
+        if sized and square:
+            noise[ROW] += beta / len(rows) * _square(rows[b])
+
+
+@lean_kernel
+def _square(v: Array) -> float:
+    total = 0.0
+    for j in range(len(v)):
+        total += v[j] * v[j]
+    return total
+
+
+@lean_kernel
+def _add_outer(triangle: Array, kept: float, weight: float, a: Array) -> None:
+    for r in range(len(a)):
+        line, scaled = triangle[r * (r + 1) // 2 :], weight * a[r]
+        for j in range(r + 1):
+            line[j] = kept * line[j] + scaled * a[j]
+
+
+@lean_kernel
+def _solve(triangle: Array, ridge: Array, factor: Array, z: Array) -> None:
+    """z <- (H + diag(ridge))^-1 z, by Cholesky's method. ``factor`` holds the diagonal's inverse."""
+    for r in range(len(z)):
+        line = triangle[r * (r + 1) // 2 :]
+        for j in range(r + 1):
+            total = line[j]
+            for k in range(j):
+                total -= factor[r, k] * factor[j, k]
+            if j < r:
+                factor[r, j] = total * factor[j, j]
+            else:  # rounding may leave a pivot below the ridge
+                factor[r, r] = 1 / math.sqrt(max(total, 1e-12 * line[r]) + ridge[r] + TINY)
+        total = z[r]
+        for k in range(r):
+            total -= factor[r, k] * z[k]
+        z[r] = total * factor[r, r]
+    for r in range(len(z) - 1, -1, -1):
+        solved = z[r] = z[r] * factor[r, r]
+        for k in range(r):
+            z[k] -= factor[r, k] * solved

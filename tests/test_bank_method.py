@@ -1,0 +1,254 @@
+"""The bank against a transcription of docs/bank.md, and its guarantees against sabotage."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy.special import softmax
+
+import mpidooco
+from mpidooco.algorithms.bank.algorithm import SHORTEST_BLOCK, Bank
+from mpidooco.algorithms.bank.recipe import BOLD, DESCENT, Recipe
+
+AVERAGED = "z", "H", "r", "S", "lam", "h", "drift", "exempt", "noise", "common", "R", "V"
+
+
+def ring(n):
+    return np.eye(n) / 2 + (np.roll(np.eye(n), 1, 0) + np.roll(np.eye(n), -1, 0)) / 4
+
+
+class Naive:
+    """One learner, for the squared loss in a ball. The reduction's decisions are given to it."""
+
+    def __init__(self, P, d, radius):
+        n, self.F = len(P), 5 if d <= 32 else 1 if d <= 256 else 0
+        self.n, self.d, self.radius, self.due = n, d, radius, 1
+        self.z, self.dual, self.velocity = np.zeros((3, 8, d))
+        self.H, self.r, self.fits = np.zeros((self.F, d, d)), np.zeros((self.F, d)), np.zeros((self.F, d))
+        self.h, self.drift, self.exempt, self.own, self.common, self.sizes, self.x = np.zeros((7, d))
+        self.y = np.zeros((16 + max(2 * self.F - 1, 0), d))
+        self.S, self.lam, self.noise = np.zeros((2, len(self.y))), 0.0, np.zeros(2)
+        self.R, self.V, self.choices = np.zeros(5), np.full(5, 1e-100), np.zeros((5, d))
+        low, *_, self.sigma2, _ = np.linalg.eigvalsh(P)
+        self.relaxed = min(0.5, (self.sigma2 + low) / (2 - self.sigma2 - low))
+        a = n / (P**2).sum()
+        first, second = (2 * s * d / (s + d - 1) for s in (min(1.4 * a, n), 0.7 * a))
+        self.caps, self.trust = [first, *np.geomspace(second, 2.3, 7)], 0.9 * n**0.25 * a**0.5
+
+    def project(self, x):
+        return x * self.radius / np.maximum(self.radius, np.linalg.norm(x, axis=-1, keepdims=True))
+
+    def renew_metric(self, t, a):
+        self.first = a if t == 1 else self.first * (abs(a - self.first) <= abs(self.first) / 100)
+        size, share = np.sqrt(self.h / 5), 0.3 + min(self.d / t, 30)
+        floor = share * max(np.sort(size)[self.d // 2], size.max() / 100)
+        evidence, small = self.drift**2 / (max(1 / t, 0.002) * size), size < floor
+        asleep = small & (self.first != 0)
+        for j in np.flatnonzero(small & ~asleep & (evidence > 10 + 4 * evidence[~small].max(initial=0))):
+            self.exempt[j] = max(self.exempt[j], 1 / (share * size[j]))
+        floor = 1 / (1 / floor + self.exempt)
+        self.sizes, C = (size + floor) / (1 + share), np.eye(self.d)
+        self.held, self.active = asleep * (t - 1) * self.sizes, size > floor / 100
+        if self.F:
+            scale = np.sqrt(size / (size + floor) / np.diag(self.H[-1]))
+            C = self.H[-1] * np.outer(scale, scale) / (1.1 + self.d / (4 * t))
+            np.fill_diagonal(C, 1)
+        self.M = np.linalg.inv(C) / np.sqrt(np.outer(self.sizes, self.sizes))
+        self.due = t + min(1 + t // 4, 256)
+
+    def learn_fits(self, t, a, y, g):
+        scores = self.S[0, 16:]
+        for k in range(scores[: self.F].argmax() + 1, self.F - 1) if self.F else ():
+            best, pull = scores[: self.F].argmax(), np.clip(-7 - max(scores[k], scores[self.F + k - 1]), 0, 1)
+            self.H[k] += pull * (self.H[best] - self.H[k])
+            self.r[k] += pull * (self.r[best] - self.r[k])
+        beta, offset = max(1 / t, 0.0005), self.own - self.common
+        offset *= offset**2 / (offset**2 + 3 * beta * self.sizes * self.lam + (6 * self.common) ** 2 + 1e-300)
+        for k, rate in enumerate([0.4, 0.12, 0.036, 1 / (t + 1), 0][5 - self.F :]):
+            p = self.y[16 + k] @ a
+            most = (
+                np.inf if rate or t == 1 else 2 * np.sqrt(max(t / self.d, 1) * self.noise[0] / self.noise[1])
+            )
+            self.H[k] = (1 - rate) * self.H[k] + np.outer(a, a)
+            self.r[k] = (1 - rate) * self.r[k] + (p + np.clip(y - p, -most, most)) * a + bool(rate) * offset
+        self.own, self.common = self.own + beta * (g - self.own), self.common + beta * (g - self.common)
+
+    def learn_descents(self, t, a, y):
+        self.rates, best = np.geomspace(0.7, 1 / (t + self.d / 5), 8), self.S[0, 1:16].argmax() % 8
+        for k, (rate, cap) in enumerate(zip(self.rates.clip(max=0.7), self.caps, strict=True)):
+            z, error = self.z[k], self.y[1 + k] @ a - y
+            if np.linalg.norm(z) > self.radius:
+                w = z - self.y[1 + k]
+                z = z - self.M @ w * (w @ w) / (w @ self.M @ w)
+            step = (rate**-2 + (2 * a @ self.M @ a / cap) ** 2) ** -0.5
+            z = z + rate * self.dual[k] - step * error * self.M @ a
+            pull = np.clip(-7 - max(self.S[0, 1 + k], self.S[0, 8 + k]), 0, 1) if best < k < 7 else 0
+            self.z[k] = z + pull * (self.x - z)
+
+    def learn(self, t, a, y):
+        def loss(points):
+            return (points @ a - y) ** 2 / 2
+
+        beta, g = max(1 / t, 0.002), (self.x @ a - y) * a
+        self.lam += beta * (loss(self.x) - self.lam)
+        u = g / np.sqrt(loss(self.x) + self.lam)
+        self.h, self.drift = self.h + beta * (u**4 - self.h), self.drift + beta * (u - self.drift)
+        self.learn_fits(t, a, y, g)
+        self.noise = self.noise + beta * ([2 * loss(self.x), 1] - self.noise)
+        if t == self.due:
+            self.renew_metric(t, a)
+        self.learn_descents(t, a, y)
+        for k, (floor, rate, damping) in enumerate([(-7, 1, 0.1), (-np.log(t + 1), 0.25, 1)]):
+            gain = (loss(self.choices[k]) - loss(self.y)) * self.noise[1] / self.noise[0]
+            self.S[k] = self.S[k].clip(floor) + rate * self.trust * gain / np.sqrt(1 + damping * gain.clip(0))
+        regret = loss(self.x) - loss(self.choices)
+        self.R, self.V = self.R + regret, self.V + regret**2 + (self.noise[0] / self.noise[1] / t) ** 2
+
+    def hear(self, t, reduction, z, H, r, S, **averages):
+        speed = np.sqrt(np.minimum(1, 1 - self.sigma2**2 + 0.2 * self.rates.clip(max=0.7)))[:, None]
+        theta = 0.75 * (1 - speed) / (1 + speed)
+        self.dual += z - self.z
+        self.velocity = theta * self.velocity + (1 + theta) * (z - self.z)
+        self.z = self.z + self.velocity
+        self.H, self.r, self.S = (
+            new + self.relaxed * (new - old) for new, old in [(H, self.H), (r, self.r), (S, self.S)]
+        )
+        self.S -= self.S.max(axis=1, keepdims=True)
+        vars(self).update(averages)
+        for k in range(self.F if t % min(-(-self.d // 16), t) == 0 else 0):
+            ridge, centre = (
+                (0.1 * self.sizes, self.x * self.active) if k < self.F - 1 else (0.5 * self.sizes / self.n, 0)
+            )
+            self.fits[k] = np.linalg.solve(self.H[k] + np.diag(ridge + self.held), self.r[k] + ridge * centre)
+        lagless = self.z[:-1] - np.diff(self.z, axis=0) / (max(self.rates[0] / self.rates[1], 2) - 1)
+        trends = self.fits[:-1] - 0.4 * np.diff(self.fits, axis=0)
+        self.y = self.project(np.vstack([reduction, self.z, lagless, self.fits, trends]))
+        slowest = self.y[[8, 15 + self.F if self.F else 8, 0]]
+        self.choices = np.vstack([softmax(self.S, axis=1) @ self.y, slowest])
+        weights = self.R * (self.R > 1e-13) / self.V  # two choices that are equal must tie
+        self.x = weights @ self.choices / weights.sum() if weights.any() else self.choices[0]
+
+
+def switching(T, n, d, seed):
+    rng = np.random.default_rng(seed)
+    features = rng.normal(size=(T, n, d))
+    weights = np.repeat(rng.normal(size=(2, 1, d)), T // 2, axis=0)
+    return features, np.vecdot(features, weights) + 0.3 * rng.normal(size=(T, n))
+
+
+@pytest.mark.parametrize(
+    ("d", "radius", "unit", "T"),
+    [(4, 100, 1, 200), (4, 1.5, 1, 200), (3, 1e4, 1e-3, 200), (33, 100, 1, 100), (257, 100, 1, 100)],
+)
+def test_it_is_the_documented_method(d, radius, unit, T):
+    P, (features, targets) = ring(5), switching(T, 5, d, d)
+    features[..., 0] *= unit
+    settings = {"data": (features, targets), "mixing": P, "domain": f"ball:{radius}", "record": "decisions"}
+    run = mpidooco.run(**settings)
+    alone = mpidooco.run(algorithm="reduction", set={"gossip_steps": run.summary["gossip_steps"]}, **settings)
+    learners, expected = [Naive(P, d, radius) for _ in P], []
+    for t in range(1, T):
+        for learner, a, y in zip(learners, features[t - 1], targets[t - 1], strict=True):
+            learner.learn(t, a, y)
+        heard = {name: np.tensordot(P, [vars(learner)[name] for learner in learners], 1) for name in AVERAGED}
+        for i, learner in enumerate(learners):
+            learner.hear(t, alone.decisions[t, i], **{name: values[i] for name, values in heard.items()})
+        expected.append([learner.x for learner in learners])
+    assert unit == 1 or learners[0].exempt[0] > 0
+    assert_allclose(run.decisions[1:], expected, rtol=1e-5, atol=1e-5)
+
+
+def sabotaged(spoil, **recipe):
+    """A bank whose fast experts, and the mixtures of them, are at `spoil(points, t)` in every round."""
+
+    class Sabotaged(Bank):
+        def _prepare(self, state):
+            calls = super()._prepare(state)
+            solve = calls.solve
+
+            def spoiling(t):
+                solve(t)
+                state.points[:, DESCENT:BOLD] = spoil(state.points[:, DESCENT:BOLD], t)
+
+            calls.solve = spoiling
+            return calls
+
+    Sabotaged.recipe = Recipe(**recipe)
+    return Sabotaged
+
+
+def regrets(algorithm, rounds, **options):
+    settings = {"problem": "drifting-regression", "learners": 16, "rounds": rounds, "record": "decisions"}
+    run = mpidooco.run(algorithm=algorithm, set={"dimension": 4} | options, **settings)
+    return mpidooco.evaluate(run, intervals=())
+
+
+@pytest.fixture(scope="module")
+def reduction_alone():
+    return regrets("reduction", 10_000)
+
+
+SABOTAGE = {
+    "stuck": sabotaged(lambda points, t: 0),
+    "reversed": sabotaged(lambda points, t: -points),
+    "good until trusted": sabotaged(
+        lambda points, t: points if t % 500 < 400 else 3 * np.sin(t + 9 * points)
+    ),
+    "stuck, with scores that never move": sabotaged(lambda points, t: 1, trust=0),
+}
+
+
+@pytest.mark.parametrize("how", SABOTAGE)
+def test_with_its_fast_experts_sabotaged_it_does_nearly_as_well_as_the_reduction(how, reduction_alone):
+    found = regrets(SABOTAGE[how], 10_000)
+    assert max(found["dynamic_regret"]) < 1.5 * max(reduction_alone["dynamic_regret"])
+    assert max(found["dynamic_regret"]) < found["bounds"]["dynamic_regret"]
+    for over in found["bounds"]["loss_over"].values():
+        assert over["value"] <= over["bound"]
+
+
+@pytest.mark.parametrize("budget", [0.01, 0.3])
+def test_the_decisions_keep_within_their_budget_of_the_reductions(budget):
+    settings = {"data": switching(600, 4, 3, 0), "domain": "ball:3", "record": "decisions"}
+    alone = mpidooco.run(algorithm="reduction", set={"gossip_steps": SHORTEST_BLOCK}, **settings)
+    run = mpidooco.run(algorithm=sabotaged(lambda points, t: points, budget=budget), **settings)
+    spent = np.linalg.norm(run.decisions - alone.decisions, axis=2).cumsum(axis=0)
+    allowed = budget * 6 * np.sqrt(SHORTEST_BLOCK * np.arange(600))[:, None]
+    assert (spent <= allowed + 1e-9).all() and (spent[1:] > 0.99 * allowed[1:]).any()
+
+
+def test_evaluate_reports_the_loss_over_the_reductions_without_a_domain(cli, tmp_path):
+    features, targets = data = switching(400, 4, 3, 1)
+    run = mpidooco.run(data=data, out=tmp_path / "run")
+    alone = mpidooco.run(
+        data=data, algorithm="reduction", set={"gossip_steps": SHORTEST_BLOCK}, record="decisions"
+    )
+    theirs = np.sum((np.vecdot(alone.decisions, features) - targets) ** 2) / 2
+    over = mpidooco.evaluate(run, intervals=())["bounds"]["loss_over"]
+    assert over["reduction"]["value"] == pytest.approx(run.summary["mean_loss"] * targets.size - theirs)
+    assert all(found["value"] < found["bound"] for found in over.values()) and len(over) == 3
+    assert "over that of the reduction" in cli("evaluate", run.folder).stdout
+
+
+def test_on_a_changing_graph_the_bound_to_the_slowest_experts_remains():
+    run = mpidooco.run(data=switching(400, 4, 3, 1), link_failure=0.3, domain="ball:9")
+    bounds = mpidooco.evaluate(run, intervals=())["bounds"]
+    assert bounds["unmet"] and set(bounds["loss_over"]) == {"slowest descent", "slowest fit"}
+    assert all(found["value"] < found["bound"] for found in bounds["loss_over"].values())
+
+
+@pytest.mark.parametrize("kind", ["rare", "skewed", "heavy", "hub"])
+def test_on_a_still_stream_its_regret_levels_off(kind):
+    rng, (T, n) = np.random.default_rng(0), (3000, 30) if kind == "hub" else (16_000, 8)
+    rows, truth = rng.normal(size=(T, n, 4)), np.array([-6 if kind == "rare" else 1, 0.5, -0.5, 0.2])
+    rows[..., 0] = 1
+    best, gauss = rows @ truth, rng.normal(size=(T, n))
+    noise = {"skewed": np.exp(1.5 * gauss) - np.exp(1.125), "heavy": rng.standard_t(2.5, (T, n))}.get(
+        kind, gauss
+    )
+    targets = np.where(rng.logistic(size=(T, n)) < best, 1.0, -1.0) if kind == "rare" else best + noise
+    run = mpidooco.run(data=(rows, targets), graph="star" if kind == "hub" else "ring", record="decisions")
+    p = np.vecdot(run.decisions, rows)
+    excess = (p - best) ** 2 / 2
+    if kind == "rare":
+        excess = np.logaddexp(0, p) - np.logaddexp(0, best) - (p - best) / (1 + np.exp(-best))
+    assert excess[T // 2 :].sum() < 0.25 * excess[: T // 2].sum()
