@@ -26,6 +26,8 @@ class State(SimpleNamespace):
     - a number, string or ``None`` that is the same for all learners, such as a clock;
     - a list, or another ``State``, of such values.
 
+    In a ``State`` with ``padded=True``, the arrays' second axes may differ from rank to rank: zeros fill up.
+
     So a checkpoint can deal the learners to another number of ranks without knowing the algorithm.
     """
 

@@ -37,8 +37,12 @@ def test_free_memory_heeds_a_batch_jobs_limit(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("name", [name for name in ALGORITHMS if "consensus" in algorithm_class(name).kinds])
 def test_the_stated_need_is_near_the_measured_peak(name):
+    problem = small_experiment(name).settings.problem
+
     def peak():
-        experiment = small_experiment(name, learners=4, rounds=10**4, set={"dimension": 2000})
+        experiment = small_experiment(
+            name, problem=problem, learners=4, rounds=10**4, set={"dimension": 2000}
+        )
         engine = Engine(experiment.algorithm, Exchange(experiment.network, World()))
         engine.chunk = 1
         for _ in range(12):

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 ALGORITHMS = {
     "dogd": "mpidooco.algorithms.dogd:DOGD",
     "bank": "mpidooco.algorithms.bank.algorithm:Bank",
+    "relay": "mpidooco.algorithms.relay.algorithm:Relay",
     "tracking": "mpidooco.algorithms.baselines.tracking:Tracking",
     "dual-averaging": "mpidooco.algorithms.baselines.dual_averaging:DualAveraging",
     "local": "mpidooco.algorithms.baselines.local:Local",
@@ -33,7 +34,7 @@ ALGORITHMS = {
     "push-sum": "mpidooco.algorithms.survey.push_sum:PushSum",
 }
 
-#: `auto` takes the first of these that can run.
+#: `auto` takes the first of these that can run, but tries `relay` before them on wide sparse rows.
 PREFERENCE = ("bank", "reduction", "dogd", "push-sum", "doa", "disopdm", "disopdm-og", "aggregative-tracking")
 
 
@@ -55,7 +56,8 @@ def choose(name: str, problem: "Problem", network: "Network", stages: "tuple[Sta
             filter(None, map(found.stage_objection, stages)), None
         )
 
-    candidates = PREFERENCE if name == "auto" else (name,)
+    wide = problem.linear_model and problem.linear_model.wide_and_sparse
+    candidates = ("relay",) * bool(wide) + PREFERENCE if name == "auto" else (name,)
     for candidate in candidates:
         if objection(candidate) is None:
             return candidate

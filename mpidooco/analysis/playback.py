@@ -87,7 +87,8 @@ class Playback:
 
     def _replay(self) -> Plays:
         experiment, world, algorithm = self.experiment, self.experiment.world, self.experiment.algorithm
-        engine = Engine(algorithm, Exchange(experiment.network, world, experiment.settings.stall_timeout))
+        mix = Exchange(experiment.network, world, experiment.settings.stall_timeout)
+        engine = Engine(algorithm, mix, watched=True)
         stride, loss = -(-self.rounds // _SNAPSHOTS), 0.0
 
         def watch(t: int, rounds: int, x: Array, state: State) -> None:

@@ -43,6 +43,7 @@ class Exchange:
         )
         self.hosted, self._learners = self._routes.hosted, len(self._routes.hosted)
         self.count = 0  # exchanges so far, per learner
+        self._enclosed_traffic = np.zeros(3, np.int64)
         self._fused = Fused(self._routes, world, timeout, silent)
         self._buffers = self._fused.buffers
         self._rooms: dict[Any, Message] = {}  # for `fields` to copy into, by their shapes
@@ -123,7 +124,22 @@ class Exchange:
         inbox = self.each(values=values)
         return neighbour_sum(inbox["values"], inbox)
 
+    @property
+    def up(self) -> Array:
+        """``[m, K]``: the links that will carry the next exchange's message."""
+        return self._channel().links.telling != 0
+
     # For the runtime.
+
+    @property
+    def enclosed(self) -> bool:
+        """Whether messages stay in this process and pass no stage, so that a kernel may deliver them."""
+        return self.world.size == 1 and not self._staged
+
+    def count_enclosed(self, up: Array, size: int) -> None:
+        """Count the exchanges that it made on the links ``up[rounds, m, K]``, of so many bytes in all."""
+        self.count += len(up)
+        self._enclosed_traffic[:2] += np.count_nonzero(up), size
 
     def use(self, stages: Sequence[Stage]) -> None:
         """Start afresh, with these stages."""
@@ -139,7 +155,7 @@ class Exchange:
     @property
     def traffic(self) -> Array:
         """The messages and bytes that the learners here sent, and the bytes that left the rank."""
-        return self._fused.traffic() + (self._links.traffic if self._links else 0)
+        return self._fused.traffic() + self._enclosed_traffic + (self._links.traffic if self._links else 0)
 
     def reweigh(self, weights: Array) -> None:
         """Use these entries of P from now on. Ranks with no live link between them exchange nothing."""

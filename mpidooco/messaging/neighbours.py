@@ -24,6 +24,13 @@ class Neighbours:
         self.speakers = np.where(self.heard < 0, -1, speaker[self.heard])
         self.listeners = np.where(self.told < 0, -1, listener[self.told])
 
+    def up(self, network: Network, rounds: range) -> Array:
+        """``[rounds, m, K]``: whether each listener hears the hosted learner, in rounds that count from 1."""
+        if not self.changing:
+            return np.tile(self.told >= 0, (len(rounds), 1, 1))
+        weights = np.array([network.weights(t) for t in rounds])
+        return (weights.take(self.told, axis=1) != 0) & (self.told >= 0)
+
     def _table(self, links: Array, near: Array, far: Array) -> Array:
         mine = links[(near[links] >= self.hosted.start) & (near[links] < self.hosted.stop)]
         mine = mine[np.lexsort((far[mine], near[mine]))]

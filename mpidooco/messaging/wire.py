@@ -42,8 +42,12 @@ def unpack(payload: bytes | bytearray, like: Sequence[Rows], counts: Sequence[in
 def size(field: Rows, rows: Array) -> int:
     """The bytes that :func:`pack` makes of these rows."""
     if isinstance(field, Ragged):
-        return len(rows) * _LENGTH.itemsize + int(field.lengths[rows].sum()) * field.data.itemsize
+        return ragged_size(len(rows), field.lengths[rows].sum(), field.dtype)
     return len(rows) * math.prod(field.shape[1:]) * field.itemsize
+
+
+def ragged_size(rows: int | np.integer, items: int, dtype: np.dtype) -> int:
+    return int(rows * _LENGTH.itemsize + items * dtype.itemsize)
 
 
 def stack(parts: Sequence[Rows]) -> Rows:

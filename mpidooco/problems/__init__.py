@@ -12,4 +12,5 @@ PROBLEMS = {
     "target-surrounding": "mpidooco.problems.targets:TargetSurrounding",
     "nash-cournot": "mpidooco.problems.markets:NashCournot",
     "lower-bound": "mpidooco.problems.lower_bound:lower_bound",
+    "clicks": "mpidooco.problems.clicks:clicks",
 }

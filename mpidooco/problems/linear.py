@@ -15,6 +15,9 @@ from mpidooco.problems.losses.own import check_own_loss
 from mpidooco.problems.samples import Samples, Stream
 from mpidooco.settings import MAX_DIMENSION
 
+#: Rows are wide from so many features, and sparse if at most one in so many is set.
+WIDE, _SPARSE = 2000, 16
+
 
 class LinearProblem(Problem):
     """A stream and a loss. The stream's targets are (y - ``target_centre``) / ``target_scale``."""
@@ -47,6 +50,11 @@ class LinearProblem(Problem):
     @property
     def linear_model(self) -> "LinearProblem":
         return self
+
+    @property
+    def wide_and_sparse(self) -> bool:
+        """Whether nearly all the work on a dense model would be spent on zeros."""
+        return self.width >= max(WIDE, _SPARSE * self.stream.row_size)
 
     @property
     def loss_unit(self) -> float:

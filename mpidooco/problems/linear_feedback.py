@@ -1,10 +1,11 @@
 """The losses of a linear model on a chunk of samples."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from mpidooco.arrays import Array, bind
 from mpidooco.problems import kernels
@@ -44,11 +45,10 @@ class LinearFeedback(Feedback):
         self._dimension = matrix.shape[1] * loss.outputs
         self._per_round = self._learners * self.batch
         self._shape = self._learners, self._dimension
-        self.gradient = self._checked = np.zeros(self._shape)
-        scored, self._score = self._assessor(len(self.targets), self.gradient, self.gradient)
-        assert scored.predictions is not None
-        self.predictions, self._values = scored.predictions.reshape(-1, loss.outputs), scored.values
-        self._by_round = self._values.reshape(self.rounds, self._learners, self.batch)
+        self._checked: Array | None = None
+        self.predictions = np.zeros((len(self.targets), loss.outputs))
+        self.row_losses = np.zeros((len(self.targets), 1))
+        self._by_round = self.row_losses.reshape(self.rounds, self._learners, self.batch)
         self._probed: Array | None = None
         self._wanted: int | None = None
         self._probers: dict[tuple[tuple[int, ...], int | None], _Assessor] = {}
@@ -57,6 +57,14 @@ class LinearFeedback(Feedback):
     def losses(self) -> Array:  # type: ignore[override]
         """Without the penalty, which says nothing about the predictions."""
         return self._by_round.sum(axis=2)
+
+    @cached_property
+    def sparse_rows(self) -> tuple[Array, Array, Array]:
+        """All rows as CSR, even if they came dense: the values, each row's start, and the columns."""
+        matrix = self.samples.matrix()
+        matrix = sparse.csr_array(matrix) if isinstance(matrix, np.ndarray) else matrix
+        starts, columns = (np.require(part, np.int32, ["C", "W"]) for part in (matrix.indptr, matrix.indices))
+        return np.require(matrix.data, float, ["C", "W"]), starts, columns
 
     def rows(self) -> tuple[Array, Array]:
         k = self.t - self.start - 1
@@ -68,7 +76,7 @@ class LinearFeedback(Feedback):
 
     def total(self) -> float:
         """The sum of :attr:`losses`."""
-        return sum(self._values.ravel().tolist())
+        return sum(self.row_losses.ravel().tolist())
 
     def filled(self) -> int:
         seen = np.flatnonzero(~np.isnan(self.targets))
@@ -79,6 +87,9 @@ class LinearFeedback(Feedback):
             x = np.ascontiguousarray(x, float)
             if x.shape != self._shape:
                 raise ValueError(f"the decisions have the shape {x.shape}, not {self._shape}")
+            if self._checked is None:  # only now, since a sparse algorithm has no use for a dense gradient
+                self.gradient = like = np.zeros(self._shape)
+                self._score = self._assessor(self.predictions, self.row_losses, like, self.gradient)[1]
             self._checked = x
         first = (self.t - self.start) * self._per_round
         self._score(x, first, first, rounds * self._per_round)
@@ -135,15 +146,15 @@ class LinearFeedback(Feedback):
     def _new_prober(self, points: Array, gradients: int | None) -> _Assessor:
         if points.ndim != 3 or points.shape[::2] != self._shape:
             raise ValueError(f"the points {points.shape} are not [m, K, D], with [m, D] = {self._shape}")
-        prober = self._assessor(self._per_round, points, np.empty(points[:, :gradients].shape))
+        values = np.zeros((self._per_round, points.shape[1]))
+        predictions = np.zeros((self._per_round, points.shape[1] * self.loss.outputs))
+        prober = self._assessor(predictions, values, points, np.empty(points[:, :gradients].shape))
         self._probers[points.shape, gradients] = prober
         return prober
 
-    def _assessor(self, rows: int, like: Array, gradients: Array) -> _Assessor:
-        """For that many rows, and points that are laid out as ``like``."""
-        points = like.shape[1] if like.ndim == 3 else 1
-        predictions, slopes = np.zeros((2, rows, points * self.loss.outputs))
-        values = np.zeros((rows, points))
+    def _assessor(self, predictions: Array, values: Array, like: Array, gradients: Array) -> _Assessor:
+        """To fill these arrays, for points that are laid out as ``like``."""
+        points, slopes = values.shape[1], np.zeros(predictions.shape)
         shape = -1, self.batch, points, self.loss.outputs
         found = Probe(
             values, gradients, predictions.reshape(shape), slopes.reshape(shape), values.reshape(shape[:3])

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from mpidooco.algorithms.base import Algorithm, Blocked
+from mpidooco.algorithms.sparse import SparseAlgorithm
 from mpidooco.arrays import Array, State
 from mpidooco.errors import InputError, RunError
 from mpidooco.messaging.exchange import Exchange
@@ -26,8 +27,12 @@ _CHUNK_ROUNDS = 1024
 class Engine:
     """The learners hosted here, after ``t`` rounds. It enforces the model on the algorithm."""
 
-    def __init__(self, algorithm: Algorithm, mix: Exchange, past: Past | None = None) -> None:
+    def __init__(
+        self, algorithm: Algorithm, mix: Exchange, past: Past | None = None, watched: bool = False
+    ) -> None:
+        """A chunk of a ``watched`` engine is short enough for all its decisions to be kept."""
         self.algorithm, self.mix = algorithm, mix
+        self.sparse = algorithm if isinstance(algorithm, SparseAlgorithm) else None
         self.problem, self.hosted = algorithm.setup.problem, algorithm.setup.hosted
         self.state = algorithm.init()
         mix.use(algorithm.setup.stages)
@@ -35,7 +40,8 @@ class Engine:
         self._view, self._late_view = FeedbackView(), FeedbackView()
         self.joints = 0  # collectives that a problem used to play the world
         most_hosted = -(-self.problem.learners // mix.world.size)
-        numbers = most_hosted * max(self.problem.numbers_per_round, self.problem.dimension)
+        dense = self.problem.dimension if watched or not self.sparse else 0
+        numbers = most_hosted * max(self.problem.numbers_per_round, dense)
         #: Rounds per chunk: the same on all ranks, and in a resumed run, so that sums round alike.
         self.chunk = max(1, min(_CHUNK_NUMBERS // numbers, _CHUNK_ROUNDS))
         self.delay, self.pending = self.problem.feedback_delay, Pending()
@@ -45,17 +51,25 @@ class Engine:
     def decisions(self) -> Array:
         return self.algorithm.play(self.state)
 
+    @property
+    def model(self) -> Any:
+        """The decisions, as a sparse matrix if the algorithm keeps them so."""
+        return self.sparse.model(self.state) if self.sparse else self.decisions
+
     def snapshot(self) -> State:
         """Its part of a checkpoint or of a saved Learner. The arrays are not copies."""
         counts = {"t": self.t, "exchanges": self.mix.count, "joints": self.joints}
         waiting = {"channel": self.mix.snapshot(), "pending": self.pending.snapshot(len(self.hosted))}
-        return State(format=FORMAT, algorithm=self.state, **waiting, **counts)
+        state = self.sparse.saved(self.state) if self.sparse else self.state
+        return State(format=FORMAT, algorithm=state, **waiting, **counts)
 
     def restore(self, saved: State) -> None:
         """Continue from a :meth:`snapshot`, of this format or an earlier one."""
         state = saved.algorithm
         if saved.format < FORMAT:
             state = self.algorithm.upgrade(state, saved.format)
+        if self.sparse:
+            state = self.sparse.restored(state)
         if missing := vars(self.state).keys() - vars(state).keys():
             raise InputError(
                 f"the saved state has no {min(missing)!r}, so another version of the algorithm saved it: "
@@ -86,12 +100,19 @@ class Engine:
                 self.learn(t - self.delay, self.past.recall(self.pending[t - self.delay]))
             self.t = t
 
+    def score(self, feedback: Any) -> None:
+        """Charge the decisions for the feedback's next round, and learn nothing."""
+        if self.sparse:
+            self.sparse.score(self.state, feedback)
+        else:
+            feedback.reveal(self.decisions)
+
     def predict(self, key: Key, feedback: Feedback) -> Example:
         """Charge the decisions for the feedback's next round, and queue what will be needed to learn it."""
-        x, example = self.decisions, Example(self.t + 1, {})
-        feedback.reveal(x)
+        example = Example(self.t + 1, {})
+        self.score(feedback)
         if self.algorithm.needs_played:
-            example.arrays["played"] = np.array(x, float)
+            example.arrays["played"] = np.array(self.decisions, float)
         if (points := self.algorithm.candidates(self.state)) is not None:
             example.arrays["forecast"] = feedback.forecast(points)
         self.past.keep(example, feedback)
@@ -107,6 +128,8 @@ class Engine:
         del self.pending[key]
 
     def _rounds(self, feedback: Feedback, rounds: int, watch: Watch | None, view: FeedbackView) -> None:
+        if self.sparse:
+            return self._sparse_rounds(self.sparse, feedback, rounds, watch)
         algorithm, state, mix, network = self.algorithm, self.state, self.mix, self.mix.network
         play, step, reveal = algorithm.play, algorithm.step, feedback.reveal
         limit = algorithm.exchanges_per_round
@@ -138,6 +161,22 @@ class Engine:
         finally:
             self.t = t
 
+    def _sparse_rounds(self, algorithm: SparseAlgorithm, rows: Any, rounds: int, watch: Watch | None) -> None:
+        """Where no message leaves the process and nobody watches, one call plays them all."""
+        mix, network, stop = self.mix, self.mix.network, self.t + rounds
+        while self.t < stop:
+            if watch is not None:
+                watch(self.t, 1, self.decisions, self.state)
+            span = stop - self.t if mix.enclosed and watch is None else 1
+            if mix.enclosed:
+                up = algorithm.setup.neighbours.up(network, range(self.t + 1, self.t + span + 1))
+                mix.count_enclosed(up, algorithm.steps(self.state, rows, up))
+            else:
+                if network.changing:
+                    mix.reweigh(network.weights(self.t + 1))
+                algorithm.step(self.state, rows, mix)
+            self.t += span
+
     def _joint(self, rows: Array) -> Array:
         self.joints += 1
         return self.mix.world.join(rows, self.problem.learners)
@@ -148,10 +187,8 @@ def warm_up(algorithm: Algorithm, mix: Exchange) -> Feedback:
     engine = Engine(algorithm, mix)
     engine.delay = min(engine.delay, 1)
     shape = len(engine.hosted), engine.problem.dimension
-    if np.shape(engine.decisions) != shape:
-        raise RunError(
-            f"{type(algorithm).__name__} plays the shape {np.shape(engine.decisions)}, not {shape}"
-        )
+    if (found := np.shape(engine.model)) != shape:
+        raise RunError(f"{type(algorithm).__name__} plays the shape {found}, not {shape}")
     if engine.problem.kind == "consensus" and not engine.problem.linear_model:
         _require_gradients(engine.read(), engine.decisions)
     feedback = engine.read()

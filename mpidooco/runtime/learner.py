@@ -130,7 +130,7 @@ class Learner:
         with self._lock:
             engine, feedback = self._engine, self._live.of_rows(features)
             if id is None:
-                feedback.reveal(engine.decisions)
+                engine.score(feedback)
             else:
                 if engine.delay:
                     raise InputError("labels come either by id or after a fixed `delay`, not both")

@@ -31,7 +31,7 @@ class Loop:
         self.experiment, self.coordinator, self.reporter = experiment, coordinator, reporter
         self.folder, self.problem = reporter.folder, experiment.problem
         mix = Exchange(experiment.network, experiment.world, experiment.settings.stall_timeout)
-        self.engine = Engine(experiment.algorithm, mix)
+        self.engine = Engine(experiment.algorithm, mix, watched="decisions" in experiment.settings.record)
         self.metrics = Metrics(self.problem, experiment.hosted)
         self.recorders: dict[str, Recorder] = {}
         self.earlier_traffic, self.earlier_seconds = np.zeros(3, np.int64), 0.0  # of the jobs before this one
@@ -145,7 +145,11 @@ class Loop:
             yield min(algorithm.held(engine.state), end - engine.t)  # type: ignore[attr-defined]
 
     def _bad_decision(self) -> tuple[int, int] | None:
-        finite = np.isfinite(self.engine.decisions)
+        """A sparse model is searched only at the end. Until then, a bad weight shows in the next loss."""
+        engine = self.engine
+        if engine.sparse and engine.t != self.problem.rounds:
+            return None
+        finite = np.isfinite(engine.model.sum(axis=1)[:, None] if engine.sparse else engine.decisions)
         return None if finite.all() else (self.engine.t + 1, int(finite.all(axis=1).argmin()))
 
     def _save(self, status: str) -> None:

@@ -11,14 +11,13 @@ import numpy as np
 
 from mpidooco import __version__
 from mpidooco.arrays import State
-from mpidooco.files import replacing
 from mpidooco.parallel.library import load_mpi
 from mpidooco.parallel.world import World
 from mpidooco.runtime.coordinator import Coordinator
 from mpidooco.runtime.engine import Engine
 from mpidooco.runtime.experiment import Experiment
 from mpidooco.runtime.metrics import Metrics
-from mpidooco.storage.folder import UNPLAYED, read_json, write_json, write_table
+from mpidooco.storage.folder import UNPLAYED, read_json, write_json, write_model, write_table
 
 
 def environment(world: World) -> dict[str, Any]:
@@ -65,12 +64,11 @@ def publish(
 ) -> None:
     """Gather the results so far from all ranks, and write them. The summary goes last."""
     own = engine.algorithm.sums(engine.state)
-    parts = coordinator.gather((engine.decisions, metrics.learners.sums, metrics.learners.seen, own, totals))
+    parts = coordinator.gather((engine.model, metrics.learners.sums, metrics.learners.seen, own, totals))
     if not parts:
         return
     models, sums, seen, named, all_totals = zip(*parts, strict=True)
-    with replacing(folder / "model.npy") as file:
-        np.save(file, np.vstack(models))
+    write_model(folder, models)
     write_table(
         folder / "metrics.csv", metrics.table(np.sum([part.curve for part in all_totals], axis=0), engine.t)
     )

@@ -76,6 +76,17 @@ def share_of(parts: dict[range, State], hosted: range) -> State:
     )
 
 
+def _padded(parts: dict[range, Any]) -> dict[range, Any]:
+    """Arrays, with zeros that make their second axes equally long."""
+    if not all(isinstance(part, np.ndarray) for part in parts.values()):
+        return parts
+    longest = max(part.shape[1] for part in parts.values())
+    return {
+        held: np.pad(part, [(0, 0), (0, longest - part.shape[1]), *[(0, 0)] * (part.ndim - 2)])
+        for held, part in parts.items()
+    }
+
+
 def _deal(parts: dict[range, Any], hosted: range, name: str = "state") -> Any:
     """The value for the learners ``hosted``, from the values that other runs of learners saved."""
     first = next(iter(parts.values()))
@@ -83,6 +94,8 @@ def _deal(parts: dict[range, Any], hosted: range, name: str = "state") -> Any:
         return first
     if isinstance(first, State):
         fields = {key: {held: getattr(part, key) for held, part in parts.items()} for key in vars(first)}
+        if getattr(first, "padded", False):
+            fields = {key: _padded(field) for key, field in fields.items()}
         return State(**{key: _deal(field, hosted, f"{name}.{key}") for key, field in fields.items()})
     if isinstance(first, list):
         if all(len(part) == len(first) for part in parts.values()):

@@ -2,13 +2,14 @@
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
 from mpidooco.errors import InputError
 from mpidooco.files import replacing
@@ -17,6 +18,8 @@ from mpidooco.storage.csv_text import csv_lines
 from mpidooco.storage.records import read_records
 
 FORMAT = 2
+#: A sparse model that is wider than this is stored sparse.
+_WIDEST_DENSE = 2**17
 #: The summary of a run before its set-up is complete.
 UNPLAYED = {
     "format": FORMAT,
@@ -68,6 +71,16 @@ def write_table(path: Path, columns: Mapping[str, NDArray[Any]]) -> None:
         file.write(csv_lines([columns, *rows]))
 
 
+def write_model(folder: Path, parts: Sequence[Any]) -> None:
+    """From each rank's rows, dense or sparse."""
+    if sparse.issparse(parts[0]) and parts[0].shape[1] > _WIDEST_DENSE:
+        with replacing(folder / "model.npz") as file:
+            sparse.save_npz(file, sparse.vstack(parts) if len(parts) > 1 else parts[0], compressed=False)
+        return
+    with replacing(folder / "model.npy") as file:
+        np.save(file, np.vstack([part.toarray() if sparse.issparse(part) else part for part in parts]))
+
+
 class Run:
     """A run's results, read from its folder. Large arrays load on first use."""
 
@@ -89,7 +102,17 @@ class Run:
     @cached_property
     def model(self) -> NDArray[Any]:
         """Every learner's decision ``[n, d]`` after the last round."""
-        return np.load(self._result("model.npy"))
+        model = self.stored_model
+        return model if isinstance(model, np.ndarray) else model.toarray()
+
+    @cached_property
+    def stored_model(self) -> Any:
+        """:attr:`model`, as a ``scipy.sparse.csr_array`` where it is wide and sparse."""
+        if not (path := self.folder / "model.npz").exists():
+            return np.load(self._result("model.npy"))
+        model = sparse.load_npz(path)
+        model.check_format()
+        return model
 
     @cached_property
     def decisions(self) -> NDArray[Any] | None:

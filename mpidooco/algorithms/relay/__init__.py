@@ -1,0 +1,1 @@
+"""Relayed sums on a spanning tree: the algorithm for wide sparse rows."""
