@@ -22,15 +22,22 @@ from mpidooco.text import category_key, fold
 
 MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "?", "\\n"})
 #: These can be labels, but among numbers and dates they are gaps.
-MISSING_NUMBER = MISSING | {"none", "-", "--", ".", "\N{EN DASH}", "\N{EM DASH}"}
+MISSING_NUMBER = MISSING | {"none", "n.a.", "-", "--", ".", "..", "...", ":", "\N{EN DASH}", "\N{EM DASH}"}
+MISSING_NUMBER |= {"#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}  # a spreadsheet's errors
 BAD = math.inf
 
-_DECORATION = str.maketrans("\N{MINUS SIGN}", "-", "$€£¥%")
+_DECORATION = str.maketrans("\N{MINUS SIGN}", "-", "$€£¥₹₩₽₺₪₫₱₦₴฿%")
 _GROUPED = r"[1-9]\d{0,2}(?:[%s '\u2019]\d{3})+"
 _NUMBER = {
     mark: re.compile(rf"[+-]?(?:(?:\d+|{_GROUPED % other})(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][+-]?\d+)?")
     for mark, other in (".,", ",.")
 }
+
+
+#: A measurement with its unit, such as 12 kg, 1.2K or R$ 5. A code such as 12B has no point and no space.
+_WITH_UNIT = re.compile(
+    r"[+-]?(?:\d[\d,]*[.,]\d+ ?|\d+ )([^\d\s]{1,6})|([A-Z]{1,2}\$|[A-Z]{3} ) ?-?\d+[.,][\d.,]+"
+)
 
 
 def number(text: str, mark: str | None) -> float | None:
@@ -86,13 +93,15 @@ def _column_mark(distinct: list[str], file_mark: str | None) -> str | None:
 def code(text: str, reading: Reading) -> float:
     """A category's number, the same on every rank: the number that it spells, or a hash.
 
-    Letter case and spacing are ignored, except that the single letters a and A stay apart.
+    Letter case, spacing and a closing period are ignored, except that the single letters a and A stay apart.
     """
     text = text.strip()
     value = None if text.endswith("-") else number(text, None)
     if value is not None and abs(value) < 2**52:
         return value
     key = category_key(text)
+    if len(key) > 2 and not reading.settings.legacy:
+        key = key.removesuffix(".")  # as the rows of C4.5's format end
     value = float(2**52 + (int.from_bytes(hashlib.blake2b(key.encode(), digest_size=8).digest()) >> 12))
     reading.texts[value] = min(text, reading.texts.get(value, text))
     return value
@@ -157,7 +166,7 @@ class Cells:
         given, earlier = reading.settings.dates, reading.date_formats.get(self.name)
         self.format = dates.choose_format(sample, given, earlier, database, strict)
         if not (self.format or reading.settings.legacy or self.name == reading.target):
-            self.format = dates.numeric_format(sample, "date" if earlier else self.name)
+            self.format = dates.numeric_format(sample, self.name, earlier, database)
 
     def _guess(self, distinct: list[str], count: int) -> Kind:
         sample = spread(distinct, 50)
@@ -165,9 +174,22 @@ class Cells:
             return "date"
         if 2 * sum(map(is_number, sample)) >= len(sample):
             return "number"
+        if len(distinct) >= 20 and self.name in (*self.reading.features, self.reading.target):
+            self._refuse_misread(sample)
         unique = len(distinct) >= 100 and 2 * len(distinct) > count
         wanted = self.reading.settings.feature or self.name not in self.reading.features
         return "identifier" if unique and not wanted else "category"
+
+    def _refuse_misread(self, sample: Sequence[str]) -> None:
+        """Dates or quantities would lose their order and their size as categories."""
+        way_out = "or pass --category or --drop for the column"
+        if dates.look_like_dates(sample, self.name):
+            raise InputError(
+                f"{sample[0][:60]!r} is no date that can be read: give --dates FORMAT, {way_out}"
+            )
+        found = [match for text in sample if (match := _WITH_UNIT.fullmatch(text.strip()))]
+        if 2 * len(found) > len(sample) and len({match[1] or match[2] for match in found}) <= 3:
+            raise InputError(f"{found[0][0]!r} is a number with a unit: remove the units, {way_out}")
 
     def sql(self, cell: str, underscores: bool) -> str | None:
         """An expression for the plainly spelled cells that is NULL for the others, if there is one."""

@@ -10,14 +10,28 @@ from mpidooco.data.readers.cells import Cells
 from mpidooco.errors import InputError
 from mpidooco.text import fold
 
+_YEARS = {"year", "yr", "yyyy", "jahr", "année", "año", "ano", "anno"}
+#: Columns that refine a year, and about how many of each it has.
+_PARTS = {"quarter": 5, "month": 13, "week": 54, "day": 13 * 32, "hour": 13 * 32 * 25}
 
-def candidate(cell: str, column: Cells) -> str | None:
-    """An expression for the times in a column of dates or years. A time of day alone tells no order."""
-    if column.format and column.format not in dates.TIMES:
-        return dates.sql(cell, column.format)
-    if fold(column.name) == "year" and column.name != column.reading.target:
-        return f"try_cast({cell}::VARCHAR AS DOUBLE)"
-    return None
+
+def candidates(columns: dict[str, Cells]) -> dict[str, str]:
+    """Expressions for the times in each column of dates or years. A time of day alone tells no order."""
+    names = {cell: fold(each.name) for cell, each in columns.items() if each.name != each.reading.target}
+    parts = {name: cell for cell, name in names.items() if name in _PARTS}
+    if "month" in parts:
+        parts = {name: cell for name, cell in parts.items() if name not in ("quarter", "week")}
+    else:
+        parts = {name: parts[name] for name in ("quarter", "week") if name in parts}
+    number = "try_cast({}::VARCHAR AS DOUBLE)".format
+    finer = "".join(f" + coalesce({number(cell)} / {_PARTS[name]}, 0)" for name, cell in parts.items())
+    found = {}
+    for cell, column in columns.items():
+        if column.format and column.format not in dates.TIMES:
+            found[cell] = dates.sql(cell, column.format)
+        elif names.get(cell) in _YEARS or (names.get(cell), column.kind) == ("date", "number"):
+            found[cell] = number(cell) + finer
+    return found
 
 
 def steps(times: Array, sites: Array | None = None) -> Array:

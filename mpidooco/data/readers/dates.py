@@ -17,19 +17,37 @@ FIELDS = {
     "month": ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"],
 }
 
+_DIGITS = "epoch(try_strptime(try_cast({} AS BIGINT)::VARCHAR, '%s'))"
 #: Dates that are written as numbers: the values that they may have, and their seconds since 1970.
 _NUMERIC = {
     "spreadsheet days": (20_000, 80_000, "round(({} - 25569) * 86400, 3)"),
-    "YYYYMMDD": (1800_01_01, 2200_12_31, "epoch(try_strptime(try_cast({} AS BIGINT)::VARCHAR, '%Y%m%d'))"),
+    "YYYYMM": (1800e2, 2201e2, _DIGITS % "%Y%m"),
+    "YYYYMMDD": (1800e4, 2201e4, _DIGITS % "%Y%m%d"),
+    "YYYYMMDDHH": (1800e6, 2201e6, _DIGITS % "%Y%m%d%H"),
+    "YYYYMMDDHHMM": (1800e8, 2201e8, _DIGITS % "%Y%m%d%H%M"),
+    "YYYYMMDDHHMMSS": (1800e10, 2201e10, _DIGITS % "%Y%m%d%H%M%S"),
     "Unix seconds": (3e8, 4e9, "{}"),
-    "Unix milliseconds": (3e11, 4e12, "{} / 1000"),
+    "Unix milliseconds": (3e11, 4e12, "{} / 1e3"),
+    "Unix microseconds": (3e14, 4e15, "{} / 1e6"),
+    "Unix nanoseconds": (3e17, 4e18, "{} / 1e9"),
 }
 _DATE_WORDS = {"date", "dates", "datetime", "timestamp", "day", "datum", "fecha"}
+#: These may name a duration or a count too, so the numbers must also be in order.
+_CLOCK_WORDS = {"time", "ts", "dt", "utc", "unix", "unixtime", "epoch", "month", "period", "created"}
+_QUARTERS = "quarters"
 
 TIMES = ("%H:%M", "%H:%M:%S", "%H:%M:%S.%f", "%I:%M %p", "%I:%M:%S %p")
 #: What a cell looks like, and the formats that it may then have.
 _SHAPES = {
-    r"\d{4}[-/]\d\d?[-/]\d": [ISO],
+    r"\d{4}[-/]\d\d?[-/]\d": [ISO, "%Y-%m-%d", "%Y/%m/%d"],
+    r"\d{8}[T ]\d\d": ["%Y%m%dT%H%M%S", "%Y%m%dT%H%M%SZ", "%Y%m%d"],
+    r"\d{4}[- ]?Q[1-4]$|Q[1-4][- /]?\d{4}$": [_QUARTERS],
+    r"\d{4}-?W\d\d$": ["%G-W%V", "%GW%V"],
+    r"\d{4}-?M\d\d?$": ["%YM%m", "%Y-M%m"],
+    r"\d{4}[- ][A-Za-z]{3}": ["%Y %b", "%Y %B", "%Y-%b", "%Y-%b-%d"],
+    r"[A-Za-z]{3}-\d\d$": ["%b-%Y", "%b-%d"],
+    r"\d\d[A-Za-z]{3}\d{4}": ["%d%b%Y"],
+    r"[A-Za-z]{3} [A-Za-z]{3} +\d": ["%a %b %d %H:%M:%S %Y", "%a %b %d %H:%M:%S %z %Y", "%a %b %d %Y"],
     r"\d{4}\.\d\d?\.\d": ["%Y.%m.%d"],
     r"\d{4}-\d\d$": ["%Y-%m"],
     r"\d{4}/\d\d$": ["%Y/%m"],
@@ -52,36 +70,60 @@ def sql(cell: str, spelling: str) -> str:
         return _NUMERIC[spelling][2].format(f"try_cast(replace({text}, ',', '.') AS DOUBLE)")
     if spelling == ISO:
         return f"epoch(try_cast({text} AS TIMESTAMPTZ))"
+    if spelling == _QUARTERS:
+        year = f"regexp_replace({text}, '[- ]?Q[1-4][- /]?', '')"
+        quarter = f"regexp_extract({text}, 'Q([1-4])', 1)"
+        return f"epoch(try_strptime({year} || '-' || (3 * try_cast({quarter} AS INT) - 2), '%Y-%m'))"
     days = [spelling.replace("%Y", "%y"), spelling] if re.search(r"\W%Y", spelling) else [spelling]
     if spelling in TIMES:
         formats = [spelling, *TIMES]
     elif re.search("%[HI]", spelling):
         formats = days
     else:
-        formats = [day + time for time in ("", *(f" {time}" for time in TIMES)) for day in days]
+        times = [gap + time for gap in (" ", ", ") for time in TIMES]
+        formats = [day + time for time in ("", *times, " %H:%M:%S %z", " %H:%M:%S GMT") for day in days]
     literals = ", ".join("'" + item.replace("'", "''") + "'" for item in formats)
     return f"epoch(try_strptime({text}, [{literals}]))"
 
 
+def _words(name: str) -> set[str]:
+    words = {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)}
+    return set() if words & {"to", "per"} else words
+
+
 def says_date(name: str) -> bool:
     """Whether a column's name says that it holds dates. Sales to date and sales per day do not."""
-    words = {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)}
-    return words == {"time"} or bool(words & _DATE_WORDS and not words & {"to", "per"})
+    return _words(name) == {"time"} or bool(_words(name) & _DATE_WORDS)
 
 
-def numeric_format(texts: Sequence[str], name: str) -> str:
-    """How these numbers are dates, if the column's name says that they are; else ""."""
+def numeric_format(texts: Sequence[str], name: str, earlier: str | None, database: Any) -> str:
+    """How these distinct numbers are dates, if the column's name or an earlier file says so; else ""."""
+    sure = bool(earlier) or says_date(name)
+    if not (sure or _words(name) & _CLOCK_WORDS):
+        return ""
     try:
-        values = np.array([float(text.replace(",", ".")) for text in texts] if says_date(name) else [0])
+        values = np.array([float(text.replace(",", ".")) for text in texts])
     except ValueError:
         return ""
-    for spelling, (low, high, _) in _NUMERIC.items():
-        if low <= values.min() and values.max() <= high:
-            days, months = values % 100, values // 100 % 100
-            impossible = (days < 1) | (days > 31) | (days % 1 > 0) | (months < 1) | (months > 12)
-            duration = spelling == "spreadsheet days" and name.lower() == "time"
-            return "" if duration or (spelling == "YYYYMMDD" and impossible.any()) else spelling
+    if not sure and (len(values) < 10 or abs(np.sign(np.diff(values)).mean()) < 0.8):
+        return ""
+    for spelling in sorted(_NUMERIC, key=lambda spelling: spelling != earlier):
+        low, high, _ = _NUMERIC[spelling]
+        if not low <= values.min() <= values.max() <= high:
+            continue
+        if spelling == "spreadsheet days" and not (earlier or _words(name) & _DATE_WORDS):
+            return ""  # a duration
+        if not spelling.startswith("YYYY"):
+            return spelling
+        if not (values % 1).any() and _count(_parse(texts, spelling, database)) == len(texts):
+            return spelling
     return ""
+
+
+def look_like_dates(texts: Sequence[str], name: str) -> bool:
+    """Whether a column that no format reads is named for dates, and has years or three numbers in a cell."""
+    dated = [re.search(r"(?<!\d)(19|20)\d\d|\d\D+\d\d?\D+\d\d", text) for text in texts]
+    return says_date(name) and all(dated)
 
 
 def choose_format(

@@ -13,7 +13,7 @@ import numpy as np
 from mpidooco.arrays import Array
 from mpidooco.data.readers.base import MAX_MAGNITUDE, Reader, Reading, Rows, out_of_range
 from mpidooco.data.readers.cells import BAD, Cells, decimal_mark, spread
-from mpidooco.data.readers.clocks import candidate, choose_clock
+from mpidooco.data.readers.clocks import candidates, choose_clock
 from mpidooco.data.readers.queries import Block, connect
 from mpidooco.errors import InputError
 from mpidooco.problems.losses import takes_prices
@@ -110,7 +110,7 @@ class TableReader(Reader):
         for cell, texts in zip(unread, self._texts(block, unread), strict=True):
             cells[cell] = Cells(names[cell], reading, cell in self.typed)
             cells[cell].find_dates(cells[cell].present(texts), self._connection, strict=False)
-        found = {cell: sql for cell in names if (sql := candidate(cell, cells[cell]))}
+        found = candidates({cell: cells[cell] for cell in names})
         if not found:
             return []
         cell = next(iter(found))
@@ -118,7 +118,7 @@ class TableReader(Reader):
             times = [np.ma.filled(each, np.nan) for each in self._select(block, list(found.values()))]
             cell = list(found)[choose_clock([names[cell] for cell in found], times, self.path)]
         reading.clock = names[cell]
-        if cell in columns and columns[cell].kind in ("date", "number"):
+        if cell in columns and columns[cell].kind == "date":
             self._clock_cell = cell
             return []
         return [found[cell]]
