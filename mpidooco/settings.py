@@ -18,6 +18,7 @@ MAX_DIMENSION = 100_000_000
 MAX_BATCH = 100_000
 MAX_ROUNDS = 10**13
 MAX_DELAY = 1_000_000
+MAX_AHEAD = 100_000
 #: The settings that may name a user's class.
 PLUGINS = ("problem", "loss", "domain", "algorithm")
 
@@ -55,6 +56,7 @@ class ReadSettings(msgspec.Struct, frozen=True, kw_only=True):
     batch: int = 1
     loss: str | None = None
     seed: int = 0
+    ahead: int | None = None
     #: For a run of release 0.1.0, whose files must give the rows that they gave then.
     legacy: bool = False
 
@@ -79,6 +81,9 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     shuffle: bool = False
     batch: Annotated[int, Meta(ge=1, le=MAX_BATCH)] = 1
     delay: Annotated[int, Meta(ge=0, le=MAX_DELAY)] = 0
+    ahead: Annotated[int, Meta(ge=1, le=MAX_AHEAD)] | None = None
+    lags: Annotated[tuple[Annotated[int, Meta(ge=0, le=MAX_AHEAD)], ...], Meta(max_length=1_000)] = ()
+    coverage: Annotated[float, Meta(gt=0, lt=1)] | None = None
     loss: str | None = None
     l2: Annotated[float, Meta(ge=0, le=1e100)] = 0.0
     domain: str | None = None
@@ -100,6 +105,16 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     @property
     def network(self) -> NetworkSettings:
         return self._part(NetworkSettings)
+
+    @property
+    def late(self) -> int:
+        """How many rounds later than usual each label is learned."""
+        return self.delay + (self.ahead or 1) - 1
+
+    @property
+    def recorded(self) -> frozenset[str]:
+        """What is kept of every round. Predictions come with the margins of their intervals."""
+        return frozenset([*self.record, *["margins"] * bool(self.coverage and "predictions" in self.record)])
 
     def reading(self, legacy: bool = False) -> ReadSettings:
         return self._part(ReadSettings, legacy=legacy)
@@ -125,6 +140,10 @@ def parse_settings(*layers: Mapping[str, Any]) -> Settings:
                 continue
             if name == "set":
                 values["set"] |= _options(value)
+            elif name == "lags":
+                values[name] = [
+                    lag.strip() for item in as_list(_plain(value)) for lag in str(item).split(",")
+                ]
             elif name in _REPEATABLE:
                 values[name] = [str(item) for item in as_list(value)]
             else:

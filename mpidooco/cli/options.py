@@ -25,6 +25,9 @@ FLAGS = {
     "shuffle": ("", "Shuffle the rows, by the seed."),
     "batch": ("B", "Rows per learner per round. Default: 1."),
     "delay": ("K", "Labels are late: each is learned K rounds later than usual. Default: 0."),
+    "ahead": ("H", "Forecast each site's target H rounds ahead, from what was known then."),
+    "lags": ("K,K,...", "With --ahead, the earlier targets to use; 0 is the last. Default: its own choice."),
+    "coverage": ("SHARE", "Give prediction intervals that hold this share of the targets, such as 0.9."),
     "loss": (
         "NAME",
         "squared, absolute, huber, quantile:Q, poisson, logistic, hinge, softmax, linear, portfolio "

@@ -10,7 +10,10 @@ from mpidooco.cli.tables import learner_option, out_option, trust_option, write_
 @click.command("predict")
 @click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
 @click.option(
-    "--data", metavar="PATH", multiple=True, required=True, help="The new rows. Repeatable; globs work."
+    "--data",
+    metavar="PATH",
+    multiple=True,
+    help="The new rows. Repeatable; globs work. A run with --ahead needs none to forecast past its end.",
 )
 @click.option(
     "--missing", metavar="MARK", multiple=True, help="A mark for a missing cell, beside the run's own."
@@ -36,4 +39,4 @@ def command(
     from mpidooco.runtime.model import predicted_blocks
 
     spelling = {"missing": missing, "decimal": decimal, "dates": dates}
-    write_csv(predicted_blocks(folder, data, learner, trust=trust, **spelling), out)
+    write_csv(predicted_blocks(folder, data or None, learner, trust=trust, **spelling), out)

@@ -7,9 +7,10 @@ from typing import Any
 from msgspec.structs import replace
 
 from mpidooco.data.encoding.saved import Saved, read_saved
+from mpidooco.data.forecasting.stream import open_forecast
 from mpidooco.data.objects import SPILLED, is_live, spill
 from mpidooco.data.readers.files import expand, fingerprint
-from mpidooco.data.readers.formats import choose_columns, open_reader
+from mpidooco.data.readers.formats import choose_columns, open_reader, refuse
 from mpidooco.data.streams.dealing import open_parsed
 from mpidooco.data.streams.generators import open_live
 from mpidooco.data.streams.mapped import open_mapped
@@ -40,12 +41,13 @@ def open_data(
     opening = Opening(settings, world, earlier, learners, fallback)
     stream: Stream
     if live is not None:
+        refuse(settings, ["ahead"], "generators, whose rows are used as they are")
         stream, saved = open_live(live, opening)
     else:
         patterns = [str(folder / earlier.spilled)] if earlier and earlier.spilled else settings.data
         paths = expand(patterns, world)
         settings = replace(settings, data=tuple(map(str, paths)))
-        stream, saved = _open_files(paths, opening)
+        stream, saved = _open_files(paths, opening, folder)
         if paths[0].name in SPILLED and paths[0].parent.resolve() == folder.resolve():
             saved.spilled = paths[0].name
     target, loss, notes = saved.target, saved.target.make_loss(), {"data": saved.notes}
@@ -57,7 +59,7 @@ def open_data(
     return problem, replace(settings, loss=target.loss, target=settings.target and target.name)
 
 
-def _open_files(paths: list[Path], opening: Opening) -> tuple[Stream, Saved]:
+def _open_files(paths: list[Path], opening: Opening, folder: Path) -> tuple[Stream, Saved]:
     settings, world, earlier = opening.settings, opening.world, opening.earlier
     if settings.site == "file":
         own = world.hosted(opening.learners(len(paths), "--site file gives each file a learner"))
@@ -79,7 +81,9 @@ def _open_files(paths: list[Path], opening: Opening) -> tuple[Stream, Saved]:
         stream, saved = open_mapped(first or open_reader(paths[0], options), reading, opening)
     else:
         parsed = Parsed(paths, own, first, reading, world)
-        stream, saved = open_parsed(parsed, opening)
+        stream, saved = (
+            open_forecast(parsed, opening, folder) if settings.ahead else open_parsed(parsed, opening)
+        )
         saved.vocabulary = parsed.reading.vocabulary
     saved.fingerprints = prints
     return stream, saved

@@ -10,6 +10,20 @@ from mpidooco.arrays import Array
 
 
 @dataclass(frozen=True)
+class Units:
+    """For rows that each have units of their own: a value v stands for ``offsets + scales * v``.
+
+    ``truth`` holds the targets as they were read, and ``last`` the latest known before each.
+    All are ``[k, m, b]``.
+    """
+
+    offsets: Array
+    scales: Array
+    last: Array
+    truth: Array
+
+
+@dataclass(frozen=True)
 class Samples:
     """The rows of k rounds for m learners, in batches of b. All numbers are float64.
 
@@ -26,6 +40,13 @@ class Samples:
     true_targets: Array | None = None
     row_before: Array | None = None
     weights: Array | None = None  # [k, m, b], which multiply the rows' losses
+    units: Units | None = None
+
+    def scored(self) -> Array:
+        """The targets that predictions are scored against, scaled as ``targets`` are."""
+        if self.units:
+            return (self.units.truth - self.units.offsets) / self.units.scales
+        return self.targets if self.true_targets is None else self.true_targets
 
     def matrix(self) -> Array | sparse.csr_array:
         """The features as one row per sample."""
@@ -42,6 +63,9 @@ class Stream(ABC):
     rounds: int | None  # None where only running out tells, as with a generator
     batch: int = 1
     seekable: bool = True
+    relative: bool = (
+        False  # whether its targets are changes from a last value, so that samples have ``units``
+    )
 
     @property
     def row_size(self) -> int:

@@ -36,6 +36,7 @@ _DATA_ONLY = (
     "time",
     "weight",
     "shuffle",
+    "ahead",
 )
 
 
@@ -72,6 +73,10 @@ def prepare(
         raise InputError(
             "give either --problem NAME or --data PATH" + (", not both" if settings.problem else "")
         )
+    if settings.lags and not settings.ahead:
+        raise InputError("--lags goes with --ahead")
+    if settings.ahead and "predictions" not in settings.record:  # forecasts are what such a run is for
+        settings = replace(settings, record=(*settings.record, "predictions"))
     learners = world.from_root(lambda: stated_learners(settings.network))
     fallback = fallback or settings.ranks or (world.size if world.size > 1 else LONE_LEARNERS)
     problem: Problem
@@ -92,7 +97,7 @@ def assemble(
     settings: Settings, problem: Problem, world: World, folder: Path | None = None, plays: bool = True
 ) -> Experiment:
     """Add the network and the algorithm to a problem: for a run, and for a Learner, which has no folder."""
-    problem.feedback_delay = settings.delay
+    problem.feedback_delay = settings.late
     settings = _with_own_graph(settings)
     network = world.from_root(lambda: _network(settings, problem, folder))
     algorithm, settings = _algorithm(settings, problem, network, world, plays)

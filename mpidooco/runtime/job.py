@@ -77,7 +77,7 @@ def _set_up(settings: Settings, reporter: FaultReporter, live: Any) -> Loop:
             experiment.network.save(folder / NETWORK_FILE)
             record_set_up(folder, experiment.settings)
         summary.reopen(folder, experiment, loop.engine.t)
-        discard_records(folder, settings.record, loop.engine.t)
+        discard_records(folder, experiment.settings.recorded, loop.engine.t)
     return loop
 
 

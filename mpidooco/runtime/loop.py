@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Iterator
 from contextlib import closing
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from mpidooco.messaging.exchange import Exchange
 from mpidooco.problems.base import Feedback
 from mpidooco.processes import parent_link, signals
 from mpidooco.processes.faults import FaultReporter
-from mpidooco.runtime import summary
+from mpidooco.runtime import calibration, summary
 from mpidooco.runtime.coordinator import Coordinator, Vote
 from mpidooco.runtime.engine import Engine
 from mpidooco.runtime.experiment import Experiment
@@ -33,6 +34,9 @@ class Loop:
         mix = Exchange(experiment.network, experiment.world, experiment.settings.stall_timeout)
         self.engine = Engine(experiment.algorithm, mix, watched="decisions" in experiment.settings.record)
         self.metrics = Metrics(self.problem, experiment.hosted)
+        self.calibration = calibration.Calibration(
+            self.problem, experiment.hosted, experiment.settings.coverage
+        )
         self.recorders: dict[str, Recorder] = {}
         self.earlier_traffic, self.earlier_seconds = np.zeros(3, np.int64), 0.0  # of the jobs before this one
         self.began = self.due = self.told = 0.0
@@ -41,11 +45,17 @@ class Loop:
 
     def snapshot(self) -> State:
         """The hosted learners' state, as each part gives it."""
-        return State(engine=self.engine.snapshot(), metrics=self.metrics.snapshot())
+        parts: dict[str, Any] = {
+            "engine": self.engine,
+            "metrics": self.metrics,
+            "calibration": self.calibration,
+        }
+        return State(**{name: part.snapshot() for name, part in parts.items()})
 
     def restore(self, saved: State) -> None:
         self.engine.restore(saved.learners.engine)
         self.metrics.restore(saved.learners.metrics, [totals.curve for totals in saved.totals])
+        self.calibration.restore(saved.learners)
         for totals in saved.totals:
             self.earlier_traffic += totals.traffic
             self.earlier_seconds = max(self.earlier_seconds, totals.seconds)
@@ -58,7 +68,7 @@ class Loop:
     def run(self, speaks: bool) -> None:
         """Play to the end or to a stop, and write the results."""
         try:
-            for what in set(self.experiment.settings.record):
+            for what in self.experiment.settings.recorded:
                 self.recorders[what] = Recorder(self.folder, what, self.engine.t, self.experiment.hosted)
             with closing(Progress(self.problem.rounds, speaks)) as self.progress:
                 status = self._chunks()
@@ -128,12 +138,15 @@ class Loop:
                 break
 
         rounds = engine.t - start
+        margins = self.calibration.apply(feedback, rounds)
         if bad := self.metrics.add(feedback, rounds) or self._bad_decision():
             self.fault = bad[0], hosted[bad[1]]
         if played is not None:
             recorders["decisions"].write(played[:rounds])
         if "predictions" in recorders and feedback.predictions is not None:
             recorders["predictions"].write(feedback.predictions.reshape(feedback.rounds, -1)[:rounds])
+        if "margins" in recorders and margins is not None:
+            recorders["margins"].write(margins)
 
     def _pieces(self, end: int) -> Iterator[int]:
         """Lengths to play until the pace or the chunk's end is reached. Only the end may split a block."""
@@ -163,5 +176,10 @@ class Loop:
             recorder.sync()
         if status != "finished" and self.problem.seekable:
             coordinator.save(engine.t, self.snapshot(), totals)
-        ending = {"status": status, "checkpoint": None if status == "finished" else coordinator.latest}
+        ending: dict[str, Any] = {
+            "status": status,
+            "checkpoint": None if status == "finished" else coordinator.latest,
+        }
+        if (results := self.calibration.results()) and (parts := coordinator.gather(results)):
+            ending |= calibration.publish(self.folder, parts)
         summary.publish(self.folder, self.experiment, coordinator, engine, metrics, totals, ending)

@@ -6,6 +6,7 @@ import numpy as np
 
 from mpidooco.arrays import Array, State
 from mpidooco.problems.base import Feedback, Problem
+from mpidooco.problems.linear_feedback import LinearFeedback
 from mpidooco.runtime import tally
 from mpidooco.runtime.tally import CURVE_COLUMNS, ERROR, LEARNED, LOSS, NO_TARGET, NUMBER, SAMPLES, TRUE
 from mpidooco.storage.states import FORMAT
@@ -67,15 +68,26 @@ class Metrics:
             predictions, targets = feedback.predictions, np.array([feedback.targets] * 2)
         else:
             predictions, targets = np.zeros((rounds * m, 1)), np.zeros((2, rounds * m))
-        if self.model and feedback.true_targets is not None:
-            targets[TRUE] = feedback.true_targets.ravel()
+        units = feedback.samples.units if isinstance(feedback, LinearFeedback) else None
+        if (
+            self.model
+            and isinstance(feedback, LinearFeedback)
+            and (units or feedback.true_targets is not None)
+        ):
+            targets[TRUE] = feedback.samples.scored().ravel()
             values = self.model.loss.evaluate(predictions, targets[TRUE])[0]
             values = values if feedback.weights is None else values * feedback.weights[:, None]
+            values = (
+                values * units.scales.reshape(-1, 1) ** (self.model.loss.degree or 0) if units else values
+            )
             losses[TRUE] = values.reshape(-1, m, self.batch)[:rounds].sum(axis=2)
         if self.model and self.model.loss.linked:
             predictions = self.model.loss.link(predictions.copy())
         before = np.zeros(0) if feedback.row_before is None or self.delay else feedback.row_before.ravel()
-        kept = own.sums, own.seen, own.previous, own.pending, self.curve
+        if units:
+            before, targets[:], losses[LEARNED] = units.last.ravel(), units.truth.ravel(), losses[TRUE]
+            predictions = units.offsets.reshape(-1, 1) + units.scales.reshape(-1, 1) * predictions
+        kept = bool(units), own.sums, own.seen, own.previous, own.pending, self.curve
         bad = tally.add(self.kind, feedback.start, self.shift, losses, predictions, targets, before, *kept)
         return None if bad < 0 else (feedback.start + bad // m + 1, bad % m)
 

@@ -16,7 +16,9 @@ from mpidooco.errors import InputError
 from mpidooco.parallel.world import World
 from mpidooco.problems.linear import LinearProblem
 from mpidooco.problems.losses import LOSSES
+from mpidooco.runtime.calibration import bounds, read_calibration, spread_of
 from mpidooco.runtime.experiment import prepare
+from mpidooco.runtime.forecasts import forecast_blocks
 from mpidooco.settings import parse_settings
 from mpidooco.storage.claim import at_origin
 from mpidooco.storage.folder import Run, RunLike, load_run
@@ -26,13 +28,15 @@ Table = dict[str, Array]
 
 
 def predict(
-    run: RunLike, data: Any, learner: int | None = None, *, trust: bool = False, **spelling: Any
+    run: RunLike, data: Any = None, learner: int | None = None, *, trust: bool = False, **spelling: Any
 ) -> Table:
     """Apply the final model, the learners' average or one learner's, to files, arrays or a frame.
 
     The columns are ``row`` (from 0) and ``prediction``. A classifier predicts a label, and adds its
     ``score`` or, under the logistic and softmax losses, each label's ``probability LABEL``.
     ``missing``, ``decimal`` and ``dates`` describe a file that is spelled unlike the run's.
+    After ``--coverage`` there are ``lower`` and ``upper``. After ``--ahead`` it forecasts the rows that
+    follow the run's, and past the end of all data, which needs no ``data``: see docs/forecasting.md.
     """
     return _joined(predicted_blocks(run, data, learner, trust=trust, **spelling))
 
@@ -70,8 +74,19 @@ def predicted_blocks(
     weights, target = _weights(run, saved, learner), _with_link(run, saved.target, trust)
     settings = parse_settings({"decimal": run.settings.decimal, "dates": run.settings.dates}, spelling)
     settings = replace(settings, missing=run.settings.missing + settings.missing)
+    if saved.forecast:
+        yield from forecast_blocks(run, saved, data, settings, weights)
+        return
+    if data is None:
+        raise InputError("say which rows to predict with --data. Only a run with --ahead needs none")
+    margins = read_calibration(run.folder)["margins"] if run.settings.coverage else None
     for numbers, features in encoded_rows(data, saved, settings):
-        yield {"row": numbers, **_outcomes(features @ weights, target)}
+        table = {"row": numbers, **_outcomes(features @ weights, target)}
+        if margins is not None:
+            own = margins.mean(axis=0) if learner is None else margins[learner]
+            spread = spread_of(target.loss, table["prediction"] / target.scale)
+            table |= bounds(target.loss, table["prediction"], spread[:, None] * own)
+        yield table
 
 
 def saved_blocks(run: RunLike, trust: bool = False) -> Iterator[Table]:
@@ -90,14 +105,22 @@ def saved_blocks(run: RunLike, trust: bool = False) -> Iterator[Table]:
         scores = read_records(run.folder, "predictions", rounds, learners, batch * outputs)
         slots = t, learner, place = np.nonzero(~np.isnan(samples.targets[: len(rounds)]))
         in_turn = ((start + t) * len(learners) + learner) * batch + place
-        truth = samples.targets if samples.true_targets is None else samples.true_targets
-        yield {
+        table = {
             "row": in_turn if samples.rows is None else samples.rows[slots],
             "round": start + t + 1,
             "learner": learner,
-            **({"target": target.restore(truth[slots])} if target.name else {}),
+            **({"target": target.restore(samples.scored()[slots])} if target.name else {}),
             **_outcomes(scores.reshape(len(rounds), -1, batch, outputs)[slots], target),
         }
+        if units := samples.units:
+            table["target"] = units.truth[slots]
+            table["prediction"] = units.offsets[slots] + units.scales[slots] * table["prediction"]
+        if run.settings.coverage:
+            margins = read_records(run.folder, "margins", rounds, learners, 2 * batch)
+            table |= bounds(
+                target.loss, table["prediction"], margins.reshape(len(rounds), -1, batch, 2)[slots]
+            )
+        yield table
         start = rounds.stop
 
 

@@ -49,4 +49,9 @@ def closing_lines(summary: Mapping[str, Any]) -> list[str]:
     ]
     if summary["mean_loss"] is not None:
         lines.append(f"mean loss {summary['mean_loss']:.5g}; {verdict(summary)}")
+    if "coverage" in summary:
+        width = summary["interval_width"]
+        lines.append(
+            f"the intervals held {summary['coverage']:.1%} of the targets, at a mean width of {width:.5g}"
+        )
     return lines

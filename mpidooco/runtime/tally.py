@@ -52,6 +52,7 @@ def add(
     predictions: Array,
     targets: Array,
     row_before: Array,
+    forecasts: bool,
     sums: Array,
     seen: Array,
     previous: Array,
@@ -61,6 +62,7 @@ def add(
     """``losses[2, rounds, m]`` and ``targets[2, rows]`` are true and learned. ``row_before`` may be empty.
 
     ``pending[m, delay, batch]`` holds the targets that no learner knows yet, so no baseline does either.
+    For ``forecasts``, ``row_before`` is the last value known, which the previous target stands for.
     Returns the place of the first loss that is not finite, or -1.
     """
     _, rounds, learners = losses.shape
@@ -81,8 +83,8 @@ def add(
                 if kind == NUMBER:
                     guesses = (
                         predictions[row, 0],
-                        seen[i, TOTAL] / max(seen[i, COUNT], 1.0),
-                        previous[i],
+                        seen[i, TOTAL] / seen[i, COUNT] if seen[i, COUNT] else before * forecasts,
+                        before if forecasts else previous[i],
                         before,
                     )
                 else:

@@ -10,6 +10,7 @@ from mpidooco.arrays import Array
 from mpidooco.data.encoding.decorrelation import Decorrelation
 from mpidooco.data.encoding.features import Encoding, Tabular
 from mpidooco.data.encoding.targets import Target
+from mpidooco.data.forecasting.features import Forecast
 from mpidooco.data.readers.base import Kind
 from mpidooco.errors import InputError
 from mpidooco.files import replacing
@@ -34,6 +35,8 @@ class Saved(msgspec.Struct):
     vocabulary: list[str] = []
     #: All columns of the first file, used or not.
     layout: list[str] = []
+    #: How the features are made, under ``--ahead``.
+    forecast: Forecast | None = None
     #: True where release 0.1.0, which did not write this field, read the files.
     legacy: bool = True
 
@@ -51,6 +54,8 @@ class Saved(msgspec.Struct):
 
         Where the loss has a link, they add up to what goes into it: for poisson, the prediction's logarithm.
         """
+        if self.forecast:
+            return self.forecast.terms, weights
         target = self.target
         scale, centre = (1.0, math.log(target.scale)) if target.linked else (target.scale, target.centre)
         plain = self.decorrelation.apply(weights.T.copy()).T if self.decorrelation else weights

@@ -77,7 +77,7 @@ def choose_columns(reader: Reader, settings: ReadSettings) -> Reading:
     taken = reading.target, reading.site, reading.weight
     others = [name for name in reader.columns if name and name not in taken]
     reading.features = [name for name in dict.fromkeys(chosen or others) if name not in dropped]
-    if reader.columns and not reading.features:
+    if reader.columns and not (reading.features or settings.ahead):
         raise InputError(f"{reader.path} has no column left to learn from")
     reading.kinds = dict.fromkeys(spelled(*settings.category, reading.site), "category")
     reading.kinds |= {name: "category" for name in reader.categories if name != reading.time}
@@ -86,7 +86,7 @@ def choose_columns(reader: Reader, settings: ReadSettings) -> Reading:
 
 def _check_settings(reader: Reader, settings: ReadSettings, targeted: bool) -> None:
     if not targeted:
-        refuse(settings, ["target", "weight"], f"the {settings.loss} loss, which has no target")
+        refuse(settings, ["target", "weight", "ahead"], f"the {settings.loss} loss, which has no target")
     elif not (settings.target or reader.target):
         names = listed([name for name in reader.columns if name], 40)
         hint = reader.header_hint()
@@ -97,11 +97,14 @@ def _check_settings(reader: Reader, settings: ReadSettings, targeted: bool) -> N
         refuse(settings, ["prices"], "any loss but portfolio")
     if not isinstance(reader, workbooks.WorkbookReader):
         refuse(settings, ["sheet"], f"{reader.path}, which is no workbook")
+    if settings.ahead:
+        refuse(settings, ["shuffle"], "forecasts, which need the rows in order")
+        refuse(settings, ["batch"] * (settings.batch > 1), "forecasts, which take a row a site in each round")
     if settings.time:
         refuse(settings, ["shuffle"], "rows that --time orders")
     if not isinstance(reader, TableReader):
         what = f"{reader.path}, which is {reader.layout}"
-        refuse(settings, ["decimal", "dates", "time", "weight"], what)
+        refuse(settings, ["decimal", "dates", "time", "weight", "ahead"], what)
         refuse(settings, [] if reader.columns else ["feature", "drop", "category", "missing"], what)
         refuse(settings, [] if settings.site == "file" else ["site"], what)
         refuse(settings, [] if settings.target == reader.target else ["target"], what)

@@ -36,7 +36,7 @@ def open_parsed(parsed: Parsed, opening: Opening) -> tuple[Stream, Saved]:
     LinearProblem(stream, loss, settings.domain, settings.l2)  # refuse what it refuses before the work
     if not (opening.earlier or settings.domain or settings.l2):  # those two would change their meaning
         _decorrelate(parsed, saved)
-    _deal(parsed, _encoded(parsed, assignment, saved, stream.rounds), stream)
+    deal(parsed, _encoded(parsed, assignment, saved, stream.rounds), stream)
     parsed.spill.close()
     if loss.target == "number" and not (opening.earlier or parsed.reading.verbatim):
         centre, scale, target.ordinary, rounds = scale_from_start(stream, world)
@@ -102,7 +102,8 @@ def _encoded(parsed: Parsed, assignment: Assignment, saved: Saved, rounds: int) 
             yield [slots[played], saved.encode(rows.features), rows.targets, rows.numbers, before, *weights]
 
 
-def _deal(parsed: Parsed, encoded: Iterator[list[Any]], stream: SpooledStream) -> None:
+def deal(parsed: Parsed, encoded: Iterator[list[Any]], stream: SpooledStream) -> None:
+    """File each block of rows, which starts with their slots, on the ranks that host their learners."""
     world = parsed.world
     if parsed.by_file or world.size == 1:
         for parts in encoded:

@@ -71,7 +71,9 @@ class Parsed:
         if takes_prices(settings.loss):
             blocks = map(PriceRatios(reading, paths, bool(self.first and self.first.exact)), blocks)
         for rows in filter(len, blocks):
-            if not (settings.site and settings.time):  # only those are aligned on their times
+            if not (
+                settings.time and (settings.site or settings.ahead)
+            ):  # only those are aligned on their times
                 rows.times = None
             if rows.weights is not None:
                 weights = rows.weights[~np.isnan(rows.targets)]
@@ -102,7 +104,7 @@ class Parsed:
             self.stats.merge(of_rank, self.reading)
         self._offsets = np.cumsum([0, *chain(*lengths)])
         total, count = np.sum([*chain(*weights)], axis=0)
-        self._mean_weight = total / count if count else 1.0
+        self._mean_weight = total / count if count and not self.reading.settings.ahead else 1.0
 
     def blocks(self, columns: list[str]) -> Iterator[Rows]:
         """This rank's rows again, numbered across all files, with only these columns if they have names."""
@@ -126,13 +128,13 @@ class Parsed:
     def describe(self) -> list[str]:
         reading, names = self.reading, list(self.sites().values())
         files = f"{len(self.paths)} files" if len(self.paths) > 1 else self.paths[0].name
-        dealt = f"from {len(names):,} sites" if names else "dealt to the learners in turn"
+        alone = "one series" if reading.settings.ahead else "dealt to the learners in turn"
+        dealt = f"from {len(names):,} sites" if names else alone
         dealt += f" ({listed(names, 6)})" if reading.site else ""
         dealt += f", {'aligned on' if names else 'in order of'} {reading.time}" if reading.time else ""
         dealt += ", shuffled" if reading.settings.shuffle else ""
-        dealt += (
-            f", weighted by {reading.weight} over its mean, {self._mean_weight:.4g}" if reading.weight else ""
-        )
+        over = "" if reading.settings.ahead else f" over its mean, {self._mean_weight:.4g}"
+        dealt += f", weighted by {reading.weight}{over}" if reading.weight else ""
         skipped = ", ".join(f"{what} ({count:,})" for what, count in reading.skipped.items() if count)
         lines = [f"{self.stats.samples:,} rows of {files}, {dealt}", *reading.remarks]
         return [*lines, f"skipped: {skipped}"] if skipped else lines

@@ -1,0 +1,108 @@
+"""What each learner makes of its model's scores, from its own earlier errors: shrinkage, and intervals."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mpidooco.arrays import Array, State
+from mpidooco.errors import InputError
+from mpidooco.problems.base import Problem
+from mpidooco.problems.linear_feedback import LinearFeedback
+from mpidooco.runtime.intervals import Intervals
+from mpidooco.runtime.shrinkage import Shrinkage
+from mpidooco.storage.folder import read_json, write_json
+
+NAME = "calibration.json"
+
+
+class Calibration:
+    """For the hosted learners. It does nothing unless the run has ``--ahead`` or ``--coverage``."""
+
+    def __init__(self, problem: Problem, hosted: range, coverage: float | None) -> None:
+        self.shrinkage: Shrinkage | None = None
+        self.intervals: Intervals | None = None
+        self._arrays: dict[str, Array] = {}
+        model, m, delay = problem.linear_model, len(hosted), problem.feedback_delay
+        if model and model.stream.relative:
+            self.shrinkage = Shrinkage(m, model.loss, delay)
+            self._arrays |= {"record": self.shrinkage.state, "losses": self.shrinkage.waiting}
+            self._arrays["largest"] = self.shrinkage.largest
+        if coverage:
+            if not model or model.loss.target != "number":
+                raise InputError("--coverage gives intervals for numbers, and this run predicts none")
+            self.intervals, self._unit = Intervals(m, coverage, delay), model.target_scale
+            self._arrays |= {
+                "trackers": self.intervals.state,
+                "errors": np.full((m, delay + 1, model.batch, 3), np.nan),
+                "counts": np.zeros((m, 3)),  # the rows, those covered, and the sum of their widths
+            }
+
+    def snapshot(self) -> State:
+        return State(**self._arrays)
+
+    def restore(self, saved: State) -> None:
+        for name, array in self._arrays.items():
+            array[:] = getattr(saved.calibration, name)
+
+    def apply(self, feedback: Any, rounds: int) -> Array | None:
+        """Shrink the predictions of a chunk's first rounds in place. Returns their intervals' margins."""
+        if not self._arrays:
+            return None
+        assert isinstance(feedback, LinearFeedback)
+        samples, loss = feedback.samples, feedback.loss
+        scores = feedback.predictions.reshape(samples.targets.shape)[:rounds]
+        if self.shrinkage:
+            scores[..., 0] = self.shrinkage.follow(
+                feedback.start, scores[..., 0], samples.targets[:rounds, :, 0]
+            )
+        if not self.intervals:
+            return None
+        predicted, truth = loss.link(scores.copy()), samples.scored()[:rounds]
+        scales = samples.units.scales[:rounds] if samples.units else 1.0
+        spread = spread_of(loss.name, predicted, scales)
+        errors = (truth - predicted) / spread
+        margins = self.intervals.follow(feedback.start, errors, self._arrays["errors"])
+        seen, covered = ~np.isnan(truth), (-margins[..., 0] <= errors) & (errors <= margins[..., 1])
+        margins *= (spread * scales * self._unit)[..., None]
+        tallies = np.stack([seen, covered, np.where(seen, margins.sum(axis=-1), 0)], axis=-1).sum(axis=2)
+        counts = self._arrays["counts"]  # added round by round, so that the sums do not depend on the chunks
+        counts[:] = np.concatenate([counts[None], tallies]).cumsum(axis=0)[-1]
+        return margins
+
+    def results(self) -> dict[str, Array]:
+        """What ``predict`` and the summary need of each learner."""
+        found = (
+            {"shares": self.shrinkage.shares(), "largest": self.shrinkage.largest[:, -1]}
+            if self.shrinkage
+            else {}
+        )
+        if self.intervals:
+            found |= {"margins": self.intervals.lasting() * self._unit, "counts": self._arrays["counts"]}
+        return found
+
+
+def spread_of(loss: str, predicted: Array, scales: Any = 1.0) -> Array:
+    """What the errors of these predictions are in proportion to: for counts, the root of the mean."""
+    if loss != "poisson":
+        return np.ones(predicted.shape)
+    return np.sqrt(np.maximum(predicted * scales, 1e-3)) / scales
+
+
+def bounds(loss: str, predictions: Array, margins: Array) -> dict[str, Array]:
+    """The columns of the intervals that have these ``margins[rows, 2]``."""
+    lower = predictions - margins[:, 0]
+    return {"lower": lower.clip(min=0) if loss == "poisson" else lower, "upper": predictions + margins[:, 1]}
+
+
+def publish(folder: Path, parts: list[dict[str, Array]]) -> dict[str, float]:
+    """Write the ranks' :meth:`Calibration.results`, and return the figures for the summary."""
+    found = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    rows, covered, width = found.pop("counts", np.zeros((0, 3))).sum(axis=0)
+    if found:
+        write_json(folder / NAME, {name: np.nan_to_num(values).tolist() for name, values in found.items()})
+    return {"coverage": float(covered / rows), "interval_width": float(width / rows)} if rows else {}
+
+
+def read_calibration(folder: Path) -> dict[str, Array]:
+    return {name: np.array(values, float) for name, values in read_json(folder, NAME).items()}
