@@ -19,7 +19,7 @@ def test_a_run_that_cannot_fit_is_refused_with_its_need(tmp_path, monkeypatch):
     (path := tmp_path / "wide.libsvm").write_text("1 1:1 1000000:1\n-1 2:1\n" * 20)
     monkeypatch.setattr(memory, "free_memory", lambda: 10**9)
     with pytest.raises(InputError, match=r"needs about [\d.]+ GB .* has 1.0 GB free: 20 learner"):
-        mpidooco.run(data=path, learners=20, out=tmp_path / "run")
+        mpidooco.run(data=path, learners=20, algorithm="bank", out=tmp_path / "run")
     assert not (tmp_path / "run").exists()
     with pytest.raises(InputError, match="and a delay of 1,000,000"):
         Learner(1000, algorithm="dogd", delay=10**6)

@@ -139,7 +139,7 @@ class Exchange:
     def count_enclosed(self, up: Array, size: int) -> None:
         """Count the exchanges that it made on the links ``up[rounds, m, K]``, of so many bytes in all."""
         self.count += len(up)
-        self._enclosed_traffic[:2] += np.count_nonzero(up), size
+        self._enclosed_traffic[:2] += int(np.count_nonzero(up)), size
 
     def use(self, stages: Sequence[Stage]) -> None:
         """Start afresh, with these stages."""
