@@ -16,6 +16,7 @@ _THEOREMS = {
     ("paper", "ader"): "Theorem 7",
     ("adaptive", "ader"): "Theorem 2 with the adaptive Ader",
 }
+NO_BOUNDS = {"unmet": ["release 0.1.0 began this run, and they are proved for today's form of the algorithm"]}
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from mpidooco.analysis.bounds import theorem_bounds
+from mpidooco.analysis.bounds import NO_BOUNDS, theorem_bounds
 from mpidooco.analysis.comparators import (
-    Comparator,
     choose_comparator,
     fixed_comparator,
     minimisers_are_due,
@@ -22,16 +21,22 @@ from mpidooco.analysis.intervals import Found, Intervals, proven
 from mpidooco.analysis.playback import Playback, check_loss
 from mpidooco.analysis.switches import Grid
 from mpidooco.arrays import Array
+from mpidooco.storage.claim import superseded
 
 _OF_A_PATH = "dynamic_regret", "network_dynamic_regret", "path_length", "tracking_error", "comparator"
 
 
 class Ledger:
-    """What the learners and their comparators paid in each round, in the units of the stream."""
+    """What n learners and their comparators paid in each round, in the units of the stream."""
 
-    def __init__(self, hindsight: Hindsight, comparator: Comparator) -> None:
-        self.hindsight, self.comparator = hindsight, comparator
-        rounds, n = hindsight.rounds, hindsight.problem.learners
+    def __init__(self, hindsight: Hindsight, given: Any, switches: int | None, n: int) -> None:
+        self.hindsight, rounds = hindsight, hindsight.rounds
+        self.grid = Grid(hindsight, switches) if switches else None
+        if self.grid and switches:
+            comparator = switching_comparator(self.grid, switches)
+        else:
+            comparator = fixed_comparator(hindsight) if switches == 0 else choose_comparator(hindsight, given)
+        self.comparator = comparator
         minimisers = comparator.path is None or minimisers_are_due(hindsight)
         self.paid = np.zeros((rounds, n))  # f(t) at each learner's decision
         self.own, self.fixed, self.moving = np.zeros((3, rounds))
@@ -79,21 +84,28 @@ def measure_regret(
     ``step`` is called as each of the :func:`steps` ends.
     """
     hindsight = Hindsight(playback.experiment, playback.rounds, effort)
-    grid = None
-    if switches:
-        grid = Grid(hindsight, switches)
-        comparator = switching_comparator(grid, switches)
-    else:
-        comparator = fixed_comparator(hindsight) if switches == 0 else choose_comparator(hindsight, given)
+    ledger = Ledger(hindsight, given, switches, hindsight.problem.learners)
     step()
-    ledger = Ledger(hindsight, comparator)
     for start, x in playback:
         ledger.add(start, x)
     if hindsight.problem.linear_model:
         check_loss(playback.run, playback.experiment, ledger.own.sum() - ledger.penalty)
-
     step()
-    unit = hindsight.problem.loss_unit
+    figures, curves = regrets(ledger, lengths, asked, step)
+    if superseded(playback.run):
+        return figures | {"bounds": NO_BOUNDS, "trivial_bounds": []}, curves
+    path_length = None if ledger.outside or ledger.comparator.stand_in else float(ledger.path_length)
+    figures["bounds"] = theorem_bounds(playback.run, playback.experiment, lengths, path_length)
+    figures["bounds"] |= loss_bounds(playback.run, playback.experiment)
+    figures["trivial_bounds"] = _trivial(figures["bounds"], hindsight)
+    return figures, curves
+
+
+def regrets(
+    ledger: Ledger, lengths: list[int], asked: bool, step: Callable[[], None]
+) -> tuple[dict[str, Any], dict[str, Array]]:
+    """The figures and curves of a ledger that is complete."""
+    unit = ledger.hindsight.problem.loss_unit
     curves = {
         "static_regret": unit * np.cumsum(ledger.paid - ledger.fixed[:, None], axis=0),
         "dynamic_regret": unit * np.cumsum(ledger.paid - ledger.moving[:, None], axis=0),
@@ -104,19 +116,15 @@ def measure_regret(
     figures |= _beside_regret(ledger, unit) | {"notes": _notes(ledger), "tolerance": TOLERANCE}
     figures["lower_bounds"] = _inexact(ledger)
     if lengths:
-        adaptive, weak = _adaptive(ledger, grid or Grid(hindsight, 0), lengths, asked, step)
+        adaptive, weak = _adaptive(ledger, ledger.grid or Grid(ledger.hindsight, 0), lengths, asked, step)
         figures["adaptive_regret"] = {length: unit * found.regret for length, found in adaptive.items()}
         figures["weakly_adaptive_regret"] = unit * weak.regret
         named = {f"adaptive_regret.{length}": found for length, found in adaptive.items()}
         named["weakly_adaptive_regret"] = weak
         figures["lower_bounds"] += [name for name, found in named.items() if not found.exact]
-    if comparator.stand_in:
+    if ledger.comparator.stand_in:
         figures |= dict.fromkeys(_OF_A_PATH)
         curves = {name: curve for name, curve in curves.items() if name not in _OF_A_PATH}
-    path_length = None if ledger.outside or comparator.stand_in else float(ledger.path_length)
-    figures["bounds"] = theorem_bounds(playback.run, playback.experiment, lengths, path_length)
-    figures["bounds"] |= loss_bounds(playback.run, playback.experiment)
-    figures["trivial_bounds"] = _trivial(figures["bounds"], hindsight)
     return figures, curves
 
 

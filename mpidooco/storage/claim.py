@@ -15,7 +15,7 @@ import msgspec
 
 from mpidooco.errors import InputError
 from mpidooco.settings import Settings, parse_settings
-from mpidooco.storage.folder import FORMAT, check_format, load_settings, read_json, write_json
+from mpidooco.storage.folder import FORMAT, Run, check_format, load_settings, read_json, write_json
 from mpidooco.storage.trust import named_code, remember, unfamiliar
 
 ORIGIN_FILE = "origin.json"
@@ -114,6 +114,13 @@ def read_origin(folder: Path) -> dict[str, Any]:
     if not (folder / ORIGIN_FILE).exists():
         return {"format": FORMAT}
     return check_format(folder, read_json(folder, ORIGIN_FILE))
+
+
+def superseded(run: Run) -> bool:
+    """Whether release 0.1.0 began the run with an algorithm that has changed since: no replay repeats it."""
+    name, printed = run.settings.algorithm, run.settings.set.get("constants") == "paper"
+    changed = name == "bank" or (name == "reduction" and not printed)
+    return changed and 1 in (run.summary["format"], read_origin(run.folder)["format"])
 
 
 def at_origin(folder: Path, trust: bool = False) -> AbstractContextManager[None]:

@@ -83,7 +83,7 @@ def figure_notes(evaluation: Mapping[str, Any]) -> Iterator[str]:
 
 def _row(evaluation: Mapping[str, Any], key: str, label: str, value: Any, bound: float | None) -> Row:
     sign = ">= " if key in evaluation["lower_bounds"] else ""
-    if key == "best_fixed_loss" and "static_regret" in evaluation["lower_bounds"]:
+    if key == "best_fixed_loss" and {"static_regret", "network_regret"} & {*evaluation["lower_bounds"]}:
         sign = "<= "
     shown = (
         "" if bound is None else number(bound) + " (trivial)" * (key in evaluation.get("trivial_bounds", ()))

@@ -81,6 +81,8 @@ def _thinned(name: str, curve: Array) -> list[Array]:
     ends = np.unique(np.linspace(1, len(worst), _BINS if name == "disagreement" else _POINTS).astype(int))
     if name == "disagreement":
         return [ends, np.add.reduceat(worst, [0, *ends[:-1]]) / np.diff(ends, prepend=0)]
+    known = np.flatnonzero(~np.isnan(worst)) + 1
+    ends = np.unique(known[np.searchsorted(known, ends).clip(max=len(known) - 1)]) if len(known) else known
     return [ends, worst[ends - 1]]
 
 
