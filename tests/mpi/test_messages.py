@@ -84,7 +84,7 @@ def test_only_neighbours_hear_and_at_most_once_a_round(name, monkeypatch):
         if call in ("play", "played"):
             allowed = detail if call == "play" else None
         elif allowed is None:
-            assert (call, detail) == ("Iallreduce", 40)
+            assert call == "Iallreduce" and detail < 8 * summary["dimension"]  # too small for a model
         else:
             assert (call, detail) == ("Startall", one_each) and allowed > 0
             allowed -= 1
