@@ -92,6 +92,9 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     link_failure: Annotated[float, Meta(ge=0, lt=1)] = 0.0
     latency: int | str | None = None
     compress: str | None = None
+    liars: Annotated[int, Meta(ge=0, le=MAX_LEARNERS)] = 0
+    attack: Literal["flip", "constant", "alie", "dissensus", "nan"] | None = None
+    robust: Annotated[int, Meta(ge=0, le=MAX_LEARNERS)] = 0
     algorithm: str = "auto"
     set: dict[str, Any] = {}
     ranks: Annotated[int, Meta(ge=1)] | None = None

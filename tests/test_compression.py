@@ -18,7 +18,7 @@ N = 6
 def exchange(**given):
     settings = parse_settings(given)
     mix = Exchange(make_network(settings.network, N), World())
-    mix.use(make_stages(settings))
+    mix.use(make_stages(settings, mix.network.learners))
     return mix
 
 

@@ -91,6 +91,7 @@ class Algorithm(ABC):
     needs_horizon: ClassVar[bool] = False
     needs_nonnegative_losses: ClassVar[bool] = False
     needs_exact_mixing: ClassVar[bool] = False  # it conserves a sum, or counts on the spectrum of P
+    needs_honest_neighbours: ClassVar[bool] = False  # no clipping makes what it averages safe from a lie
     handles_changing_network: ClassVar[bool] = True
     handles_balanced_network: ClassVar[bool] = False  # doubly stochastic, but not symmetric
     handles_directed_network: ClassVar[bool] = False  # only column stochastic
@@ -138,6 +139,10 @@ class Algorithm(ABC):
         """Why it cannot run with this stage of the channel, if so."""
         if cls.needs_exact_mixing:
             return f"it needs exact linear mixing, and {stage.flag} makes messages {stage.effect}"
+        if stage.distrusts and cls.needs_honest_neighbours:
+            return f"one false score or curvature would derail it, so it does not suit {stage.flag}"
+        if stage.distrusts and "consensus" not in cls.kinds:
+            return f"it needs every learner's costs or constraints, and {stage.flag} leaves some out"
         if cls.exchanges_per_round > 1:
             return f"it makes several exchanges a round, and {stage.flag} works on one"
         return None

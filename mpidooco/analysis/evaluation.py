@@ -105,6 +105,10 @@ def _assemble(playback: Playback, figures: dict[str, Any], curves: dict[str, Arr
     if problem.shared:  # players with a decision each are not meant to agree
         figures["disagreement"], curves["disagreement"] = playback.disagreement.mean(), playback.disagreement
     figures |= {name: run.summary[name] for name in ("messages", "bytes_sent", "rounds", "learners")}
+    if liars := run.summary.get("liars"):
+        figures["notes"].append(
+            f"The figures leave out the decisions and losses of the {len(liars)} liar(s)."
+        )
     evaluation = Evaluation(plain(figures | {"replayed": playback.replayed}))
     inexact = figures["lower_bounds"]
     evaluation["lower_bounds"] = [

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from copy import copy
 
 import numpy as np
 from msgspec.structs import replace
@@ -35,10 +36,11 @@ def rebuild(run: Run, world: World, trust: bool = False) -> Experiment:
         raise Unplayable(f"the run in {run.folder} took its data from generators, which cannot be read again")
     world.hosted(run.summary["learners"])
     origin = world.together(lambda: at_origin(run.folder, trust))
+    dealt = World() if run.settings.liars else world  # else a rank of liars would have no loss to add
     try:
         with origin:
             settings, plays = replace(run.settings, ranks=None), "decisions" not in run.settings.record
-            return world.together(lambda: prepare(settings, world, run.folder, plays=plays))
+            return world.together(lambda: prepare(settings, dealt, run.folder, plays=plays))
     except InputError as error:
         raise Unplayable(f"cannot rebuild the run in {run.folder}: {error}") from None
 
@@ -54,11 +56,28 @@ def check_loss(run: Run, experiment: Experiment, loss: float) -> None:
         )
 
 
+class _Honest(Experiment):
+    @property
+    def hosted(self) -> range:
+        return range(self.problem.learners)
+
+
+def _without_liars(experiment: Experiment) -> Experiment:
+    whole = experiment.problem
+    if not whole.liars:
+        return experiment
+    honest = copy(whole)
+    vars(honest).update(learners=whole.learners - whole.liars, feedback=whole.feedback)
+    return _Honest(**vars(experiment) | {"problem": honest})
+
+
 class Playback:
     """One pass over a run. On the way it notes the disagreement and, in a replay, the weights on experts."""
 
     def __init__(self, run: Run, experiment: Experiment, replay: bool) -> None:
-        self.run, self.experiment, self.rounds = run, experiment, run.summary["rounds"]
+        self.run, self._played, self.rounds = run, experiment, run.summary["rounds"]
+        #: Without any liars, whose decisions and losses count in no regret.
+        self.experiment = _without_liars(experiment)
         self.replayed = replay or "decisions" not in run.settings.record
         #: The root mean square distance of the learners' decisions from their mean, in each round.
         self.disagreement = np.zeros(self.rounds)
@@ -86,9 +105,9 @@ class Playback:
             yield start, read_records(self.run.folder, "decisions", rounds, learners, problem.dimension)
 
     def _replay(self) -> Plays:
-        experiment, world, algorithm = self.experiment, self.experiment.world, self.experiment.algorithm
+        experiment, world, algorithm = self._played, self._played.world, self._played.algorithm
         mix = Exchange(experiment.network, world, experiment.settings.stall_timeout)
-        engine = Engine(algorithm, mix, watched=True)
+        engine, honest = Engine(algorithm, mix, watched=True), self.experiment.problem.learners
         stride, loss = -(-self.rounds // _SNAPSHOTS), 0.0
 
         def watch(t: int, rounds: int, x: Array, state: State) -> None:
@@ -102,7 +121,7 @@ class Playback:
             played = np.empty((len(engine.hosted), rounds, engine.problem.dimension))
             world.barrier()
             engine.play(feedback, rounds, watch)
-            loss += feedback.losses[:rounds].sum()
-            yield start, world.join(played, engine.problem.learners).swapaxes(0, 1)
+            loss += feedback.losses[:rounds, :honest].sum()
+            yield start, world.join(played, engine.problem.learners)[:honest].swapaxes(0, 1)
         engine.mix.close()
         check_loss(self.run, experiment, sum(world.share(loss)))

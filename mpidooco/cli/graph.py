@@ -28,7 +28,8 @@ _MOST_DRAWN = 2000
     help="Draw it as PNG, PDF or SVG.",
 )
 def command(spec: str | None, draw: Path | None, **values: Any) -> None:
-    """Describe a graph: its spectral gap, and the gossip steps of each schedule."""
+    """Describe a graph: its spectral gap, the gossip steps of each schedule, and the liars that it bears."""
+    from mpidooco.messaging.robust import certified_liars, most_clipped
     from mpidooco.network.mixing import make_network, stated_learners
     from mpidooco.network.schedules import gossip_schedules
     from mpidooco.settings import LONE_LEARNERS, parse_settings
@@ -49,6 +50,10 @@ def command(spec: str | None, draw: Path | None, **values: Any) -> None:
         click.echo(f"gossip steps that shrink disagreement to 1 / (T sqrt n), for T = {settings.rounds:,}:")
         for name, rows in gossip_schedules(network, int(settings.rounds or 1)).items():
             click.echo(f"  {name:<12} {len(rows):,}")
+    click.echo(
+        f"liars that it can bear: {certified_liars(network)} certified; "
+        f"--robust runs with up to {most_clipped(network)}"
+    )
     if draw:
         _draw(network, draw)
 

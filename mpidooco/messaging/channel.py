@@ -10,9 +10,11 @@ from mpidooco.errors import InputError
 from mpidooco.messaging.compression import Compression
 from mpidooco.messaging.inbox import Delivery, Inbox, file, weighted_mean
 from mpidooco.messaging.latency import Latency
+from mpidooco.messaging.liars import Liars
 from mpidooco.messaging.links import Links
 from mpidooco.messaging.message import Field, dense
 from mpidooco.messaging.ragged import Ragged
+from mpidooco.messaging.robust import Robust
 from mpidooco.messaging.stage import Stage, Turn
 from mpidooco.settings import Settings
 
@@ -20,12 +22,21 @@ from mpidooco.settings import Settings
 MAX_KEPT = 500_000_000
 
 
-def make_stages(settings: Settings) -> tuple[Stage, ...]:
+def make_stages(settings: Settings, learners: int) -> tuple[Stage, ...]:
     """The stages that the settings turn on, in the order of sending."""
+    if settings.attack and not settings.liars:
+        raise InputError("--attack goes with --liars K")
+    if settings.liars >= learners:
+        raise InputError(f"--liars {settings.liars} leaves none of the {learners} learner(s) honest")
     latency = Latency.parse(str(settings.latency or 0), settings.seed)
-    late = (latency,) if latency.lateness else ()
-    # Compression is last, so that it decodes every message, in order, before any is held back.
-    return (*late, Compression.parse(settings.compress)) if settings.compress else late
+    # Compression is last, so that it decodes every message, in order, before any is forged or held back.
+    stages = (
+        Robust(settings.robust) if settings.robust else None,
+        latency if latency.lateness else None,
+        Liars(learners - settings.liars, settings.attack or "flip") if settings.liars else None,
+        Compression.parse(settings.compress) if settings.compress else None,
+    )
+    return tuple(filter(None, stages))
 
 
 class Channel:
@@ -41,13 +52,17 @@ class Channel:
     def mean(self, fields: dict[str, Field], number: int) -> dict[str, Array]:
         """:meth:`hear`, and aggregate each field."""
         state, turn = self._begin(dense(fields), number)
+        stages = list(zip(self.stages, state.stages, strict=True))
+        for stage, own in stages:
+            fields = stage.propose(own, fields)
+        turn = turn._replace(fields=fields)
         inbox, means = self._exchange(state, turn), {}
         for name, field in fields.items():
-            found = (
-                s.aggregate(own, name, inbox, turn) for s, own in zip(self.stages, state.stages, strict=True)
-            )
+            found = (stage.aggregate(own, name, inbox, turn) for stage, own in stages)
             mean = next((mean for mean in found if mean is not None), None)
             means[name] = weighted_mean(field.values, inbox[name], inbox) if mean is None else mean
+        for stage, own in stages:
+            stage.conclude(own, means, turn)
         return means
 
     def _begin(self, fields: dict[str, Field], number: int) -> tuple[State, Turn]:
@@ -66,7 +81,10 @@ class Channel:
         delivery = Delivery(links.carry(fields), turn.round * links.hearing)
         for stage, own in reversed(stages):
             delivery = stage.receive(own, delivery, turn)
-        return file(state.inbox, delivery, links.weight, links.total)
+        inbox = file(state.inbox, delivery, links.weight, links.total)
+        for stage, own in stages:
+            inbox = stage.screen(own, inbox, turn)
+        return inbox
 
     def _admit(self, fields: dict[str, Field]) -> None:
         for name, field in fields.items():

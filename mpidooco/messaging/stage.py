@@ -12,7 +12,7 @@ class Turn(NamedTuple):
     """One exchange, as a stage sees it."""
 
     round: int  # the number of the exchange, from 1
-    fields: dict[str, Field]  # as the algorithm gave them
+    fields: dict[str, Field]  # as the algorithm gave them, or as a stage proposed them
     neighbours: Neighbours
     telling: Array  # [m, K], the weight that each listener gives it; 0 if the link is down
 
@@ -27,11 +27,17 @@ class Stage:
     #: The setting that turns it on, and what it does to messages, for refusals.
     flag: ClassVar[str]
     effect: ClassVar[str]
+    #: Whether, with it, a neighbour's message may be a lie.
+    distrusts: ClassVar[bool] = False
     #: The most exchanges by which it holds a message back.
     lateness: int = 0
 
     def init(self, turn: Turn) -> State:
         return State()
+
+    def propose(self, state: State, fields: dict[str, Field]) -> dict[str, Field]:
+        """Before an average: what stands for the learners' own fields, in every stage and in the mean."""
+        return fields
 
     def send(self, state: State, fields: dict[str, Field], turn: Turn) -> dict[str, Field]:
         """The fields to go on the wire, in any dtype. Those given must not be overwritten."""
@@ -40,6 +46,13 @@ class Stage:
     def receive(self, state: State, delivery: Delivery, turn: Turn) -> Delivery:
         return delivery
 
+    def screen(self, state: State, inbox: Inbox, turn: Turn) -> Inbox:
+        """What to believe of the latest messages."""
+        return inbox
+
     def aggregate(self, state: State, name: str, inbox: Inbox, turn: Turn) -> Array | None:
         """What to take for the average of a field, if not the weighted mean."""
         return None
+
+    def conclude(self, state: State, means: dict[str, Array], turn: Turn) -> None:
+        """After an average. The means are the algorithm's, so copy what is to be kept."""

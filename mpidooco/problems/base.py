@@ -45,6 +45,8 @@ class Problem(ABC):
     shared: bool = True
     #: Each round's loss reaches the algorithm this many rounds later than usual. The runtime sets it.
     feedback_delay: int = 0
+    #: This many learners, the last, lie to the others, and count in no result. The runtime sets it.
+    liars: int = 0
     seekable: bool = True
     #: A, where the best decision is known to move as x(t+1) = A x(t) + noise.
     dynamics: Array | None = None

@@ -13,6 +13,7 @@ from mpidooco.algorithms import ALGORITHMS, algorithm_class, choose
 from mpidooco.algorithms.base import Algorithm, Setup
 from mpidooco.errors import InputError, unknown
 from mpidooco.messaging.channel import make_stages
+from mpidooco.messaging.robust import caveats
 from mpidooco.network.mixing import Network, load_network, make_network, stated_learners
 from mpidooco.parallel.world import World
 from mpidooco.plugins import convert_options, declared_options, resolve
@@ -97,10 +98,12 @@ def assemble(
     settings: Settings, problem: Problem, world: World, folder: Path | None = None, plays: bool = True
 ) -> Experiment:
     """Add the network and the algorithm to a problem: for a run, and for a Learner, which has no folder."""
-    problem.feedback_delay = settings.late
+    problem.feedback_delay, problem.liars = settings.late, settings.liars
     settings = _with_own_graph(settings)
     network = world.from_root(lambda: _network(settings, problem, folder))
     algorithm, settings = _algorithm(settings, problem, network, world, plays)
+    if settings.liars or settings.robust:
+        problem.notes = {**problem.notes, "liars": caveats(network, settings.liars, settings.robust)}
     graph = settings.graph or (None if str(settings.mixing).endswith(".npy") else problem.graph)
     settings = replace(settings, graph=graph, learners=problem.learners, rounds=problem.rounds)
     return Experiment(settings, problem, network, algorithm, world)
@@ -111,7 +114,7 @@ def check_pairing(settings: Settings, folder: Path) -> None:
     problem, settings = _named_problem(settings, stated_learners(settings.network), settings.ranks or 1)
     problem.feedback_delay = settings.delay
     network = _network(_with_own_graph(settings), problem, folder)
-    choose(settings.algorithm, problem, network, make_stages(settings))
+    choose(settings.algorithm, problem, network, make_stages(settings, problem.learners))
 
 
 def _network(settings: Settings, problem: Problem, folder: Path | None) -> Network:
@@ -132,7 +135,7 @@ def _algorithm(
 ) -> tuple[Algorithm, Settings]:
     """The algorithm for this rank's learners, and the settings with its name and options resolved."""
     hosted = world.hosted(problem.learners)
-    stages = make_stages(settings)
+    stages = make_stages(settings, problem.learners)
     name = choose(settings.algorithm, problem, network, stages)
     factory = algorithm_class(name)
     theirs = {key: value for key, value in settings.set.items() if settings.problem and "." in key}

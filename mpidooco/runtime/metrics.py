@@ -25,6 +25,7 @@ class Metrics:
             self.loss_unit, self.target_scale = model.loss_unit, model.target_scale
             classes = model.loss.outputs
         m, self.batch, self.delay = len(hosted), model.batch if model else 1, problem.feedback_delay
+        self.honest = max(problem.learners - problem.liars - hosted.start, 0)  # the first so many here
         #: ``seen`` holds the moments of the targets, or the count of each class.
         self.learners = State(
             sums=np.zeros((m, 2, tally.COLUMNS)),
@@ -83,6 +84,9 @@ class Metrics:
             losses[TRUE] = values.reshape(-1, m, self.batch)[:rounds].sum(axis=2)
         if self.model and self.model.loss.linked:
             predictions = self.model.loss.link(predictions.copy())
+        if self.honest < m:
+            losses[..., self.honest :] = 0
+            targets.reshape(2, -1, m, self.batch)[:, :, self.honest :] = np.nan
         before = np.zeros(0) if feedback.row_before is None or self.delay else feedback.row_before.ravel()
         if units:
             before, targets[:], losses[LEARNED] = units.last.ravel(), units.truth.ravel(), losses[TRUE]

@@ -37,6 +37,7 @@ def outline(experiment: Experiment) -> dict[str, Any]:
     return UNPLAYED | {
         "algorithm": experiment.settings.algorithm,
         "learners": problem.learners,
+        "liars": list(range(problem.learners - problem.liars, problem.learners)),
         "ranks": experiment.world.size,
         "dimension": problem.dimension,
         "loss": problem.linear_model.loss.name if problem.linear_model else None,
@@ -68,6 +69,9 @@ def publish(
     if not parts:
         return
     models, sums, seen, named, all_totals = zip(*parts, strict=True)
+    if liars := experiment.problem.liars:  # their rows take the honest mean, so that any average is of those
+        honest = np.vstack(models)[:-liars]
+        models = honest, np.tile(honest.mean(axis=0), (liars, 1))
     write_model(folder, models)
     write_table(
         folder / "metrics.csv", metrics.table(np.sum([part.curve for part in all_totals], axis=0), engine.t)
@@ -108,6 +112,7 @@ def opening_lines(experiment: Experiment, asked: str, coordinator: Coordinator) 
         *problem.notes.get("data", ()),
         f"{chosen}{settings.algorithm}: {problem.learners:,} learner(s) on {ranks} rank(s), "
         f"graph {settings.graph or settings.mixing}, dimension {problem.dimension:,}, {rounds}",
+        *problem.notes.get("liars", ()),
         *filter(None, [experiment.algorithm.facts.get("caveat")]),
         *(f"{damage}; using an older checkpoint" for damage in coordinator.skipped),
         *([] if coordinator.latest is None else [f"resuming after round {coordinator.latest:,}"]),

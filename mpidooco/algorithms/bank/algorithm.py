@@ -57,6 +57,7 @@ class Bank(Algorithm):
     guarantee = "the reduction's dynamic regret; a loss near the reduction's and the slowest experts'"
     message = "15 d + 48, and more for the fits up to d = 256"
     needs_nonnegative_losses = True
+    needs_honest_neighbours = True
     needs_played = False
 
     recipe: ClassVar[Recipe] = Recipe()

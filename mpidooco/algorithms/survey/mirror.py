@@ -29,6 +29,7 @@ class Mirror:
     def __call__(self, y: Array, g: Array, alpha: Array) -> Array:
         if not self.entropic:
             return self.domain.project(y - alpha * g)
+        y = np.maximum(y, 0)  # a stage of the channel may leave it just outside
         x = y * np.exp(alpha * (g.min(axis=1, keepdims=True) - g)) + 1e-200  # from 0 it could not return
         return x / x.sum(axis=1, keepdims=True)
 
