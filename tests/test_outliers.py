@@ -102,6 +102,47 @@ def test_a_late_shift_of_a_feature_mutes_no_earlier_row(tmp_path, real):
     assert rms(residuals(features, targets)[: 2000 if real else 1800]) < 0.31
 
 
+@pytest.mark.parametrize(
+    ("start", "offset", "factor"),
+    [(1800, 20, 1), (1800, 1e6, 1), (500, 1e3, 1), (1800, 0, 1e4), (500, 0, 1e-4)],
+)
+def test_a_feature_keeps_its_spread_on_both_sides_of_a_change(tmp_path, start, offset, factor):
+    frame = table()
+    frame.loc[start:, "a"] = offset + factor * frame.a[start:]
+    features, targets, _ = fed(tmp_path, frame)
+    for side in np.s_[:start], np.s_[start:]:
+        assert features[side][:, [0, 2]].std(axis=0).max() > 0.8
+    assert rms(residuals(features, targets)) < 0.32
+
+
+@pytest.mark.parametrize("column", ["a", "y"])
+def test_a_wild_cell_in_a_dozen_rows(tmp_path, column):
+    frame = table(12)
+    frame.loc[5, column] = -9999
+    features, targets, notes = fed(tmp_path, frame)
+    assert "-9999 in row 6" in notes and np.abs(targets).max() < 20 and np.ptp(features[6:, 0]) > 1
+
+
+@pytest.mark.parametrize("column", ["a", "y"])
+@pytest.mark.parametrize("rows", [[300], [300, 301, 500]])
+def test_a_learner_and_a_generator_survive_a_wild_cell(tmp_path, caplog, rows, column):
+    frame, learner = table(1000), mpidooco.Learner(2, loss="squared")
+    frame.loc[rows, column] = 999999
+    losses = [learner.observe(row[:2], row[2]) for row in frame.to_numpy()]
+    assert np.mean(losses[600:]) < 0.055 and "is 999999 in a learner's row 301" in caplog.text
+    run = mpidooco.run(data=[((row[:2], row[2]) for row in frame.to_numpy())], out=tmp_path / "run")
+    assert mpidooco.coefficients(run)["coefficient"] == pytest.approx([3, -2], abs=0.1)
+    assert (run.summary["rmse"] > 1e4) == (column == "y")  # the true target is scored
+
+
+def test_a_learner_learns_a_feature_that_wakes():
+    frame, learner = table(1000), mpidooco.Learner(2, loss="squared")
+    frame.loc[:300, "a"] *= 1e-3
+    for a, b in frame[["a", "b"]].to_numpy():
+        learner.observe([a, b], 3 * a - 2 * b)
+    assert learner.decision == pytest.approx([3, -2], abs=0.05)
+
+
 def test_heavy_rare_and_late_columns_are_only_standardised(tmp_path):
     rng, frame = np.random.default_rng(1), table()
     frame["heavy"] = rng.lognormal(0, 2, 2000)

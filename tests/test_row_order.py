@@ -131,6 +131,9 @@ LONG = TABLE.melt("Date", var_name="ticker")
         (LONG, "'Date' go back"),
         (LONG.sort_values("Date"), "'Date' repeat"),
         (LONG.drop(columns="Date"), "values of 'ticker' would be one asset"),
+        (pd.DataFrame({"Hoch": 1.01 * PRICES.C, "Tief": PRICES.C.round(), "C": PRICES.C}), r"Hoch, Tief, C"),
+        (TABLE.set_axis(["Date", "Price", "High", "Low"], axis=1), r"\(High, Low\)"),
+        (PRICES.T.set_axis(DAYS.strftime("%F"), axis=1), "a column for each date"),
         (100 * PRICES.pct_change(), "--prices percent"),
         (PRICES.pct_change().abs(), "--prices levels, ratios or returns"),
     ],
@@ -147,3 +150,17 @@ def test_a_file_for_each_asset_is_not_chained(saved, tmp_path, kept):
         saved(TABLE[[*kept, name]].rename(columns={name: "Close"}), f"{name}.csv")
     with pytest.raises(InputError, match="a column for each asset"):
         ratios(tmp_path / "*.csv")
+
+
+@pytest.mark.parametrize(("row", "price"), [(0, 9999), (30, 9999), (30, 1.01), (59, 9999)])
+def test_a_wild_price_is_no_price(saved, row, price):
+    wild, gap = (TABLE.assign(AAA=TABLE.AAA.mask(TABLE.index == row, cell)) for cell in (price, np.nan))
+    found = read(saved(wild), loss="portfolio", learners=1)
+    assert_same(found, read(saved(gap), loss="portfolio", learners=1))
+    assert f"{price} in row {row + 1}" in found.notes
+
+
+def test_an_index_of_periods_gives_the_order(tmp_path):
+    frame = PRICES.set_index(DAYS.to_period("D"))[::-1]
+    found = read(spill(frame, tmp_path)["data"], target="C")
+    assert found.targets.ravel() == pytest.approx(PRICES.C)

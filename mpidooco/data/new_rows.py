@@ -29,6 +29,8 @@ def encoded_rows(data: Any, saved: Saved, settings: Settings) -> Iterator[tuple[
     """
     given = data if isinstance(data, list | tuple) else [data]
     if not all(isinstance(item, str | os.PathLike) for item in given):
+        if isinstance(data, list) and all(isinstance(row, list | tuple) for row in data):
+            data = {"X": data}  # two rows are no (X, y)
         with tempfile.TemporaryDirectory() as folder:
             yield from encoded_rows(spill(data, Path(folder))["data"], saved, settings)
         return

@@ -100,9 +100,8 @@ def _write_frame(frame: Any, targets: Any, path: Path) -> dict[str, str]:
                     settings["target"] += "_"
             names += settings.values()
             index = getattr(frame, "index", None)
-            if (
-                getattr(getattr(index, "dtype", None), "kind", "") == "M"
-            ):  # not a feature, but the rows' order
+            index = index.to_timestamp() if index is not None and hasattr(index, "asfreq") else index
+            if getattr(getattr(index, "dtype", None), "kind", "") == "M":  # no feature, but the rows' order
                 connection.register("dates", {"date": np.asarray(index, "datetime64[us]")})
                 source, names = f"{source} POSITIONAL JOIN dates", [*names, "__index_level_0__"]
             aliases = ", ".join(_aliases(names))

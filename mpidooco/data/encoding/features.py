@@ -141,9 +141,8 @@ class Tabular(msgspec.Struct, tag="table", dict=True):
         numbers = cells[:, self.numbers]
         np.copyto(numbers, np.array(self.mean)[self.numbers], where=np.isnan(numbers))
         for outliers in self.outliers:
-            numbers[outliers.among(cells[:, outliers.column]), self.numbers.index(outliers.column)] = (
-                outliers.mean
-            )
+            far = outliers.among(cells[:, outliers.column])
+            numbers[far, self.numbers.index(outliers.column)] = outliers.replaced(cells[far, outliers.column])
         numbers -= self.centre
         numbers /= self.scale
         values = np.empty((len(cells), fixed + len(self.levels)))

@@ -18,14 +18,15 @@ _LEVELS = 4  # times the range, where the tail beside the stretch is not known
 #: Values that differ by less than this share of their size are the same but for rounding.
 ROUNDING = 1e-12
 #: Among fewer values than this, none is called an outlier.
-FEWEST = 20
+FEWEST = 10
 
 
 class Outliers(msgspec.Struct):
     """Cells of a column outside [``low``, ``high``] count as its ``mean``.
 
     Where they recur they may be real, so they get a feature of their own, which is 0 in all other rows:
-    their distance from the mean in ``unit``s, unless it exceeds ``reach``.
+    their distance from what replaces them in ``unit``s, unless it exceeds ``reach``. Where they are the same
+    readings at another ``level``, those within ``width`` of it keep their distance from it.
     """
 
     column: int
@@ -34,12 +35,18 @@ class Outliers(msgspec.Struct):
     mean: float = 0.0
     unit: float = 0.0
     reach: float = 0.0
+    level: float = 0.0
+    width: float = 0.0
 
     def among(self, values: Array) -> Array:
         return (values < self.low) | (values > self.high)
 
+    def replaced(self, values: Array) -> Array:
+        """What these outliers count as in their column's own feature."""
+        return self.mean + np.where(np.abs(values - self.level) < self.width, values - self.level, 0.0)
+
     def feature(self, values: Array) -> Array:
-        distances = values - self.mean
+        distances = values - self.replaced(values)
         return np.where(self.among(values) & (np.abs(distances) <= self.reach), distances / self.unit, 0.0)
 
 
@@ -84,6 +91,16 @@ def either_level(values: Array, below: float, above: float) -> list[tuple[float,
     if ROUNDING * abs(above) < high < (above - below) / _LEVELS:
         found.append((float(above - _LEVELS * high), MAX_MAGNITUDE))
     return found
+
+
+def usual_range(values: Array) -> tuple[float, float, float]:
+    """Generous limits for some of a column's values, and the deviation of those within them, or 0."""
+    values = values[~np.isnan(values)]
+    if len(np.unique(values)) < 2 * FEWEST:
+        return 0.0, 0.0, 0.0
+    low, high = np.quantile(values, [0.02, 0.98]).tolist()
+    low, high = 2 * low - high, 2 * high - low
+    return low, high, float(values[(low <= values) & (values <= high)].std())
 
 
 def named(cells: list[tuple[int, float]], count: int) -> str:

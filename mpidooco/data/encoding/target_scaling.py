@@ -51,7 +51,7 @@ def scale_from_start(stream: Stream, world: World) -> tuple[float, float, list[f
     deviation = (squares / max(count, 1)) ** 0.5
     if deviation <= ROUNDING * abs(mean):
         return mean, abs(mean) or 1.0, [], done
-    return mean, deviation, kept[[0, -1]].tolist() if count >= FEWEST else [], done
+    return mean, deviation, kept[[0, -1]].tolist() if count >= FEWEST - _MOST_SLIPS else [], done
 
 
 def _settled(seen: Array, values: Array) -> bool:

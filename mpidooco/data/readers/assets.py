@@ -11,22 +11,25 @@ from mpidooco.errors import InputError
 from mpidooco.text import fold
 
 _WIDE = "A portfolio needs one table, with a column for each asset and a row for each date"
-_QUOTES = {"open", "high", "low", "close"}
-_COUNTS = {"volume", "turnover", "dividends", "splits", "year", "month", "weekday"}
+_QUOTES = {"open", "high", "low", "close", "bid", "ask"}
+_COUNTS = {"volume", "vol", "turnover", "dividends", "splits", "change", "mcap", "year", "month", "weekday"}
 
 
 def check_assets(
     names: list[str], cells: Array, rows: Rows, reading: Reading, where: str, files: int
 ) -> None:
     """Refuse columns that are no prices, unless ``--feature`` chose them, and assets that are chained."""
+    if len(names) > 2 and all(re.match(r"\d{1,4}[-/.]\d\d?[-/.]\d\d", name) for name in names):
+        raise InputError(f"{where} has a column for each date. {_WIDE}")
     if not reading.settings.feature:
         words = [set(re.findall(r"[^\W\d_]+", fold(name))) for name in names]
         doubts = [name for at, name in enumerate(names) if _is_no_price(name, words[at], cells[:, at])]
         quotes = [name for at, name in enumerate(names) if words[at] & _QUOTES]
         fields = set().union(*words) & {*_QUOTES, "adj"}
-        if "close" in fields and len({frozenset(each & fields) for each in words} - {frozenset()}) > 1:
+        paired = "close" in fields or fields >= {"high", "low"} or fields >= {"bid", "ask"}
+        if paired and len({frozenset(each & fields) for each in words} - {frozenset()}) > 1:
             doubts = list(dict.fromkeys(quotes + doubts))
-        if doubts:
+        if doubts := doubts or [names[at] for at in _one_asset(cells)]:
             raise InputError(
                 f"{where}: not every column seems to be an asset of its own ({listed(doubts)}). "
                 "Say which columns are assets with --feature, or leave the others out with --drop"
@@ -55,6 +58,21 @@ def _is_no_price(name: str, words: set[str], values: Array) -> bool:
     counts = ((changes > 0).all() or (changes < 0).all()) and (len(values) >= 20 or values.min() > 1e7)
     size = np.median(values)
     return bool(says_date(name) or counts or (size >= 1000 and np.median(np.abs(changes)) > 0.1 * size))
+
+
+def _one_asset(cells: Array) -> Array:
+    """Three or more columns that keep together as they move, like a day's quotes under any names."""
+    cells = cells[(cells > 0).all(axis=1)]
+    if len(cells) < 40 or cells.shape[1] > 12:
+        return np.empty(0, int)
+    logs = np.log(cells)
+    gaps = logs[:, :, None] - logs[:, None]
+    together = (np.abs(gaps).mean(axis=0) < 0.1) & ~_wanders(gaps)
+    return np.flatnonzero(_wanders(logs) & (together.sum(axis=0) >= 3))
+
+
+def _wanders(values: Array) -> Array:
+    return np.diff(values, axis=0).std(axis=0) < 0.8 * values.std(axis=0)
 
 
 def check_dates(times: Array, numbers: Array, reading: Reading, where: str) -> None:

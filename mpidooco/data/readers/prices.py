@@ -7,10 +7,12 @@ from scipy import sparse
 
 from mpidooco.arrays import Array
 from mpidooco.data.readers.assets import check_assets, check_dates
-from mpidooco.data.readers.base import Reading, Rows
+from mpidooco.data.readers.base import Reading, Rows, listed
 from mpidooco.errors import InputError
 
 _MEANINGS = {"levels": "price levels", "ratios": "price ratios", "returns": "returns, where 0.01 is 1%"}
+#: A price that is this many times off both of its neighbours is a slip.
+_FAR = 5
 
 
 class PriceRatios:
@@ -54,8 +56,16 @@ class PriceRatios:
                 f"{self.where}, row {rows.numbers[row] + 1}, column {names[place]!r}: prices and ratios must "
                 f"be positive, and returns above -100%, not {cells[row, place]:g}. See --prices and --missing"
             )
+        wild = _wild(np.log(prices)) if self.checks else np.zeros(prices.shape, bool)
         if self.held is None:
-            self._take_for(_recognise(np.log(prices), self.where, self.checks))
+            self._take_for(_recognise(np.log(np.where(wild, np.nan, prices)), self.where, self.checks))
+        wild &= (self.held == "levels") | (prices > _FAR**2)  # a ratio near 0 is a crash
+        if wild.any():
+            found = [
+                f"{cells[row, at]:.10g} in row {rows.numbers[row] + 1:,}" for row, at in np.argwhere(wild)
+            ]
+            reading.remarks.append(f"outliers, taken for no price: {listed(found, 3)}")
+            prices[wild] = np.nan
         remark = "an asset keeps its value where it has no price"
         if np.isnan(prices).any() and remark not in reading.remarks:
             reading.remarks.append(remark)
@@ -87,6 +97,18 @@ class PriceRatios:
         known = np.take_along_axis(known, latest, axis=0)
         self.last = known[-1]
         return prices / known[:-1], opening
+
+
+def _wild(logs: Array) -> Array:
+    """Prices that leap and come straight back, in a column that otherwise moves little."""
+    if len(logs) < 10:
+        return np.zeros(logs.shape, bool)
+    steps = np.nan_to_num(np.diff(logs, axis=0))
+    far = np.maximum(np.log(_FAR), 20 * np.quantile(np.abs(steps), 0.75, axis=0))
+    leaps = np.sign(steps) * (np.abs(steps) > far)
+    # The first and the last have one neighbour, so they must be further off, and that one in line.
+    first, last = ((np.abs(steps[end]) > 2 * far) & (leaps[inner] == 0) for end, inner in ((0, 1), (-1, -2)))
+    return np.vstack([first, leaps[:-1] * leaps[1:] < 0, last])
 
 
 def _unit(held: str | None) -> int:

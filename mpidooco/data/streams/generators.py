@@ -20,7 +20,8 @@ from mpidooco.problems.samples import Samples, Stream
 #: The rounds that are looked at before the run starts, for the width of a row and the labels.
 PREVIEW = 100
 
-Item = tuple[Array, Array] | None
+#: Features, targets, and the targets to learn.
+Item = tuple[Array, Array, Array] | None
 
 
 class LiveStream(Stream):
@@ -41,8 +42,8 @@ class LiveStream(Stream):
         """The widths and the targets in the first rounds."""
         self._pull(rounds)
         items = [item for ahead in self._ahead.values() for item in ahead if item]
-        targets = {y for _, each in items for y in each.tolist() if y == y}
-        return {features.shape[1] for features, _ in items}, targets
+        targets = {y for _, each, _ in items for y in each.tolist() if y == y}
+        return {features.shape[1] for features, *_ in items}, targets
 
     def read(self, start: int, stop: int, hosted: range) -> Samples:
         assert start >= self._first, "a generator cannot go back"
@@ -52,7 +53,7 @@ class LiveStream(Stream):
         self._first = first
         self._pull(stop - first)
         targets = np.full((stop - start, len(hosted), self.batch), np.nan)
-        features = np.zeros((*targets.shape, self.width))
+        features, learned = np.zeros((*targets.shape, self.width)), targets.copy()
         for place, learner in enumerate(hosted):
             for t, item in enumerate(self._ahead[learner][start - first : stop - first]):
                 if item and item[0].shape[1] != self.width:
@@ -60,12 +61,15 @@ class LiveStream(Stream):
                         learner, start + t, f"{item[0].shape[1]} features, after rows of {self.width}"
                     )
                 if item:
-                    features[t, place, : len(item[1])], targets[t, place, : len(item[1])] = item
+                    at = t, place, slice(len(item[1]))
+                    features[at], targets[at], learned[at] = item
         encoded = self.target.encode(targets)
         for t, place, _ in np.argwhere(np.isnan(encoded) & ~np.isnan(targets))[:1]:
             labels = f"those of the first {PREVIEW} rounds ({listed(self.target.labels)})"
             raise _fault(hosted[place], start + t, f"a label other than {labels}")
-        return Samples(features, encoded)
+        if self.target.codes or np.array_equal(learned, targets, equal_nan=True):
+            return Samples(features, encoded)
+        return Samples(features, self.target.encode(learned), true_targets=encoded)
 
     def _pull(self, rounds: int) -> None:
         """Take items round by round, so that generators which share a source see it in order."""
@@ -76,6 +80,7 @@ class LiveStream(Stream):
 
     def _items(self, learner: int, source: Iterable[Any]) -> Iterator[Item]:
         checks = LiveRows(None)
+        checks.screens_features = self.targeted
         for t, item in enumerate(source):
             try:
                 yield None if item is None else self._item(checks, item)
@@ -94,8 +99,9 @@ class LiveStream(Stream):
         targets = np.zeros(len(features))
         if self.targeted:
             checks.targets(target, targets)
-        checks.admit(features, targets, gaps=True)
-        return features, targets
+        checks.screens_target = self.targeted and not self.target.codes
+        checks.admit(features, learned := targets.copy(), gaps=True)
+        return features, targets, learned
 
 
 def _fault(learner: int, t: int, cause: str) -> InputError:
