@@ -13,12 +13,14 @@ from threadpoolctl import threadpool_limits
 from mpidooco.analysis.intervals import interval_lengths
 from mpidooco.analysis.playback import Playback, rebuild
 from mpidooco.analysis.regret import measure_regret, steps
+from mpidooco.analysis.saved_losses import measure_saved_losses
 from mpidooco.analysis.switches import MAX_SWITCHES
 from mpidooco.arrays import Array
 from mpidooco.errors import InputError
 from mpidooco.parallel.world import World, launched_world
 from mpidooco.processes.faults import set_up_timeout
 from mpidooco.runtime.progress import Progress
+from mpidooco.storage.claim import superseded
 from mpidooco.storage.folder import RunLike, load_run
 
 _ALWAYS = (
@@ -34,7 +36,8 @@ _ALWAYS = (
 class Evaluation(dict[str, Any]):
     """The figures that ``evaluate --json`` prints.
 
-    ``curves`` holds arrays with a row for each round: the regrets so far, and the disagreement.
+    ``curves`` holds arrays with a row for each round: the regrets so far, and the disagreement. A row
+    that the folder of an earlier release does not settle is NaN.
     """
 
     curves: dict[str, Array]
@@ -71,7 +74,8 @@ def evaluate(
         if playback.experiment.problem.kind == "consensus":
             with closing(Progress(steps(lengths), progress and world.rank == 0, "step")) as bar:
                 done, how = count(1), (bool(asked), comparator, switches, effort)
-                figures, curves = measure_regret(playback, lengths, *how, lambda: bar.update(next(done)))
+                measured = measure_saved_losses if lost else measure_regret
+                figures, curves = measured(playback, lengths, *how, lambda: bar.update(next(done)))
         elif asked or comparator is not None or switches is not None:
             raise InputError(
                 "a problem with constraints or players takes no --interval, --comparator or --switches"
@@ -85,8 +89,11 @@ def evaluate(
     world = launched_world() if comm is None else World(comm)
     opened = world.together(lambda: load_run(run))
     world.timeout = set_up_timeout(opened.settings.stall_timeout)
+    outdated = world.together(lambda: superseded(opened))
+    lost = outdated and "decisions" not in opened.settings.record
     with world.private(), threadpool_limits(1), np.errstate(all="ignore"):
         playback = Playback(opened, rebuild(opened, world, trust), replay)
+        playback.replayed &= not outdated
         return world.together(work)
 
 
@@ -102,7 +109,7 @@ def check_options(comparator: Any, switches: int | None, effort: float) -> None:
 def _assemble(playback: Playback, figures: dict[str, Any], curves: dict[str, Array]) -> Evaluation:
     run, problem = playback.run, playback.experiment.problem
     figures = dict.fromkeys(_ALWAYS) | {"adaptive_regret": {}, "lower_bounds": [], "notes": []} | figures
-    if problem.shared:  # players with a decision each are not meant to agree
+    if problem.shared and "disagreement" not in figures:  # players are not meant to agree
         figures["disagreement"], curves["disagreement"] = playback.disagreement.mean(), playback.disagreement
     figures |= {name: run.summary[name] for name in ("messages", "bytes_sent", "rounds", "learners")}
     if liars := run.summary.get("liars"):
