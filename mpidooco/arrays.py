@@ -32,13 +32,16 @@ class State(SimpleNamespace):
     """
 
 
+_OPTIONS = {"error_model": "numpy", "fastmath": {"reassoc", "contract"}, "no_cfunc_wrapper": True}
+
+
 def kernel(function: Function, **options: Any) -> Function:
     """Compile a function with numba on first use, cached on disk wherever a folder is writable.
 
     Sums may be reordered, so that loops vectorise, but NaN and infinity keep their meaning.
     It is compiled again when a file in or below its folder changes, so it may call only kernels from there.
     """
-    compiled = numba.njit(error_model="numpy", fastmath={"reassoc", "contract"}, **options)(function)
+    compiled = numba.njit(**_OPTIONS, **options)(function)
     with suppress(RuntimeError):  # neither the installation nor the home folder is writable
         if not numba.config.DISABLE_JIT:
             compiled._cache = KernelCache(function)
@@ -48,6 +51,11 @@ def kernel(function: Function, **options: Any) -> Function:
 def lean_kernel(function: Function) -> Function:
     """A :func:`kernel` that creates no array and so need not count references: a fifth faster at small d."""
     return kernel(function, _nrt=False)
+
+
+def subkernel(function: Function) -> Function:
+    """A part of a :func:`lean_kernel`. It is compiled into its callers and not by itself, which is sooner."""
+    return numba.njit(**_OPTIONS, _nrt=False, inline="always")(function)
 
 
 _entry_points: dict[tuple[Any, ...], Callable[..., Any]] = {}

@@ -157,3 +157,24 @@ def test_it_stays_steady_when_most_links_fail():
     settings = {"problem": "drifting-regression", "learners": 64, "rounds": 1500, "domain": "none"}
     run = mpidooco.run(link_failure=0.7, set={"bias": 1}, **settings)
     assert run.summary["algorithm"] == "bank" and run.summary["mean_loss"] < 0.8  # playing 0 costs 2.6
+
+
+def test_a_fast_descent_that_diverges_is_restarted_before_a_round_without_samples():
+    """Rows that all learners share make the longest steps unstable, and an empty round forgives any score."""
+    rng = np.random.default_rng(3)
+    rows = np.repeat(rng.normal(size=(4000, 1, 1)) + 0.1 * rng.normal(size=(4000, 1, 60)), 12, axis=1)
+    targets = rows[..., 0] + 0.5 * rng.normal(size=(4000, 12))
+
+    def stream(i):
+        return ((rows[t, i], targets[t, i]) if t % 500 < 495 else None for t in range(4000))
+
+    assert mpidooco.run(data=stream, learners=12).summary["mean_loss"] < 0.15
+
+
+@pytest.mark.parametrize("loss", ["logistic", "hinge"])
+def test_long_runs_of_one_label_leave_no_wild_weights(loss):
+    rng = np.random.default_rng(5)
+    rows = changed(np.cumsum(rng.normal(size=(12_000, 1, 6)), axis=0) / 50, np.s_[..., 0], 1)
+    labels = np.repeat(np.resize([1.0, -1.0], 24), rng.multinomial(12_000, rng.dirichlet(np.ones(24))))
+    run = play(rows, labels[:, None], loss=loss)
+    assert run.summary["mean_loss"] < 0.1 and abs(run.decisions).max() < 1000

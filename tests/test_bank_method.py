@@ -9,7 +9,8 @@ import mpidooco
 from mpidooco.algorithms.bank.algorithm import SHORTEST_BLOCK, Bank
 from mpidooco.algorithms.bank.recipe import BOLD, DESCENT, Recipe
 
-AVERAGED = "z", "H", "r", "S", "lam", "h", "drift", "exempt", "noise", "common", "R", "V"
+AVERAGED = "z", "H", "r", "S", "lam", "noise", "common", "R", "V"
+MOMENTS = "h", "drift", "exempt"
 
 
 def ring(n):
@@ -26,13 +27,16 @@ class Naive:
         self.H, self.r, self.fits = np.zeros((self.F, d, d)), np.zeros((self.F, d)), np.zeros((self.F, d))
         self.h, self.drift, self.exempt, self.own, self.common, self.sizes, self.x = np.zeros((7, d))
         self.y = np.zeros((16 + max(2 * self.F - 1, 0), d))
-        self.S, self.lam, self.noise = np.zeros((2, len(self.y))), 0.0, np.zeros(2)
+        descents, fits = np.linspace(-5, 0, 8), np.linspace(0, -5, self.F)[::-1]
+        self.S = np.tile([0, *descents, *descents[:-1], *fits, *fits[:-1]], (2, 1))
+        self.lam, self.noise = 0.0, np.zeros(2)
         self.R, self.V, self.choices = np.zeros(5), np.full(5, 1e-100), np.zeros((5, d))
         low, *_, self.sigma2, _ = np.linalg.eigvalsh(P)
         self.relaxed = min(0.5, (self.sigma2 + low) / (2 - self.sigma2 - low))
         a = n / (P**2).sum()
         first, second = (2 * s * d / (s + d - 1) for s in (min(1.4 * a, n), 0.7 * a))
-        self.caps, self.trust = [first, *np.geomspace(second, 2.3, 7)], 0.9 * n**0.25 * a**0.5
+        last = 2.3 * n**0.35
+        self.caps, self.trust = [first, *np.geomspace(max(second, last), last, 7)], 0.9 * n**0.25 * a**0.5
 
     def project(self, x):
         return x * self.radius / np.maximum(self.radius, np.linalg.norm(x, axis=-1, keepdims=True))
@@ -81,7 +85,8 @@ class Naive:
                 z = z - self.M @ w * (w @ w) / (w @ self.M @ w)
             step = (rate**-2 + (2 * a @ self.M @ a / cap) ** 2) ** -0.5
             z = z + rate * self.dual[k] - step * error * self.M @ a
-            pull = np.clip(-7 - max(self.S[0, 1 + k], self.S[0, 8 + k]), 0, 1) if best < k < 7 else 0
+            short = -7 - max(self.S[0, [1 + k, 8 + k] if k else [1]])
+            pull = np.clip(short * (1 if k > best else 0.006), 0, 1) if k < 7 else 0
             self.z[k] = z + pull * (self.x - z)
 
     def learn(self, t, a, y):
@@ -101,7 +106,10 @@ class Naive:
             gain = (loss(self.choices[k]) - loss(self.y)) * self.noise[1] / self.noise[0]
             self.S[k] = self.S[k].clip(floor) + rate * self.trust * gain / np.sqrt(1 + damping * gain.clip(0))
         regret = loss(self.x) - loss(self.choices)
-        self.R, self.V = self.R + regret, self.V + regret**2 + (self.noise[0] / self.noise[1] / t) ** 2
+        temperature = self.noise[0] / self.noise[1]
+        self.V = self.V + regret**2 + (temperature / t) ** 2
+        regret[0] /= np.sqrt(1 + max(regret[0], 0) / temperature)
+        self.R = self.R + regret
 
     def hear(self, t, reduction, z, H, r, S, **averages):
         speed = np.sqrt(np.minimum(1, 1 - self.sigma2**2 + 0.2 * self.rates.clip(max=0.7)))[:, None]
@@ -114,18 +122,19 @@ class Naive:
         )
         self.S -= self.S.max(axis=1, keepdims=True)
         vars(self).update(averages)
-        for k in range(self.F if t % min(-(-self.d // 16), t) == 0 else 0):
-            ridge, centre = (
-                (0.1 * self.sizes, self.x * self.active) if k < self.F - 1 else (0.5 * self.sizes / self.n, 0)
-            )
-            self.fits[k] = np.linalg.solve(self.H[k] + np.diag(ridge + self.held), self.r[k] + ridge * centre)
+        for k in range(self.F):
+            age = np.trace(self.H[k]) / self.sizes.sum()
+            if t % min(max(-(-self.d // 16), min(1 + int(age / 20), 8)), t) == 0:
+                rows, centre = (0.05 + 1.5 / self.n, self.x) if k < self.F - 1 else (0.5 / self.n, 0)
+                matrix = self.H[k] + np.diag(rows * self.sizes + self.held)
+                self.fits[k] = np.linalg.solve(matrix, self.r[k] + rows * self.sizes * self.active * centre)
         lagless = self.z[:-1] - np.diff(self.z, axis=0) / (max(self.rates[0] / self.rates[1], 2) - 1)
         trends = self.fits[:-1] - 0.4 * np.diff(self.fits, axis=0)
         self.y = self.project(np.vstack([reduction, self.z, lagless, self.fits, trends]))
         slowest = self.y[[8, 15 + self.F if self.F else 8, 0]]
         self.choices = np.vstack([softmax(self.S, axis=1) @ self.y, slowest])
         weights = self.R * (self.R > 1e-13) / self.V  # two choices that are equal must tie
-        self.x = weights @ self.choices / weights.sum() if weights.any() else self.choices[0]
+        self.x = weights @ self.choices / weights.sum() if weights.any() else self.choices[1]
 
 
 def switching(T, n, d, seed):
@@ -149,7 +158,8 @@ def test_it_is_the_documented_method(d, radius, unit, T):
     for t in range(1, T):
         for learner, a, y in zip(learners, features[t - 1], targets[t - 1], strict=True):
             learner.learn(t, a, y)
-        heard = {name: np.tensordot(P, [vars(learner)[name] for learner in learners], 1) for name in AVERAGED}
+        sent = AVERAGED if t % min(1 + t // 64, 8) else AVERAGED + MOMENTS
+        heard = {name: np.tensordot(P, [vars(learner)[name] for learner in learners], 1) for name in sent}
         for i, learner in enumerate(learners):
             learner.hear(t, alone.decisions[t, i], **{name: values[i] for name, values in heard.items()})
         expected.append([learner.x for learner in learners])

@@ -23,7 +23,7 @@ from mpidooco.algorithms.base import Algorithm, Mix, Setup
 from mpidooco.algorithms.reduction.algorithm import Reduction
 from mpidooco.algorithms.reduction.bases.base import project_each
 from mpidooco.arrays import Array, State, bind, per_state
-from mpidooco.messaging.message import Message, model, statistic
+from mpidooco.messaging.message import Field, Message, model, statistic
 from mpidooco.network.mixing import Network
 from mpidooco.problems.base import Problem
 from mpidooco.problems.domains import Domain
@@ -31,17 +31,8 @@ from mpidooco.problems.feedback import Feedback
 
 #: The reduction's blocks have at least this many rounds, so that it costs little where gossip is short.
 SHORTEST_BLOCK = 8
-#: What is averaged in place. The descents, the fits' sums and the scores are averaged beside themselves.
-_STATISTICS = (
-    "mean_loss",
-    "fourth",
-    "drift",
-    "exemption",
-    "mean_gradient",
-    "noise",
-    "regrets",
-    "variation",
-)
+#: The moments change slowly, so they are sent once in 1 + t // 64 rounds, and at least once in this many.
+_MOMENTS_EVERY = 8
 
 
 class Bank(Algorithm):
@@ -123,7 +114,7 @@ class Bank(Algorithm):
         played = feedback.played_losses
         calls.score(t, losses if played is None else np.ascontiguousarray(played))
 
-        mix.average(calls.message)
+        mix.average(calls.short_message if t % min(1 + t // 64, _MOMENTS_EVERY) else calls.whole_message)
 
         calls.agree(t)
         calls.solve(t)
@@ -148,7 +139,9 @@ class Bank(Algorithm):
         if self.setup.stages:  # they keep no sum exactly
             return {}
         named = list(enumerate(mixing.GUARDED if self.reduction else (*mixing.GUARDED[:-1], "start")))
-        regrets = {f"regret to the {name}": state.regrets[:, g] for g, name in named}
+        regrets = {
+            f"regret to the {name}": state.regrets[:, g] for g, name in named[1:]
+        }  # the first is damped
         return regrets | {f"variation of the {name}": state.variation[:, g] for g, name in named}
 
     def extra_regret(self, known: Any) -> float:
@@ -186,11 +179,16 @@ class Bank(Algorithm):
             "mean_gradient": np.zeros((m, d * (shape.fits > 1))),
             "noise": np.zeros((m, 3)),
             # The mixing.
-            "scores": np.zeros((m, 2, shape.candidates)),
+            "scores": np.tile(self._first_scores(), (m, 2, 1)),
             "regrets": np.zeros((m, len(mixing.GUARDED))),
             "variation": np.full((m, len(mixing.GUARDED)), mixing.FIRST_VARIATION),
             "distance": np.zeros(m),
         }
+
+    def _first_scores(self) -> Array:
+        """The faster an expert, the more it can lose before the scores know anything."""
+        descents, fits = np.linspace(1, 0, DESCENTS), np.linspace(0, 1, self.shape.fits)[::-1]
+        return -self.recipe.handicap * np.hstack([0, descents, descents[:-1], fits, fits[:-1]])
 
     def _renew_metric(self, state: State, t: int, given: tuple[Array, Array] | None) -> None:
         constant = np.zeros(state.steady.shape, bool)
@@ -211,20 +209,22 @@ class Bank(Algorithm):
             name: np.empty_like(getattr(s, name))
             for name in ("descents", "curvatures", "responses", "scores")
         }
-        message = Message(
-            descents=model(s.descents, out=heard["descents"]),
-            curvatures=statistic(s.curvatures, out=heard["curvatures"], exact=True),
-            responses=statistic(s.responses, out=heard["responses"]),
-            scores=statistic(s.scores, out=heard["scores"]),
-            **{name: statistic(getattr(s, name)) for name in _STATISTICS},
+        fields = {
+            "descents": model(s.descents, out=heard["descents"]),
+            "curvatures": statistic(s.curvatures, out=heard["curvatures"], exact=True),
+            "responses": statistic(s.responses, out=heard["responses"]),
+            "scores": statistic(s.scores, out=heard["scores"]),
+            **_in_place(s, "mean_loss", "mean_gradient", "noise", "regrets", "variation"),
             **(self.reduction.fields(s.reduction) if self.reduction else {}),
-        )
+        }
+        whole = Message(**fields, **_in_place(s, "fourth", "drift", "exemption"))
         matrix, cube, slopes = s.x, s.points, self.ones  # only their types count
         scratch, factor = np.empty((3, self.domain.dimension)), np.empty((width * bool(self.shape.fits),) * 2)
         sums = s.curvatures, s.responses, s.noise, s.own_gradient, s.mean_gradient
         heard_sums = s.curvatures, heard["curvatures"], s.responses, heard["responses"]
         return SimpleNamespace(
-            message=message,
+            whole_message=whole,
+            short_message=whole if self.setup.stages else Message(**fields),  # a stage keeps one layout
             track=bind(metric.track, (c, s.mean_loss, s.fourth, s.drift), (0, matrix, matrix)),
             accumulate=bind(
                 second_order.accumulate,
@@ -244,7 +244,7 @@ class Bank(Algorithm):
             ),
             solve=bind(
                 second_order.solve,
-                (c, *heard_sums, s.ridges, s.pulls, self.domain.start, s.points, factor),
+                (c, *heard_sums, s.sizes, s.ridges, s.pulls, self.domain.start, s.points, factor),
                 (0,),
             ),
             blend=bind(
@@ -263,3 +263,7 @@ class Bank(Algorithm):
                 (0.0,),
             ),
         )
+
+
+def _in_place(state: State, *names: str) -> dict[str, Field]:
+    return {name: statistic(getattr(state, name)) for name in names}

@@ -12,21 +12,27 @@ from mpidooco.algorithms.bank.recipe import (
     TINY,
     WEALTH,
 )
-from mpidooco.arrays import Array, lean_kernel
+from mpidooco.arrays import Array, lean_kernel, subkernel
 
-_SMALLEST_FORGETTING = 0.002
+SMALLEST_FORGETTING = 0.002
 
 
-@lean_kernel
+@subkernel
 def forgetting(t: int) -> float:
     """The weight of round t in a running mean."""
-    return max(1 / t, _SMALLEST_FORGETTING)
+    return max(1 / t, SMALLEST_FORGETTING)
 
 
-@lean_kernel
+@subkernel
 def height(c: Any, loss: float) -> float:
     """How far a loss is above its least. That of wealth has none, but bends as if it were 1/2 above it."""
     return 0.5 if c.form == WEALTH else loss
+
+
+@subkernel
+def restart_share(c: Any, score: float, slower: bool) -> float:
+    """An expert below the floor starts again: at once if ``slower`` than the best, else as it runs wild."""
+    return min(1.0, (c.restart if slower else c.rescue) * max(c.floor - score, 0.0))
 
 
 @lean_kernel
@@ -62,12 +68,11 @@ def descend(
                     _move(z[part], rate, dual[part], step * slopes[i, 0, place, q], direction)
                 else:
                     _move(z[part], rate, dual[part], step, direction[part])
-            if (best - DESCENT) % DESCENTS < k < DESCENTS - 1:
-                score = max(bold[place], bold[EXTRAPOLATION + k - 1])  # an extrapolation needs its lag
-                if score < c.floor:
-                    pull = min(1.0, c.restart * (c.floor - score))
-                    for j in range(len(z)):
-                        z[j] += pull * (points[i, DECISION, j] - z[j])
+            # An extrapolation needs its lag. The slowest is never restarted, so that one is always sound.
+            score = max(bold[place], bold[EXTRAPOLATION + k - 1]) if k else bold[place]
+            pull = restart_share(c, score, k > (best - DESCENT) % DESCENTS)
+            if pull and k < DESCENTS - 1:
+                extrapolate(z, points[i, DECISION], -pull, z)
             rate /= ratio
 
 
@@ -96,25 +101,25 @@ def agree(
             rate /= ratio
 
 
-@lean_kernel
+@subkernel
 def extrapolate(point: Array, behind: Array, reach: float, out: Array) -> None:
     for j in range(len(out)):
         out[j] = point[j] + reach * (point[j] - behind[j])
 
 
-@lean_kernel
+@subkernel
 def _ratio(c: Any, t: int) -> float:
     """Of one descent's rate to the next one's."""
     return max(c.fastest * (t + c.head_start) / c.slowest, 1.0) ** (1 / (DESCENTS - 1))
 
 
-@lean_kernel
+@subkernel
 def _move(z: Array, rate: float, dual: Array, step: float, direction: Array) -> None:
     for j in range(len(z)):
         z[j] += rate * dual[j] - step * direction[j]
 
 
-@lean_kernel
+@subkernel
 def _precondition(metric: Array, v: Array, out: Array) -> float:
     """out = M v, with the same M for each output's weights. Returns <v, M v>."""
     width, square = metric.shape[1], 0.0
@@ -134,7 +139,7 @@ def _precondition(metric: Array, v: Array, out: Array) -> float:
     return square
 
 
-@lean_kernel
+@subkernel
 def _return_to_domain(z: Array, inside: Array, metric: Array, normal: Array, direction: Array) -> None:
     """Project z, in the metric, onto the half-space that touches the domain at ``inside``, its nearest point.
 

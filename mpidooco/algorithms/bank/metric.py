@@ -4,12 +4,13 @@ With u = g / sqrt(loss + mean loss), the mean of u u' is about the Hessian, what
 """
 
 import math
+from functools import cache
 from typing import Any
 
 import numpy as np
 
-from mpidooco.algorithms.bank.first_order import forgetting, height
-from mpidooco.algorithms.bank.recipe import DECISION, LOGISTIC, TINY
+from mpidooco.algorithms.bank.first_order import SMALLEST_FORGETTING, forgetting, height
+from mpidooco.algorithms.bank.recipe import DECISION, TINY
 from mpidooco.algorithms.bank.second_order import ROW
 from mpidooco.arrays import Array, State, lean_kernel
 
@@ -40,7 +41,7 @@ def renew(state: State, c: Any, t: int, constant: Array) -> Array:
     longer step than a common one, but not in proportion. Returns the features that may be asleep:
     those that are ``constant`` and under the floor.
     """
-    (_, outputs, width), beta = state.drift.shape, forgetting(t)
+    (_, outputs, width), beta = state.drift.shape, max(1 / t, SMALLEST_FORGETTING)
     sizes = np.sqrt(state.fourth / 5)  # on Gaussian rows, close to the second moment
     share = c["shrinkage"] + min(outputs * width / t, 30.0)
     floor = share * _typical(sizes)
@@ -68,8 +69,8 @@ def _set_ridges(state: State, c: Any, held: Array, active: Array) -> None:
     """
     sizes, ridges = state.sizes[:, None], state.ridges
     ridges[:, :-1], ridges[:, -1:] = c["ridge"] * c["batch"] * sizes, c["prior"] / c["learners"] * sizes
-    if c["form"] == LOGISTIC:  # the ridge of log-odds stays, however small the curvature gets
-        ridges[:, -1] *= state.noise[:, ROW, None] / sizes.sum(axis=2)
+    if c["unitless"]:  # the ridge of a margin stays, however small the curvature gets
+        ridges *= np.maximum(c["flatness"] * state.noise[:, ROW] / state.sizes.sum(axis=1), 1)[:, None, None]
     state.pulls[:, :-1] = ridges[:, :-1] * active[:, None]
     ridges += (held - 1).clip(0)[:, None] * sizes
 
@@ -77,14 +78,20 @@ def _set_ridges(state: State, c: Any, held: Array, active: Array) -> None:
 def _correlations(state: State, above_floor: Array, t: int) -> Array:
     """Of the slowest fit's rows, shrunk while they are few, and where a size is mostly floor."""
     width = above_floor.shape[1]
-    below, diagonal = np.tril_indices(width), (slice(None), range(width), range(width))
-    correlations = np.empty(state.metric.shape)
-    correlations[:, *below] = correlations.mT[:, *below] = state.curvatures[:, -1]
-    scales = np.sqrt(above_floor) / np.sqrt(correlations[diagonal].clip(TINY))
+    correlations = state.curvatures[:, -1].take(_places(width), axis=1)
+    diagonal = correlations.reshape(len(correlations), -1)[:, :: width + 1]
+    scales = np.sqrt(above_floor) / np.sqrt(np.maximum(diagonal, TINY))
     correlations *= scales[:, None]
     correlations *= scales[..., None] / (1.1 + 0.25 * width / t)
-    correlations[diagonal] = 1.0
+    diagonal[:] = 1.0
     return correlations
+
+
+@cache
+def _places(width: int) -> Array:
+    """Where each entry of a symmetric matrix is in its lower triangle."""
+    column, row = np.sort(np.indices((width, width)), axis=0)
+    return row * (row + 1) // 2 + column
 
 
 def _typical(sizes: Array) -> Array:

@@ -7,7 +7,7 @@ import math
 
 from mpidooco.algorithms.bank.recipe import BOLD, CAUTIOUS, DECISION, REDUCTION
 from mpidooco.algorithms.bank.second_order import relax, temperature
-from mpidooco.arrays import Array, lean_kernel
+from mpidooco.arrays import Array, lean_kernel, subkernel
 
 #: What the guard chooses among. Without fits, the slowest descent stands in for the slowest fit.
 GUARDED = ("bold mixture", "cautious mixture", "slowest descent", "slowest fit", "reduction")
@@ -24,7 +24,7 @@ def score(
     """Enter the ``losses[m, K]`` of all the points."""
     c, sinking = constants[0], -math.log(t + 1)
     for i in range(len(scores)):
-        unit = 1 / temperature(noise[i])
+        unit, least = 1 / temperature(noise[i]), temperature(noise[i]) / t
         bold, cautious = scores[i, 0], scores[i, 1]
         for k in range(len(bold)):
             gain = _damped(unit * (losses[i, BOLD] - losses[i, k]), c.damping / c.batch)
@@ -33,8 +33,8 @@ def score(
             cautious[k] = max(cautious[k], sinking) + c.caution * c.trust * gain
         for g in range(len(guarded)):
             regret = losses[i, DECISION] - losses[i, guarded[g]]
-            regrets[i, g] += regret
-            variation[i, g] += regret * regret + (unit * t) ** -2  # lest rounding errors win weight
+            regrets[i, g] += _damped(unit * regret, 1 / c.batch) / unit if guarded[g] == BOLD else regret
+            variation[i, g] += regret * regret + least * least  # lest rounding errors win weight
 
 
 @lean_kernel
@@ -57,7 +57,7 @@ def blend(
         total = 0.0
         for g in range(len(guarded)):
             total += regrets[i, g] / variation[i, g] if regrets[i, g] > 0 else 0.0
-        _add(0.0, decision, 0.0 if total else 1.0, own[BOLD])
+        _add(0.0, decision, 0.0 if total else 1.0, own[CAUTIOUS])
         for g in range(len(guarded)):
             if total and regrets[i, g] > 0:
                 _add(1.0, decision, regrets[i, g] / variation[i, g] / total, own[guarded[g]])
@@ -66,7 +66,7 @@ def blend(
             distance[i] += _distance(decision, own[REDUCTION])
 
 
-@lean_kernel
+@subkernel
 def _damped(gain: float, damping: float) -> float:
     """A loss counts in full, but a large gain may be luck."""
     if gain > 0:
@@ -74,29 +74,32 @@ def _damped(gain: float, damping: float) -> float:
     return gain if gain > _WORST else _WORST
 
 
-@lean_kernel
+@subkernel
 def _mixture(scores: Array, points: Array, out: Array) -> None:
     """The candidates' mean, weighted by exp(score). The top score becomes 0."""
     top, total = -math.inf, 0.0
     for k in range(len(scores)):
         top = max(top, scores[k])
+    for j in range(len(out)):
+        out[j] = 0.0
     for k in range(len(scores)):
         scores[k] -= top
         if scores[k] > _NEGLIGIBLE:
             weight = math.exp(scores[k])
-            _add(1.0 if total else 0.0, out, weight, points[k])
             total += weight
+            for j in range(len(out)):
+                out[j] += weight * points[k, j]
     for j in range(len(out)):
         out[j] /= total
 
 
-@lean_kernel
+@subkernel
 def _add(kept: float, out: Array, weight: float, point: Array) -> None:
     for j in range(len(out)):
         out[j] = kept * out[j] + weight * point[j]
 
 
-@lean_kernel
+@subkernel
 def _distance(point: Array, other: Array) -> float:
     square = 0.0
     for j in range(len(point)):
@@ -104,7 +107,7 @@ def _distance(point: Array, other: Array) -> float:
     return math.sqrt(square)
 
 
-@lean_kernel
+@subkernel
 def _keep_near(point: Array, centre: Array, radius: float) -> None:
     distance = _distance(point, centre)
     if distance > radius:

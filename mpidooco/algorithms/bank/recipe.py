@@ -32,6 +32,7 @@ class Recipe(NamedTuple):
     fastest: float = 0.7  # the largest rate
     slowest: float = 1.0  # the smallest rate, times t + d / 5
     sharing: float = 0.7  # how far the fast ones count on averaging to shorten their steps
+    cap_growth: float = 0.35  # the slowest one's cap is 2.3 n^cap_growth
     extrapolation: float = 1.0  # the share of a descent's lag that its extrapolation cancels
     momentum: float = 0.75  # of gossip, as a share of the value that converges fastest
     dual: float = 1.0  # the gain of the correction for learners whose data differ
@@ -43,11 +44,14 @@ class Recipe(NamedTuple):
     narrow: int = 32  # the longest row that gets more than one
     forgetting: float = 0.4  # of the first
     slower: float = 0.3  # the forgetting of each next one, over the last's
-    ageing: float = 1.0  # the slowest weighs round t as t^ageing, unless the loss is quadratic
+    ageing: float = 1.5  # the slowest weighs round t as t^ageing, unless the loss is quadratic
     trend: float = 0.4  # how far their extrapolations reach
-    ridge: float = 0.1  # toward the decision, in rows for each learner
+    ridge: float = 0.05  # toward the decision, in rows for each learner
+    shared_ridge: float = 1.5  # more of it, in rows for all learners
     prior: float = 0.5  # the slowest's ridge, toward the start, in rows for all learners
+    flatness: float = 0.3  # the least curvature that a ridge on margins is measured in
     influence: float = 2.0  # the standard errors by which one row may move the slowest
+    patience: float = 20.0  # a fit waits one more round for each solve, per this many rounds in its sums
     offset: float = 1.0  # the gain of the correction for learners whose data differ
     lag: float = 6.0  # the times the mean gradient at which that correction is halved
     relaxation: float = 0.5  # how much further than P the fits' sums and the scores go
@@ -56,7 +60,9 @@ class Recipe(NamedTuple):
     caution: float = 0.25  # the cautious one's, over that
     damping: float = 0.1  # of a large gain in a bold score; in a cautious one it is 1
     floor: float = -7.0  # under the bold scores
+    handicap: float = 5.0  # of the fastest experts' first scores
     restart: float = 1.0  # per nat below that floor
+    rescue: float = 0.006  # the same for a descent that is faster than the best
     budget: float = 100.0  # for the summed distance from the reduction, in D sqrt(B t)
 
 
@@ -96,16 +102,19 @@ def constants(setup: Setup, recipe: Recipe, shape: Shape) -> Array:
     # A cap of 2 takes a squared loss to 0, but averaging shortens steps that point different ways.
     steps = (recipe.sharing * averaged * np.array([2, 1])).clip(1, n)
     first, second = 2 * steps * d / (steps + d - 1)
+    last = 2.3 * n**recipe.cap_growth
     # Relaxed, P keeps a diagonal that is not negative, and no mode that dies more slowly than its second.
     own = network.matrix.diagonal().min()
     useful = (network.sigma2 + network.smallest) / (2 - network.sigma2 - network.smallest)
     table: dict[str, Any] = recipe._asdict() | {
-        "cap": [first, *np.geomspace(second, 2.3, DESCENTS - 1)],
+        "cap": [first, *np.geomspace(max(second, last), last, DESCENTS - 1)],
         "head_start": d / 5,
         "spread": 1 - network.sigma2**2,
         "trust": recipe.trust * n**0.25 * averaged**0.5,
         "relaxation": min(recipe.relaxation * min(own / (1 - own + TINY), 1), useful),
         "learners": n,
+        "ridge": recipe.ridge + recipe.shared_ridge / n,
+        "unitless": bool(model and model.loss.target == "binary"),
         "ageing": 0.0 if form == SQUARED else recipe.ageing,
         "batch": batch,
         "l2": problem.l2 if model else 0.0,  # else it is in the gradient

@@ -8,13 +8,14 @@ Any positive weights give an unbiased fit, so one exchange a round uses every ro
 import math
 from typing import Any
 
-from mpidooco.algorithms.bank.first_order import extrapolate, forgetting
+from mpidooco.algorithms.bank.first_order import extrapolate, forgetting, restart_share
 from mpidooco.algorithms.bank.recipe import DECISION, FIT, LOGISTIC, SQUARED, TINY, WEALTH
-from mpidooco.arrays import Array, lean_kernel
+from mpidooco.arrays import Array, lean_kernel, subkernel
 
 #: The columns of ``noise``: running means of s^2 and of c at the decision, and of |a|^2.
 SLOPE, CURVATURE, ROW = range(3)
 _SMALLEST_FORGETTING = 0.0005  # of the mean gradients
+_LONGEST_WAIT = 8  # rounds between two solves of a narrow fit
 _SIGNIFICANCE = 3.0  # the variances by which the square of a learner's offset is halved
 
 
@@ -62,42 +63,52 @@ def accumulate(
 @lean_kernel
 def solve(
     constants: Array, curvatures: Array, heard_curvatures: Array, responses: Array, heard_responses: Array,
-    ridges: Array, pulls: Array, start: Array, points: Array, factor: Array, t: int,
+    sizes: Array, ridges: Array, pulls: Array, start: Array, points: Array, factor: Array, t: int,
 ) -> None:  # fmt: skip
     """Take in the neighbours' average, and form the points, which are still to be projected.
 
-    A solve costs width^3 / 6, so it is made once in width / 16 rounds.
+    A solve costs width^3 / 6, so it is made once in width / 16 rounds, and less often for an old fit.
     """
     c, (m, fits, width) = constants[0], responses.shape
     relax(c, curvatures.reshape(-1), heard_curvatures.reshape(-1))
     relax(c, responses.reshape(-1), heard_responses.reshape(-1))
-    if t % min((width + 15) // 16, t):
-        return
     for i in range(m):
         for k in range(fits):
+            age = _age(curvatures[i, k], sizes[i]) / c.batch
+            if t % min(max((width + 15) // 16, int(min(1 + age / c.patience, _LONGEST_WAIT))), t):
+                continue
             z, ridge, pull = points[i, FIT + k], ridges[i, k], pulls[i, k]
             for j in range(width):
                 z[j] = (
                     responses[i, k, j] + ridge[j] * start[j] + pull[j] * (points[i, DECISION, j] - start[j])
                 )
             _solve(curvatures[i, k], ridge, factor, z)
-            if k:
-                extrapolate(points[i, FIT + k - 1], z, c.trend, points[i, FIT + fits + k - 1])
+        for k in range(fits - 1):
+            extrapolate(points[i, FIT + k], points[i, FIT + k + 1], c.trend, points[i, FIT + fits + k])
 
 
-@lean_kernel
+@subkernel
 def temperature(noise: Array) -> float:
     """The loss that is worth one nat: the noise's variance under the squared loss, and 1 for log loss."""
     return noise[SLOPE] / (noise[CURVATURE] + TINY) + TINY
 
 
-@lean_kernel
+@subkernel
 def relax(c: Any, values: Array, heard: Array) -> None:
     for j in range(len(values)):
         values[j] = heard[j] + c.relaxation * (heard[j] - values[j])
 
 
-@lean_kernel
+@subkernel
+def _age(triangle: Array, sizes: Array) -> float:
+    """About how many rows a sum of curvatures holds."""
+    trace = total = 0.0
+    for j in range(len(sizes)):
+        trace, total = trace + triangle[j * (j + 3) // 2], total + sizes[j]
+    return trace / total if trace > 0 else 0.0
+
+
+@subkernel
 def _spread(c: Any, loss: float, mean_loss: float) -> float:
     """s^2 / c. The logistic one is exact for small losses, and short enough to stay stable for large ones."""
     if c.form == SQUARED:
@@ -107,7 +118,7 @@ def _spread(c: Any, loss: float, mean_loss: float) -> float:
     return 1.0 if c.form == WEALTH else loss + mean_loss / c.batch + TINY
 
 
-@lean_kernel
+@subkernel
 def _forgetting(c: Any, k: int, count: int, t: int) -> float:
     """The last fit but one is as slow as the last, but can be restarted."""
     if k == count - 1:
@@ -115,21 +126,20 @@ def _forgetting(c: Any, k: int, count: int, t: int) -> float:
     return 1 / (t + 1) if k == count - 2 else c.forgetting * c.slower**k
 
 
-@lean_kernel
+@subkernel
 def _restart(c: Any, curvatures: Array, responses: Array, bold: Array) -> None:
     """A beaten fit takes on the sums of the best one if that is faster, and so forgets what came before."""
     fits, best = len(responses), 0
     for k in range(fits):
         best = k if bold[FIT + k] > bold[FIT + best] else best
     for k in range(best + 1, fits - 1):
-        score = max(bold[FIT + k], bold[FIT + fits + k - 1])
-        if score < c.floor:
-            pull = min(1.0, c.restart * (c.floor - score))
+        pull = restart_share(c, max(bold[FIT + k], bold[FIT + fits + k - 1]), True)
+        if pull > 0:
             extrapolate(curvatures[k], curvatures[best], -pull, curvatures[k])
             extrapolate(responses[k], responses[best], -pull, responses[k])
 
 
-@lean_kernel
+@subkernel
 def _remove_offset(
     c: Any, responses: Array, own: Array, mean: Array, g: Array, sizes: Array, mean_loss: float, t: int
 ) -> None:
@@ -148,7 +158,7 @@ def _remove_offset(
         mean[j] += beta * (g[j] - mean[j])
 
 
-@lean_kernel
+@subkernel
 def _track_noise(
     c: Any, noise: Array, mean_loss: float, rows: Array, losses: Array, slopes: Array, sized: bool, t: int
 ) -> None:
@@ -163,7 +173,7 @@ def _track_noise(
             noise[ROW] += beta / len(rows) * _square(rows[b])
 
 
-@lean_kernel
+@subkernel
 def _square(v: Array) -> float:
     total = 0.0
     for j in range(len(v)):
@@ -171,7 +181,7 @@ def _square(v: Array) -> float:
     return total
 
 
-@lean_kernel
+@subkernel
 def _add_outer(triangle: Array, kept: float, weight: float, a: Array) -> None:
     for r in range(len(a)):
         line, scaled = triangle[r * (r + 1) // 2 :], weight * a[r]
@@ -179,7 +189,7 @@ def _add_outer(triangle: Array, kept: float, weight: float, a: Array) -> None:
             line[j] = kept * line[j] + scaled * a[j]
 
 
-@lean_kernel
+@subkernel
 def _solve(triangle: Array, ridge: Array, factor: Array, z: Array) -> None:
     """z <- (H + diag(ridge))^-1 z, by Cholesky's method. ``factor`` holds the diagonal's inverse."""
     for r in range(len(z)):
