@@ -131,6 +131,7 @@ class Naive:
         lagless = self.z[:-1] - np.diff(self.z, axis=0) / (max(self.rates[0] / self.rates[1], 2) - 1)
         trends = self.fits[:-1] - 0.4 * np.diff(self.fits, axis=0)
         self.y = self.project(np.vstack([reduction, self.z, lagless, self.fits, trends]))
+        self.fits = self.project(self.fits)
         slowest = self.y[[8, 15 + self.F if self.F else 8, 0]]
         self.choices = np.vstack([softmax(self.S, axis=1) @ self.y, slowest])
         weights = self.R * (self.R > 1e-13) / self.V  # two choices that are equal must tie
