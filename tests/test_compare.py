@@ -25,7 +25,7 @@ class Crashes(DOGD):
 @pytest.fixture(autouse=True)
 def pages(monkeypatch):
     """Drawing is most of a small comparison's time, and has its own tests."""
-    monkeypatch.setattr(comparison, "page_files", lambda digests, by, page, figures: {page: b""})
+    monkeypatch.setattr(comparison, "page_files", lambda digests, by, page, *rest: {page: b""})
 
 
 def table(path):
@@ -97,7 +97,11 @@ def test_workers_survive_divergence_refusal_and_a_crash(tmp_path):
     [
         (["--algorithm", "dogdd"], "Did you mean 'dogd'"),
         (["--set", "stpe=1"], "Did you mean 'step'"),
-        (["--set", "noise=0,1"], "one problem"),
+        (["--learners", "4,x"], "bad --learners 'x'"),
+        (["--panel", "graph"], "of those that vary"),
+        (["--label", "dgod=D"], "Did you mean 'dogd'"),
+        (["--algorithm", "local", "--label", "dogd=local"], "the same name"),
+        (["--log", "z"], "bad --log"),
         (["--shard", "3/2"], "--shard"),
         (["--by", "speed"], "unknown column"),
         (["--seeds", 2, "--seed", 1], "either --seeds"),

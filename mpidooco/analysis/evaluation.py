@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
 from itertools import count
 from typing import Any
@@ -43,6 +43,9 @@ class Evaluation(dict[str, Any]):
     curves: dict[str, Array]
     #: For the report: some rounds, and the first learner's weights on its experts in them.
     experts: tuple[Array, Array] | None
+    expert_names: Sequence[str] = ()
+    #: In a replay: some rounds, and the bytes that all learners had sent by their ends.
+    sent: tuple[Array, Array] | None = None
 
 
 def evaluate(

@@ -2,6 +2,7 @@
 
 import re
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,17 @@ from mpidooco.errors import EXIT_STOPPED, InputError
 from mpidooco.processes import signals
 
 _OWN = ("algorithm", "set", "graph", "seed", "ranks")
+_SINGLE = ("checkpoint-every", "stall-timeout")
+
+
+def _repeatable_flags(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Those of ``run``. Each that takes a value can be given again, for another value to try."""
+    for name, (metavar, text) in reversed(FLAGS.items()):
+        if name in _SINGLE or not metavar:
+            function = flags(name)(function)
+        elif name not in _OWN:
+            function = click.option(f"--{name}", metavar=metavar, help=text, multiple=True)(function)
+    return function
 
 
 @click.command("compare")
@@ -36,13 +48,26 @@ _OWN = ("algorithm", "set", "graph", "seed", "ranks")
 @click.option(
     "--shard", metavar="K/N", default="0/1", help="Do only the K-th of N shares, as in a job array."
 )
-@flags(*(name for name in FLAGS if name not in _OWN))
+@click.option(
+    "--panel",
+    metavar="SETTING|none",
+    help="A panel for each value of this setting. Default: the first that varies the problem.",
+)
+@click.option(
+    "--label",
+    metavar="OLD=NEW...",
+    multiple=True,
+    help="Your own name for an algorithm, a setting, a value, a curve or an axis.",
+)
+@click.option("--log", metavar="x|y|xy|none", help="The logarithmic axes. Default: each chart's own choice.")
+@_repeatable_flags
 @evaluation_flags
 def command(experiment: Path | None, shard: str, **settings: Any) -> None:
-    """Rank algorithms x options x graphs x seeds on one problem.
+    """Run every combination of some settings, rank them, and draw their curves.
 
+    Repeat any flag, or put commas between numbers, for the values to try; `none` leaves a setting out.
     Runs that DIR already holds are skipped, so the same command carries on after an interruption.
-    EXPERIMENT is a TOML file as for `run`, in which those four may be lists.
+    EXPERIMENT is a TOML file as for `run`, with lists for the values to try.
     """
     if not (share := re.fullmatch(r"(\d{1,9})/(\d{1,9})", shard)):
         raise InputError(f"bad --shard {shard!r}: use K/N, such as 3/8")
@@ -61,6 +86,8 @@ def command(experiment: Path | None, shard: str, **settings: Any) -> None:
         click.echo(text_table(*shown(found.rows, columns), left=2))
         for row in filter(lambda row: row["error"], found.rows):
             click.echo(f"{row['label']}: {row['error']}")
-        click.echo(f"saved ranking.csv, runs.csv, report.html and figures in {found.folder}")
+        click.echo(
+            f"saved ranking.csv, ranking.tex, runs.csv, curves.csv, report.html and figures in {found.folder}"
+        )
     if found.stopped:
         sys.exit(EXIT_STOPPED)

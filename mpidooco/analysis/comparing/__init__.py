@@ -1,1 +1,1 @@
-"""Many runs on one problem: which there are, and spreading them over processes."""
+"""Many runs: which there are, spreading them over processes, and their tables."""

@@ -2,10 +2,12 @@
 
 import base64
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
+
+from msgspec.structs import replace
 
 from mpidooco import __version__
 from mpidooco.analysis.reporting import describe, ranking
@@ -48,22 +50,37 @@ def report(
 
 
 def page_files(
-    digests: Sequence[Digest], by: str, page: Path, figures: str | os.PathLike[str] | None
+    digests: Sequence[Digest],
+    by: str,
+    page: Path,
+    figures: str | os.PathLike[str] | None,
+    log: str | None = None,
+    names: Mapping[str, str] = {},
 ) -> dict[Path, bytes]:
-    """The contents of the page, and of the figures if they have a folder."""
+    """The contents of the page, and of the figures if they have a folder. The rest goes to ``render``."""
     import jinja2
 
-    from mpidooco.analysis.reporting.charts import COLOURS, charts, render
+    from mpidooco.analysis.reporting.figures import MAX_LEGEND, panelled, render
+    from mpidooco.analysis.reporting.lines import colour
 
+    styles = {name: k for k, name in enumerate(dict.fromkeys(digest.name for digest in digests))}
+    digests = [replace(digest, style=styles[digest.name]) for digest in digests]
     rows, everything = ranking.rank(digests, by), ranking.grouped(digests)
     groups = {row["label"]: everything[row["label"]] for row in rows if row["runs"]}
-    drawn, images = list(charts(dict(list(groups.items())[: len(COLOURS)]))), []
-    for chart in drawn:
-        images.append((chart, base64.b64encode(render([chart], ["svg"], titled=False)["svg"]).decode()))
-    made = {}
+    drawn = panelled([digest for digest in digests if digest.label in groups and digest.summary])
+    images, made = [], {}
+    for chart, panels in drawn:
+        svg = render(list(panels.items()), ["svg"], log, names)["svg"]
+        images.append((chart, len(panels) > 1, base64.b64encode(svg).decode()))
     if figures is not None and drawn:
-        for name, panels in {"overview": drawn[:2], **{chart.name: [chart] for chart in drawn}}.items():
-            for kind, content in render(panels, ["png", "pdf"], titled=True).items():
+        titled = {
+            chart.name: [(title or chart.title, each) for title, each in panels.items()]
+            for chart, panels in drawn
+        }
+        first, *rest = titled.values()
+        overview = titled.get(by, first) if len(first) > 1 else first + (rest[0] if rest else [])
+        for name, parts in {"overview": overview, **titled}.items():
+            for kind, content in render(parts, ["png", "pdf"], log, names).items():
                 made[Path(figures) / f"{name}.{kind}"] = content
     subjects = {_subject(digest.settings) for digest in digests if digest.summary}
     who = digests[0].settings["algorithm"] if len(digests) == 1 else f"{len(digests)} runs"
@@ -74,10 +91,12 @@ def page_files(
         version=__version__,
         rows=rows,
         alike=len(subjects) == 1,
+        apart=len({digest.problem for digest in digests}) > 1,
+        crowded=len(styles) > MAX_LEGEND,
         by=by.replace("_", " "),
         table=ranking.shown(rows, [by, *_TABLE]) if len(digests) > 1 else None,
         cards=_cards(digests[0]) if len(digests) == 1 else [],
-        colours=dict(zip(groups, COLOURS, strict=False)),
+        colours={label: colour(group[0].style) for label, group in groups.items()},
         images=images,
         groups=groups,
         describe=describe,

@@ -33,7 +33,7 @@ def grouped(digests: Sequence[Digest]) -> dict[str, list[Digest]]:
 
 def default_column(digests: Sequence[Digest]) -> str:
     """Dynamic regret for a built-in problem or a file with a comparator; otherwise the mean loss."""
-    measured = [digest for digest in digests if digest.summary.get("mean_loss") is not None]
+    measured = [digest for digest in digests if _value(digest, "mean_loss") is not None]
     telling = all(
         digest.figures.get("dynamic_regret")
         and (digest.settings["problem"] or "own" in (digest.figures.get("comparator") or ""))
@@ -43,8 +43,14 @@ def default_column(digests: Sequence[Digest]) -> str:
 
 
 def rank(digests: Sequence[Digest], by: str) -> list[dict[str, Any]]:
-    """A row for each label, best first. One with a failed repeat has no rank, and comes last."""
-    groups = grouped(digests)
+    """A row for each label, problem by problem, best first. One with a failed repeat has no rank."""
+    problems: dict[str, list[Digest]] = {}
+    for digest in digests:
+        problems.setdefault(digest.problem, []).append(digest)
+    return [row for rivals in problems.values() for row in _ranked(grouped(rivals), by)]
+
+
+def _ranked(groups: dict[str, list[Digest]], by: str) -> list[dict[str, Any]]:
     rows = [_row(label, group) for label, group in groups.items()]
     order = {row["label"]: row[by] for row in rows}
     for label, group in groups.items():  # else the order would be that of the errors on one wild target
@@ -80,19 +86,20 @@ def run_rows(digests: Sequence[Digest]) -> list[dict[str, Any]]:
         | {key: digest.settings.get(key) for key in ("algorithm", "graph", "seed")}
         | {name: _value(digest, name) for name in COLUMNS}
         | {"lower_bounds": _rough([digest]), "error": digest.trouble}
+        | {key: value for key, value in digest.swept.items() if key not in ("algorithm", "graph")}
         for digest in digests
     ]
 
 
 def _row(label: str, group: Sequence[Digest]) -> dict[str, Any]:
-    failed = sum(digest.summary.get("mean_loss") is None for digest in group)
+    failed = sum(_value(digest, "mean_loss") is None for digest in group)
     row: dict[str, Any] = {"rank": None, "label": label, "runs": len(group) - failed, "failed": failed}
     for name in COLUMNS:
         values = [value for digest in group if (value := _value(digest, name)) is not None]
         row[name] = statistics.fmean(values) if values else None
         row[f"{name}_sd"] = statistics.stdev(values) if len(values) > 1 else None
     trouble = next((digest.trouble for digest in group if digest.trouble), None)
-    return row | {"lower_bounds": _rough(group), "error": trouble}
+    return row | {"lower_bounds": _rough(group), "error": trouble} | group[0].swept
 
 
 def _value(digest: Digest, name: str) -> float | None:
