@@ -22,6 +22,7 @@ Watch = Callable[[int, int, Array, State], None]
 
 _CHUNK_NUMBERS = 2**17  # a megabyte, so that a chunk's samples stay in the cache
 _CHUNK_ROUNDS = 1024
+_SPARSE_CHUNKS = 4  # times as long, since their rounds cost so little beside the work between them
 
 
 class Engine:
@@ -40,10 +41,10 @@ class Engine:
         self._view, self._late_view = FeedbackView(), FeedbackView()
         self.joints = 0  # collectives that a problem used to play the world
         most_hosted = -(-self.problem.learners // mix.world.size)
-        dense = self.problem.dimension if watched or not self.sparse else 0
+        dense, longer = (self.problem.dimension, 1) if watched or not self.sparse else (0, _SPARSE_CHUNKS)
         numbers = most_hosted * max(self.problem.numbers_per_round, dense)
         #: Rounds per chunk: the same on all ranks, and in a resumed run, so that sums round alike.
-        self.chunk = max(1, min(_CHUNK_NUMBERS // numbers, _CHUNK_ROUNDS))
+        self.chunk = max(1, min(longer * _CHUNK_NUMBERS // numbers, longer * _CHUNK_ROUNDS))
         self.delay, self.pending = self.problem.feedback_delay, Pending()
         self.past = past or Reread(self.problem, self.hosted, self.chunk)
 

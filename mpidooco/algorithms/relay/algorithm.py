@@ -147,7 +147,8 @@ class Relay(SparseAlgorithm):
         rows, m, outputs = feedback.sparse_rows, len(state.scores), (EXPERTS + 1) * self.classes
         weights = _NO_WEIGHTS if feedback.weights is None else feedback.weights
         chunk = feedback.targets, weights, feedback.predictions, feedback.row_losses
-        scratch = np.empty((1, outputs)), np.empty((1, EXPERTS + 1)), np.empty((1, outputs)), np.empty(m, int)
+        (p, slopes), losses = np.empty((2, 1, outputs)), np.empty((1, EXPERTS + 1))
+        scratch = p, losses, slopes, np.empty(EXPERTS), np.empty(m, int)
         fixed = rows, chunk, self.tuning, (*self.loss, feedback.batch), scratch
         far, each, entries = self._far if mode == kernels.RELAY else _NO_LINKS, m * feedback.batch, 0
         while True:

@@ -33,18 +33,14 @@ def arguments(backlog: State) -> tuple[Any, Any]:
 
 def make_room(backlog: State, tree: Array, entries: int, updates: int) -> None:
     """Forget what every link has carried, and leave room for at least so much more."""
-    first, log, waits = _waiting(backlog, tree)
-    starts, which = np.unique(log[waits, 0], return_inverse=True)
-    kept, sizes = _gathered(backlog.pool, starts)
-    log[waits, 0] = (sizes.cumsum() - sizes)[which]
-    if (room := max(POOL_ENTRIES, 4 * (len(kept) + entries))) > len(backlog.pool):
+    kernels.tidy(*arguments(backlog), tree)
+    (held, waiting), pool, log = backlog.filled.tolist(), backlog.pool, backlog.log
+    if (room := max(POOL_ENTRIES, 4 * (held + entries))) > len(pool):
         backlog.pool = np.empty((2 * room - POOL_ENTRIES, _WORDS), np.int32)
-    if (room := max(LOG_UPDATES, 4 * (len(starts) + updates))) > backlog.log.shape[1]:
+        backlog.pool[:held] = pool[:held]
+    if (room := max(LOG_UPDATES, 2 * (waiting + updates))) > log.shape[1]:
         backlog.log = np.empty((len(log), 2 * room - LOG_UPDATES, 2), np.int32)
-    backlog.pool[: len(kept)], backlog.log[:, : log.shape[1]] = kept, log
-    backlog.filled[:] = len(kept), len(starts)
-    backlog.ends -= first
-    backlog.sent -= first[:, None] * tree
+        backlog.log[:, : backlog.ends.max()] = log[:, : backlog.ends.max()]
 
 
 def take(backlog: State, up: Array) -> Ragged:
@@ -66,14 +62,15 @@ def put(backlog: State, tree: Array, heard: Ragged) -> None:
 
 def saved(backlog: State, tree: Array) -> State:
     """Each learner's own copy of what waits in its log."""
-    first, log, waits = _waiting(backlog, tree)
-    entries, each = _gathered(backlog.pool, log[waits, 0])
-    sizes = np.zeros(waits.shape, np.int64)
-    sizes[waits] = each
+    kernels.tidy(*arguments(backlog), tree)
+    log = backlog.log[:, : backlog.ends.max()]
+    waits, sizes = np.arange(log.shape[1]) < backlog.ends[:, None], np.zeros(log.shape[:2], np.int64)
+    starts = log[waits, 0]
+    each = sizes[waits] = 1 + backlog.pool[starts, 0].astype(np.int64)
+    places = np.repeat(starts - (each.cumsum() - each), each) + np.arange(each.sum())
     own = np.zeros((len(log), sizes.sum(axis=1).max(), _WORDS), np.int32)
-    own[np.arange(own.shape[1]) < sizes.sum(axis=1, keepdims=True)] = entries
-    sent = (backlog.sent - first[:, None]) * tree
-    return State(padded=True, entries=own, sizes=sizes, links=log[..., 1] * waits, sent=sent)
+    own[np.arange(own.shape[1]) < sizes.sum(axis=1, keepdims=True)] = backlog.pool[places]
+    return State(padded=True, entries=own, sizes=sizes, links=log[..., 1] * waits, sent=backlog.sent)
 
 
 def restored(saved: State) -> State:
@@ -86,18 +83,3 @@ def restored(saved: State) -> State:
         sent=np.array(saved.sent, order="C"),
         filled=np.array([learners * length, np.count_nonzero(saved.sizes)]),
     )
-
-
-def _waiting(backlog: State, tree: Array) -> tuple[Array, Array, Array]:
-    """Where each log's unsent part starts, a copy ``[m, L, 2]`` of those parts, and the places they fill."""
-    ends = backlog.ends[:, None]
-    first = np.hstack([np.where(tree, backlog.sent, ends), ends]).min(axis=1)
-    places = first[:, None] + np.arange((backlog.ends - first).max())
-    waits = places < ends
-    return first, backlog.log[np.arange(len(first))[:, None], places * waits], waits
-
-
-def _gathered(pool: Array, starts: Array) -> tuple[Array, Array]:
-    """The entries of the updates that start there, and how many each has."""
-    sizes = 1 + pool[starts, 0].astype(np.int64)
-    return pool.take(np.repeat(starts - (sizes.cumsum() - sizes), sizes) + np.arange(sizes.sum()), 0), sizes

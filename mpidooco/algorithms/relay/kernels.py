@@ -2,13 +2,15 @@
 
 A learner's ``log[i, :ends[i]]`` lists the updates that it has added, each as (its start in the pool, the link
 that it came by or -1). A link's message is the log from ``sent[i, k]`` on, less what came by that link.
-``filled`` counts the pool's entries and its updates.
+``filled`` counts the pool's entries, and no fewer updates than any log can come to hold of them.
 """
 
 import math
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from mpidooco.algorithms.relay.rule import EXPERTS, absorb, predict, propose
 from mpidooco.arrays import Array, lean_kernel
@@ -25,6 +27,31 @@ def _note(logs: Any, i: int, at: int, link: int) -> None:
     log, ends, _, _ = logs
     log[i, ends[i], 0], log[i, ends[i], 1] = at, link
     ends[i] += 1
+
+
+@lean_kernel
+def tidy(pool: Any, logs: Any, tree: Array) -> None:
+    """Drop the start of each log, and of the pool, that no link of the tree has yet to carry."""
+    (numbers, _), (log, ends, sent, filled) = pool, logs
+    dropped, filled[1] = filled[0], 0
+    for i in range(len(ends)):
+        first = ends[i]
+        for k in range(tree.shape[1]):
+            first = min(first, sent[i, k]) if tree[i, k] else first
+        for k in range(tree.shape[1]):
+            sent[i, k] -= first * tree[i, k]
+        ends[i] -= first
+        filled[1] += ends[i]
+        for place in range(ends[i]):
+            log[i, place, 0], log[i, place, 1] = log[i, first + place, 0], log[i, first + place, 1]
+            dropped = min(dropped, log[i, place, 0])
+    for i in range(len(ends)):
+        for place in range(ends[i]):
+            log[i, place, 0] -= dropped
+    filled[0] -= dropped
+    for entry in range(filled[0]):
+        for column in range(1 + 2 * EXPERTS):
+            numbers[np.uintp(entry), column] = numbers[np.uintp(dropped + entry), column]
 
 
 @lean_kernel
@@ -84,7 +111,7 @@ def _play_with(checksum: str) -> Callable[..., tuple[int, int]]:
         RELAY, ``far`` is the other end of each link. A ``judge`` that is not -1 predicts for all learners.
         """
         (log, ends, sent, filled), (numbers, _), (targets, weights, predictions, paid) = logs, pool, chunk
-        (code, parameter, l2, batch), (p, losses, slopes, said), relative = loss, scratch, tuning[2]
+        (code, parameter, l2, batch), (p, losses, slopes, four, said), relative = loss, scratch, tuning[2]
         learners, classes, indptr, entries, _ = len(ends), predictions.shape[1], rows[1], 0, checksum
         for t in range(len(up)):
             start, count = first + t * learners * batch, learners * batch
@@ -95,7 +122,7 @@ def _play_with(checksum: str) -> Callable[..., tuple[int, int]]:
                 before, penalty = ends[i], l2 * (learned + t)
                 for row in range(start + i * batch, start + (i + 1) * batch):
                     at = filled[0]
-                    end = predict(model, pool, rows, row, i if judge < 0 else judge, penalty, at, p)
+                    end = predict(model, pool, rows, row, i if judge < 0 else judge, penalty, at, p, four)
                     lose(code, parameter, p, targets[row : row + 1], losses, slopes)
                     if len(weights):
                         for k in range(EXPERTS + 1):
@@ -106,7 +133,7 @@ def _play_with(checksum: str) -> Callable[..., tuple[int, int]]:
                     for c in range(classes):
                         predictions[row, c] = p[0, EXPERTS * classes + c]
                     if mode != SCORE and not math.isnan(targets[row]):
-                        propose(pool, rows, row, tuning, losses, slopes, at)
+                        propose(pool, rows, row, tuning, losses, slopes, at, four)
                         _note(logs, i, at, -1)
                         filled[0], filled[1] = end, filled[1] + 1
                 for place in range(before, ends[i]):

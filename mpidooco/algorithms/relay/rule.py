@@ -13,14 +13,14 @@ import math
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
 
+from mpidooco.algorithms.relay import lanes
+from mpidooco.algorithms.relay.lanes import add_to, if_positive, load, maximum, prefetch, sqrt, store
 from mpidooco.arrays import Array, lean_kernel
 
-EXPERTS = 4
-ENTRY = np.dtype([("index", "<i4"), ("sums", "<f4", 2 * EXPERTS)])
+EXPERTS = lanes.COUNT
+_SUMS, _WORDS = 2 * EXPERTS, 1 + 2 * EXPERTS
+ENTRY = np.dtype([("index", "<i4"), ("sums", "<f4", _SUMS)])
 #: Each expert's step, over the row's norm, and how many updates of a weight its step size remembers.
 STEPS = np.array([0.3, 0.9, 2.2, 4.0])
 MEMORIES = np.array([2.0**20, 2.0**12, 2.0**20, 2.0**7])
@@ -33,46 +33,36 @@ MEAN, HEARD = EXPERTS, EXPERTS + 1
 MEAN_OVER = 1000.0
 
 
-@intrinsic
-def _add_eight(_: Any, into: Any, at: Any, source: Any, start: Any) -> Any:
-    """Add eight float32 of one flattened array to eight of another, which numba would do one by one."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        def address(k: int) -> Any:
-            data = context.make_array(signature.args[k])(context, builder, values[k]).data
-            vector = ir.VectorType(ir.FloatType(), 2 * EXPERTS)
-            return builder.bitcast(builder.gep(data, [values[k + 1]]), vector.as_pointer())
-
-        total = builder.fadd(builder.load(address(0), align=4), builder.load(address(2), align=4))
-        builder.store(total, address(0), align=4)
-
-    return types.void(into, types.intp, source, types.intp), emit
-
-
 @lean_kernel
-def predict(model: Any, pool: Any, rows: Any, row: int, i: int, penalty: float, at: int, p: Array) -> int:
-    """``p[0]`` gets each expert's predictions and last the mixture's, for learner i.
+def predict(
+    model: Any, pool: Any, rows: Any, row: int, i: int, penalty: float, at: int, p: Array, four: Array
+) -> int:
+    """``p[0]`` gets each expert's predictions and last the mixture's, for learner i. ``four`` is scratch.
 
     The pool's entries after ``at`` get the weights and precisions that they came from. Returns their end.
     """
-    slots, _, table, scores, _ = model
-    numbers, floats = pool
-    values, indptr, indices = rows
+    (slots, _, table, scores, _), (numbers, floats), (values, indptr, indices) = model, pool, rows
     classes, end, total = p.shape[1] // (EXPERTS + 1), at + 1, 0.0
+    for e in range(indptr[row + 1], indptr[min(row + 2, len(indptr) - 1)]):
+        prefetch(slots, indices[np.uintp(e)] * classes)
+    for e in range(np.uintp(indptr[row]), np.uintp(indptr[row + 1])):
+        prefetch(table, (slots[np.uintp(indices[e] * classes)] * table.shape[1] + i) * _SUMS)
     for c in range(classes):
-        for k in range(EXPERTS + 1):
-            p[0, k * classes + c] = 0.0
+        predictions = 0.0 * load(STEPS, 0)
         for e in range(np.uintp(indptr[row]), np.uintp(indptr[row + 1])):
-            if values[e] == 0:
-                continue
-            weight, entry = np.uintp(indices[e] * classes + c), np.uintp(end)
-            slot, numbers[entry, 0] = np.uintp(slots[weight]), weight
-            for k in range(EXPERTS):
-                precision = table[slot, i, EXPERTS + k]
-                w = table[slot, i, k] / (precision + penalty) if precision > 0 else 0.0
-                floats[entry, 1 + k], floats[entry, 1 + EXPERTS + k] = w, precision
-                p[0, np.uintp(k * classes + c)] += values[e] * w
-            end += 1
+            if values[e] != 0:
+                weight = numbers[np.uintp(end), 0] = indices[e] * classes + c
+                place = (slots[np.uintp(weight)] * table.shape[1] + i) * _SUMS
+                precision = load(table, place + EXPERTS)
+                w = if_positive(precision, load(table, place) / (precision + penalty))
+                store(floats, end * _WORDS + 1, w)
+                store(floats, end * _WORDS + 1 + EXPERTS, precision)
+                predictions = predictions + values[e] * w
+                end += 1
+        store(four, 0, predictions)
+        for k in range(EXPERTS):
+            p[0, k * classes + c] = four[k]
+        p[0, EXPERTS * classes + c] = 0.0
     for k in range(EXPERTS):
         share = math.exp(-scores[i, k])
         total += share
@@ -84,28 +74,30 @@ def predict(model: Any, pool: Any, rows: Any, row: int, i: int, penalty: float, 
 
 
 @lean_kernel
-def propose(pool: Any, rows: Any, row: int, tuning: Any, losses: Array, slopes: Array, at: int) -> None:
+def propose(
+    pool: Any, rows: Any, row: int, tuning: Any, losses: Array, slopes: Array, at: int, four: Array
+) -> None:
     """Turn the entries that :func:`predict` left at ``at`` into the row's update."""
-    numbers, floats = pool
-    values, indptr, _ = rows
-    kept, prior, _ = tuning
+    (numbers, floats), (values, indptr, _), (memory, prior, _) = pool, rows, tuning
     first, last = np.uintp(indptr[row]), np.uintp(indptr[row + 1])
     classes, end, norm, count = slopes.shape[1] // (EXPERTS + 1), at + 1, 0.0, 0
     for e in range(first, last):
         norm += values[e] * values[e]
         count += values[e] != 0
-    least = prior * norm / max(count, 1)
+    kept, scale = load(memory, 0), norm / (load(STEPS, 0) * load(STEPS, 0))
+    least = scale * (prior * norm / max(count, 1))
     for c in range(classes):
+        for k in range(EXPERTS):
+            four[k] = slopes[0, k * classes + c]
+        slope = load(four, 0)
         for e in range(first, last):
-            if values[e] == 0:
-                continue
-            entry = np.uintp(end)
-            for k in range(EXPERTS):
-                scale, g = norm * STEPS[k] ** -2, values[e] * slopes[0, np.uintp(k * classes + c)]
-                w, precision = floats[entry, 1 + k], float(floats[entry, 1 + EXPERTS + k])
-                rise = math.sqrt(max(kept[k] * precision**2, scale * least) + scale * g * g) - precision
-                floats[entry, 1 + k], floats[entry, 1 + EXPERTS + k] = rise * w - g, rise
-            end += 1
+            if values[e] != 0:
+                place = end * _WORDS + 1
+                w, precision, g = load(floats, place), load(floats, place + EXPERTS), values[e] * slope
+                rise = sqrt(maximum(kept * precision * precision, least) + scale * g * g) - precision
+                store(floats, place, rise * w - g)
+                store(floats, place + EXPERTS, rise)
+                end += 1
     numbers[at, 0] = end - at - 1
     for k in range(EXPERTS):
         floats[at, 1 + k], floats[at, 1 + EXPERTS + k] = losses[0, k], 0.0
@@ -122,7 +114,9 @@ def absorb(model: Any, pool: Any, relative: bool, i: int, at: int) -> None:
         if not slot:
             slot = slots[weight] = used[0]
             weights[slot], used[0] = weight, slot + 1
-        _add_eight(table, (slot * table.shape[1] + i) * 2 * EXPERTS, floats, entry * (1 + 2 * EXPERTS) + 1)
+        place = (slot * table.shape[1] + i) * _SUMS
+        add_to(table, place, floats, entry * _WORDS + 1)
+        add_to(table, place + EXPERTS, floats, entry * _WORDS + 1 + EXPERTS)
     rate, best = RATE, math.inf
     if relative:
         least = min(floats[at, 1], floats[at, 2], floats[at, 3], floats[at, 4])
