@@ -15,6 +15,7 @@ from mpidooco.errors import InputError, unknown
 LONE_LEARNERS = 8
 MAX_LEARNERS = 100_000
 MAX_DIMENSION = 100_000_000
+MAX_HASH_BITS = 26
 MAX_BATCH = 100_000
 MAX_ROUNDS = 10**13
 MAX_DELAY = 1_000_000
@@ -44,6 +45,9 @@ class ReadSettings(msgspec.Struct, frozen=True, kw_only=True):
     feature: tuple[str, ...] = ()
     drop: tuple[str, ...] = ()
     category: tuple[str, ...] = ()
+    text: tuple[str, ...] = ()
+    cross: tuple[str, ...] = ()
+    hash: int | None = None
     missing: tuple[str, ...] = ()
     decimal: str | None = None
     dates: str | None = None
@@ -70,6 +74,9 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     feature: tuple[str, ...] = ()
     drop: tuple[str, ...] = ()
     category: tuple[str, ...] = ()
+    text: tuple[str, ...] = ()
+    cross: tuple[str, ...] = ()
+    hash: Annotated[int, Meta(ge=1, le=MAX_HASH_BITS)] | None = None
     missing: tuple[str, ...] = ()
     decimal: Literal[".", ","] | None = None
     dates: str | None = None
@@ -147,6 +154,8 @@ def parse_settings(*layers: Mapping[str, Any]) -> Settings:
                 values[name] = [
                     lag.strip() for item in as_list(_plain(value)) for lag in str(item).split(",")
                 ]
+            elif name == "cross":
+                values[name] = [":".join(map(str, as_list(pair))) for pair in as_list(value)]
             elif name in _REPEATABLE:
                 values[name] = [str(item) for item in as_list(value)]
             else:

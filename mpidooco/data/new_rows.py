@@ -13,6 +13,7 @@ from scipy import sparse
 from mpidooco.arrays import Array
 from mpidooco.data.encoding.features import Numbered, Tabular
 from mpidooco.data.encoding.saved import Saved
+from mpidooco.data.encoding.wide import Hashed, Wide
 from mpidooco.data.objects import spill
 from mpidooco.data.readers.base import Reader, Reading, listed
 from mpidooco.data.readers.files import expand
@@ -43,16 +44,16 @@ def encoded_rows(data: Any, saved: Saved, settings: Settings) -> Iterator[tuple[
             if not len(rows):
                 continue
             features = rows.features
-            if isinstance(encoding, Numbered) and reader.format != "LIBSVM":  # a matrix counts from 0
-                if features.shape[1] != len(encoding.scale):
+            if isinstance(encoding, Numbered | Wide) and reader.format != "LIBSVM":  # a matrix counts from 0
+                if features.shape[1] != encoding.count:
                     raise InputError(
-                        f"rows have {features.shape[1]} features, but the model {len(encoding.scale)}"
+                        f"rows have {features.shape[1]} features, but the model {encoding.count}"
                     )
                 features = sparse.hstack([sparse.csr_array((len(rows), encoding.first)), features], "csr")
-            if isinstance(encoding, Tabular):
+            if isinstance(encoding, Tabular | Hashed):
                 surprises += encoding.surprises(features)
             end = first + int(rows.numbers[-1]) + 1
-            yield first + rows.numbers, saved.encode(features)
+            yield first + rows.numbers, saved.encode(features, rows.words)
         if end == first:
             raise InputError(f"{path} has no rows")
         first = end

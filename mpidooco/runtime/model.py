@@ -73,7 +73,7 @@ def predicted_blocks(
         )
     weights, target = _weights(run, saved, learner), _with_link(run, saved.target, trust)
     settings = parse_settings({"decimal": run.settings.decimal, "dates": run.settings.dates}, spelling)
-    settings = replace(settings, missing=run.settings.missing + settings.missing)
+    settings = replace(settings, missing=run.settings.missing + settings.missing, hash=run.settings.hash)
     if saved.forecast:
         yield from forecast_blocks(run, saved, data, settings, weights)
         return
@@ -161,9 +161,10 @@ def _saved(run: Run, trust: bool) -> Saved:
 
 def _weights(run: Run, saved: Saved, learner: int | None) -> Array:
     """``[width, outputs]``."""
-    if learner is not None and not 0 <= learner < len(run.model):
-        raise InputError(f"there is no learner {learner}: this run has 0 to {len(run.model) - 1}")
-    decision = run.model.mean(axis=0) if learner is None else run.model[learner]
+    model = run.stored_model
+    if learner is not None and not 0 <= learner < model.shape[0]:
+        raise InputError(f"there is no learner {learner}: this run has 0 to {model.shape[0] - 1}")
+    decision = (model if learner is None else model[[learner]]).mean(axis=0)
     return decision.reshape(-1, saved.encoding.width).T
 
 

@@ -52,8 +52,12 @@ class Numbered(msgspec.Struct, tag="numbered", dict=True):
     outliers: list[Outliers] = []
 
     @property
+    def count(self) -> int:
+        return len(self.scale)
+
+    @property
     def width(self) -> int:
-        return len(self.scale) + bool(self.intercept)
+        return self.count + bool(self.intercept)
 
     @cached_property
     def _scale(self) -> Array:
@@ -206,10 +210,9 @@ class Tabular(msgspec.Struct, tag="table", dict=True):
         )
 
 
-Encoding = AsIs | Numbered | Tabular
-
-
-def standardised(encoding: Encoding) -> list[int]:
+def standardised(encoding: object) -> list[int]:
     """Which of the encoded features have mean 0 and variance 1."""
-    scalings = () if isinstance(encoding, AsIs) else zip(encoding.centre, encoding.scale, strict=False)
+    scalings = (
+        zip(encoding.centre, encoding.scale, strict=False) if isinstance(encoding, Numbered | Tabular) else ()
+    )
     return [place for place, scaling in enumerate(scalings) if scaling != (0, 1)]

@@ -24,7 +24,7 @@ def value_keys(column: str, codes: Array) -> Array:
 
 def crossed(first: Array | np.uint64, second: Array) -> Array:
     """The keys of pairs of keys."""
-    return _stirred(first ^ _stirred(second))
+    return stirred(first ^ stirred(second))
 
 
 def places(keys: Array, bits: int) -> Array:
@@ -32,7 +32,7 @@ def places(keys: Array, bits: int) -> Array:
     return (keys >> np.uint64(64 - bits)).astype(np.int32)
 
 
-def _stirred(keys: Array) -> Array:
+def stirred(keys: Array) -> Array:
     """SplitMix64 (Steele, Lea and Flood, 2014)."""
     keys = keys + np.uint64(0x9E3779B97F4A7C15)
     keys = (keys ^ (keys >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)

@@ -1,36 +1,48 @@
 """Choosing the encoding from what the set-up pass saw, and saying what was chosen."""
 
 from collections import defaultdict
+from collections.abc import Container
 
 import numpy as np
 from msgspec.structs import replace
 
-from mpidooco.data.encoding.features import AsIs, Encoding, Levels, Numbered, Tabular
+from mpidooco.data.encoding.features import AsIs, Levels, Numbered, Tabular
+from mpidooco.data.encoding.saved import Encoding
 from mpidooco.data.encoding.screening import Screened
 from mpidooco.data.encoding.statistics import Statistics
+from mpidooco.data.encoding.wide_planning import hashed_columns, plan_hashed, plan_wide
 from mpidooco.data.readers.base import Kind, Reader, Reading, listed
 from mpidooco.data.readers.cells import in_order, label
 from mpidooco.data.readers.dates import FIELDS
 from mpidooco.errors import InputError
 
 
-def plan(reader: Reader, screened: Screened, reading: Reading) -> tuple[Encoding, list[str]]:
+def plan(reader: Reader, screened: Screened, reading: Reading, outputs: int) -> tuple[Encoding, list[str]]:
     """The encoding, and lines for the log."""
     stats = screened.stats
     if reader.exact:
-        return AsIs(stats.moments.shape[1]), [f"{stats.moments.shape[1]:,} features, used as they are"]
+        width = max(stats.moments.shape[1], stats.extent.width)
+        return AsIs(width), [f"{width:,} features, used as they are"]
+    if stats.extent.too_wide:
+        return plan_wide(stats, reading, counts_from_one=reader.format == "LIBSVM")
     if not reader.columns:
         numbered, lines = _numbered(stats, reading, counts_from_one=reader.format == "LIBSVM")
         numbered.outliers = [
             replace(each, column=at - numbered.first) for at, each in screened.outliers.items()
         ]
         return numbered, lines + _outlying({f"feature {at}": words for at, words in screened.words.items()})
-    table, lines = _tabular(stats, reading, unnamed=list(reader.columns).count(""))
+    categories = hashed_columns(stats, reading)
+    table, lines = _tabular(stats, reading, categories, unnamed=list(reader.columns).count(""))
     used = {at: name for at in screened.outliers if (name := reading.features[at]) in table.columns}
     table.outliers = [
         replace(screened.outliers[at], column=table.columns.index(name)) for at, name in used.items()
     ]
-    return table, lines + _outlying({name: screened.words[at] for at, name in used.items()})
+    hashed, said = plan_hashed(table, categories, stats, reading, outputs)
+    if not (encoding := hashed or table).columns:
+        raise InputError("; ".join([f"no column is left to learn from in {stats.samples:,} row(s)", *lines]))
+    size = f"{len(encoding.columns):,} column(s) give {encoding.width:,} features"
+    lines = [size + (", with the intercept" if table.intercept else ""), *said, *lines]
+    return encoding, lines + _outlying({name: screened.words[at] for at, name in used.items()})
 
 
 def _outlying(words: dict[str, str]) -> list[str]:
@@ -64,7 +76,7 @@ def _numbered(stats: Statistics, reading: Reading, counts_from_one: bool) -> tup
 class _TablePlan:
     """Builds a table's encoding a column at a time, and groups the columns by what was done with them."""
 
-    def __init__(self, stats: Statistics, reading: Reading) -> None:
+    def __init__(self, stats: Statistics, reading: Reading, hashed: Container[str]) -> None:
         self.stats, self.reading = stats, reading
         self.encoding = Tabular([], [], [], [], [], [], [], not reading.verbatim, [])
         self.used: defaultdict[str, list[str]] = defaultdict(list)
@@ -72,7 +84,8 @@ class _TablePlan:
         self.varies, self.binary, self.cyclic = stats.varies, stats.binary, stats.cyclic
         self.deviation = stats.deviation
         for place, name in enumerate(reading.features):
-            self._add(place, name, reading.kinds.get(name, "number"))
+            if name not in hashed and (kind := reading.kinds.get(name, "number")) != "text":
+                self._add(place, name, kind)
 
     def _add(self, place: int, name: str, kind: Kind) -> None:
         encoding, stats = self.encoding, self.stats
@@ -103,7 +116,7 @@ class _TablePlan:
             self.used["gaps filled with the mean, and flagged"].append(f"{name} ({gaps:,})")
 
     def _useless(self, name: str, kind: Kind, filled: bool, varies: bool) -> str | None:
-        if kind == "identifier":
+        if kind in ("id", "identifier"):
             return "identifiers (--category keeps one)"
         if not filled:
             return "empty"
@@ -130,14 +143,12 @@ class _TablePlan:
         self.used["dates"].append(f"{self.encoding.columns[at]} ({', '.join(parts)})")
 
 
-def _tabular(stats: Statistics, reading: Reading, unnamed: int) -> tuple[Tabular, list[str]]:
-    table = _TablePlan(stats, reading)
-    encoding = table.encoding
+def _tabular(
+    stats: Statistics, reading: Reading, hashed: Container[str], unnamed: int
+) -> tuple[Tabular, list[str]]:
+    table = _TablePlan(stats, reading, hashed)
     lines = [f"{how}: {listed(names)}" for how, names in table.used.items()]
     lines += [f"dropped as {why}: {listed(names)}" for why, names in table.dropped.items()]
     if unnamed:
         lines.append(f"dropped as unnamed or nested: {unnamed} column(s)")
-    if not encoding.columns:
-        raise InputError("; ".join([f"no column is left to learn from in {stats.samples:,} row(s)", *lines]))
-    size = f"{len(encoding.columns):,} column(s) give {encoding.width:,} features"
-    return encoding, [size + (", with the intercept" if encoding.intercept else ""), *lines]
+    return table.encoding, lines

@@ -8,14 +8,16 @@ import msgspec
 
 from mpidooco.arrays import Array
 from mpidooco.data.encoding.decorrelation import Decorrelation
-from mpidooco.data.encoding.features import Encoding, Tabular
+from mpidooco.data.encoding.features import AsIs, Numbered, Tabular
 from mpidooco.data.encoding.targets import Target
+from mpidooco.data.encoding.wide import Hashed, Wide
 from mpidooco.data.forecasting.features import Forecast
 from mpidooco.data.readers.base import Kind
 from mpidooco.errors import InputError
 from mpidooco.files import replacing
 
 NAME = "data.json"
+Encoding = AsIs | Numbered | Wide | Tabular | Hashed
 
 
 class Saved(msgspec.Struct):
@@ -43,9 +45,11 @@ class Saved(msgspec.Struct):
     @property
     def columns(self) -> list[str]:
         """The columns that the model uses, where they have names."""
-        return self.encoding.columns if isinstance(self.encoding, Tabular) else []
+        return self.encoding.columns if isinstance(self.encoding, Tabular | Hashed) else []
 
-    def encode(self, cells: Any) -> Any:
+    def encode(self, cells: Any, words: Any = None) -> Any:
+        if isinstance(self.encoding, Hashed):
+            return self.encoding.encode(cells, words)
         rows = self.encoding.encode(cells)
         return self.decorrelation.apply(rows) if self.decorrelation else rows
 
@@ -60,7 +64,8 @@ class Saved(msgspec.Struct):
         scale, centre = (1.0, math.log(target.scale)) if target.linked else (target.scale, target.centre)
         plain = self.decorrelation.apply(weights.T.copy()).T if self.decorrelation else weights
         names, values = self.encoding.terms(plain * scale)
-        names[: len(self.vocabulary)] = self.vocabulary
+        if self.vocabulary:
+            names = [self.vocabulary[int(name) - 1] if name.isdigit() else name for name in names]
         if centre:  # a target is centred only where there is an intercept, which comes last
             values[-1] += centre
         return names, values

@@ -7,7 +7,9 @@ import numpy as np
 from scipy import sparse
 
 from mpidooco.arrays import Array
+from mpidooco.data.encoding.hashing import value_keys
 from mpidooco.data.encoding.outliers import ROUNDING
+from mpidooco.data.encoding.sketches import Extent, least_keys
 from mpidooco.data.readers.base import MAX_CATEGORIES, MAX_CLASSES, Reading, Rows
 from mpidooco.data.readers.dates import FIELDS, calendar_field
 from mpidooco.errors import InputError
@@ -23,7 +25,7 @@ class Statistics:
     """What some rows hold. Arrays have one column per feature."""
 
     samples: int = 0
-    stored: int = 0  # cells that a sparse format spells out
+    stored: int = 0  # cells that a sparse format spells out, or words and word pairs
     moments: Array = field(default_factory=lambda: _none(3))
     #: The largest value, the largest negated value, and 1 if a value is not a whole number.
     extremes: Array = field(default_factory=lambda: _none(3))
@@ -31,6 +33,10 @@ class Statistics:
     steps: Array = field(default_factory=lambda: _none(2))
     #: By (feature, calendar field or ""), the values seen.
     levels: dict[tuple[int, str], set[float]] = field(default_factory=dict)
+    #: By feature, the least hash keys of a category's values.
+    least_keys: dict[int, Array] = field(default_factory=dict)
+    #: Of sparse rows. If they are too wide, the arrays above are empty.
+    extent: Extent = field(default_factory=Extent)
     #: Rows by target, until there are more targets than there can be classes.
     targets: Counter[float] = field(default_factory=Counter)
     #: The least and the greatest target.
@@ -52,6 +58,7 @@ class Statistics:
         if not len(scored):
             return
         part = _of_sparse(scored.features) if sparse.issparse(scored.features) else _of_table(scored, reading)
+        part.stored += 0 if scored.words is None else scored.words.nnz
         part.target_range = [scored.targets.min(), scored.targets.max()]
         if len(self.targets) <= MAX_CLASSES:
             values, counts = (each[: MAX_CLASSES + 1].tolist() for each in np.unique_counts(scored.targets))
@@ -60,10 +67,14 @@ class Statistics:
         self.merge(part, reading)
 
     def merge(self, other: "Statistics", reading: Reading) -> None:
-        width = max(self.moments.shape[1], other.moments.shape[1])
-        mine, theirs = self._padded(width), other._padded(width)
-        self.moments, self.steps = pooled(mine[0], theirs[0]), mine[2] + theirs[2]
-        self.extremes = np.fmax(mine[1], theirs[1])
+        self.extent.merge(other.extent)
+        if self.extent.too_wide:
+            self.moments, self.extremes, self.steps = _none(3), _none(3), _none(2)
+        else:
+            width = max(self.moments.shape[1], other.moments.shape[1])
+            mine, theirs = self._padded(width), other._padded(width)
+            self.moments, self.steps = pooled(mine[0], theirs[0]), mine[2] + theirs[2]
+            self.extremes = np.fmax(mine[1], theirs[1])
         self.samples, self.stored = self.samples + other.samples, self.stored + other.stored
         self.targets.update(other.targets)
         lows, highs = zip(self.target_range, other.target_range, strict=True)
@@ -73,12 +84,10 @@ class Statistics:
         if sum(map(len, self.times[1:])) > sum(map(len, self.times[:1])):
             self.times = [self.distinct_times()]
         for key, seen in other.levels.items():
-            self.levels.setdefault(key, set()).update(seen)
-            if len(self.levels[key]) > MAX_CATEGORIES:
-                name = reading.features[key[0]]
-                raise InputError(
-                    f"the column {name!r} is past the limit of {MAX_CATEGORIES:,} categories: --drop it"
-                )
+            if len(self.levels.setdefault(key, set())) <= MAX_CATEGORIES:  # or else it will be hashed
+                self.levels[key].update(seen)
+        for place, keys in other.least_keys.items():
+            self.least_keys[place] = least_keys(keys, self.least_keys.get(place, keys))
 
     def distinct_times(self) -> Array:
         return np.unique(np.concatenate(self.times))
@@ -130,6 +139,9 @@ def of_dense(values: Array) -> Statistics:
 def _of_table(rows: Rows, reading: Reading) -> Statistics:
     values, part = rows.features, of_dense(rows.features)
     for place, name in enumerate(reading.features):
+        if reading.kinds.get(name) in ("category", "id"):
+            codes = np.unique(values[:, place])
+            part.least_keys[place] = least_keys(value_keys(name, codes[~np.isnan(codes)]))
         if reading.kinds.get(name) == "category":
             add_distinct(part.levels.setdefault((place, ""), set()), values[:, place], MAX_CATEGORIES)
         elif reading.kinds.get(name) == "date":
@@ -142,6 +154,8 @@ def _of_table(rows: Rows, reading: Reading) -> Statistics:
 
 def _of_sparse(matrix: sparse.csr_array) -> Statistics:
     (count, width), values, places = matrix.shape, matrix.data, matrix.indices
+    if (extent := Extent.of(matrix)).too_wide:
+        return Statistics(count, len(values), extent=extent)
     zeros = count - np.bincount(places, minlength=width)
     mean = np.bincount(places, values, width) / count
     squares = np.bincount(places, (values - mean[places]) ** 2, width) + zeros * mean**2
@@ -149,7 +163,12 @@ def _of_sparse(matrix: sparse.csr_array) -> Statistics:
     for extreme, each in zip(extremes, (values, -values, 1.0 * (np.floor(values) < values)), strict=True):
         np.maximum.at(extreme, places, each)
     return Statistics(
-        count, len(values), np.array([np.full(width, count), mean, squares]), extremes, np.zeros((2, width))
+        count,
+        len(values),
+        np.array([np.full(width, count), mean, squares]),
+        extremes,
+        np.zeros((2, width)),
+        extent=extent,
     )
 
 

@@ -20,7 +20,8 @@ MAX_CLASSES = 1_000
 MAX_MAGNITUDE = 1e100  # squares, and sums of them, stay finite
 BLOCK_NUMBERS = 2**19
 
-Kind = Literal["number", "category", "date", "identifier"]
+#: An id is a category of so many values that their texts are not kept. An identifier's never recur.
+Kind = Literal["number", "category", "date", "text", "id", "identifier"]
 
 
 @dataclass
@@ -28,6 +29,7 @@ class Rows:
     """Consecutive rows. NaN is a missing cell, a date is seconds since 1970, and a text is its code.
 
     ``features`` is ``[rows, columns]``, dense or CSR. ``numbers`` counts a file's rows from 0.
+    Free text is NaN there, and is in ``words``: see :func:`mpidooco.data.readers.words.word_matrix`.
     """
 
     features: Any
@@ -36,12 +38,13 @@ class Rows:
     sites: Array | None = None
     times: Array | None = None
     weights: Array | None = None
+    words: Any = None
 
     def __len__(self) -> int:
         return len(self.targets)
 
     def parts(self) -> list[Any]:
-        return [self.features, self.targets, self.numbers, self.sites, self.times, self.weights]
+        return [self.features, self.targets, self.numbers, self.sites, self.times, self.weights, self.words]
 
     def where(self, kept: Array) -> "Rows":
         if kept.all():
@@ -60,6 +63,7 @@ class Reading:
     site: str | None = None
     time: str | None = None
     weight: str | None = None
+    crosses: list[tuple[str, str]] = field(default_factory=list)
     #: Whether the cells reach the loss as they are, so that none may be missing.
     verbatim: bool = False
     #: Whether rows are to come with the dates that they are in order of, and the column that has those.

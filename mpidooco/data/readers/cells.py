@@ -15,7 +15,7 @@ import numpy as np
 
 from mpidooco.arrays import Array
 from mpidooco.data.readers import dates
-from mpidooco.data.readers.base import MAX_MAGNITUDE, Kind, Reading
+from mpidooco.data.readers.base import MAX_CATEGORIES, MAX_MAGNITUDE, Kind, Reading
 from mpidooco.errors import InputError
 from mpidooco.ordering import natural_order
 from mpidooco.text import category_key, fold
@@ -25,6 +25,8 @@ MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "?",
 MISSING_NUMBER = MISSING | {"none", "n.a.", "-", "--", ".", "..", "...", ":", "\N{EN DASH}", "\N{EM DASH}"}
 MISSING_NUMBER |= {"#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}  # a spreadsheet's errors
 BAD = math.inf
+#: Where most cells differ: free text has so many words a cell, and an id at most this share of new values.
+_TEXT_WORDS, _SOME_RECUR = 4, 0.995
 
 _DECORATION = str.maketrans("\N{MINUS SIGN}", "-", "$€£¥₹₩₽₺₪₫₱₦₴฿%")
 _GROUPED = r"[1-9]\d{0,2}(?:[%s '\u2019]\d{3})+"
@@ -90,10 +92,11 @@ def _column_mark(distinct: list[str], file_mark: str | None) -> str | None:
     return file_mark
 
 
-def code(text: str, reading: Reading) -> float:
+def code(text: str, reading: Reading, keep: bool = True) -> float:
     """A category's number, the same on every rank: the number that it spells, or a hash.
 
     Letter case, spacing and a closing period are ignored, except that the single letters a and A stay apart.
+    The reading learns the text, if it is to ``keep`` it.
     """
     text = text.strip()
     value = None if text.endswith("-") else number(text, None)
@@ -103,7 +106,8 @@ def code(text: str, reading: Reading) -> float:
     if len(key) > 2 and not reading.settings.legacy:
         key = key.removesuffix(".")  # as the rows of C4.5's format end
     value = float(2**52 + (int.from_bytes(hashlib.blake2b(key.encode(), digest_size=8).digest()) >> 12))
-    reading.texts[value] = min(text, reading.texts.get(value, text))
+    if keep:
+        reading.texts[value] = min(text, reading.texts.get(value, text))
     return value
 
 
@@ -138,6 +142,7 @@ class Cells:
         self.kind: Kind | None = None
         self.mark: str | None = "." if typed else reading.settings.decimal
         self.format = ""
+        self._named = 0  # how many texts it has added to the reading's
         self._own_marks = {fold(mark) for mark in reading.settings.missing}
         self._no_number = MISSING_NUMBER | self._own_marks
         self._no_category = self._own_marks | ({""} if name == reading.site else MISSING)  # NA is a region
@@ -176,9 +181,15 @@ class Cells:
             return "number"
         if len(distinct) >= 20 and self.name in (*self.reading.features, self.reading.target):
             self._refuse_misread(sample)
-        unique = len(distinct) >= 100 and 2 * len(distinct) > count
-        wanted = self.reading.settings.feature or self.name not in self.reading.features
-        return "identifier" if unique and not wanted else "category"
+        settings = self.reading.settings
+        if len(distinct) < 100 or 2 * len(distinct) <= count or self.name not in self.reading.features:
+            return "category"
+        hashes = not (settings.legacy or settings.ahead or self.reading.verbatim)
+        if hashes and sum(len(text.split()) for text in sample) >= _TEXT_WORDS * len(sample):
+            return "text"
+        if settings.feature or any(self.name in pair for pair in self.reading.crosses):
+            return "category"
+        return "id" if hashes and len(distinct) < _SOME_RECUR * count else "identifier"
 
     def _refuse_misread(self, sample: Sequence[str]) -> None:
         """Dates or quantities would lose their order and their size as categories."""
@@ -205,7 +216,7 @@ class Cells:
 
     def read(self, text: str) -> float:
         """A cell's value: NaN if it is missing, and ``BAD`` if it makes no sense in this column."""
-        if self.kind == "category":
+        if self.kind in ("category", "id"):
             return self.read_category(text)
         if self.kind is None or fold(text) in self._no_number:
             return math.nan
@@ -213,7 +224,18 @@ class Cells:
         return BAD if value is None or abs(value) > MAX_MAGNITUDE else value
 
     def read_category(self, text: str) -> float:
-        return math.nan if fold(text) in self._no_category else code(text, self.reading)
+        if fold(text) in self._no_category:
+            return math.nan
+        if self.kind == "id" or self._named > MAX_CATEGORIES:  # it will be hashed
+            return code(text, self.reading, keep=False)
+        self._named -= len(self.reading.texts)
+        value = code(text, self.reading)
+        self._named += len(self.reading.texts)
+        return value
+
+    def read_texts(self, texts: list[str]) -> list[str]:
+        """Free text, in which a missing cell says nothing."""
+        return ["" if len(text) < 30 and fold(text) in self._no_category else text for text in texts]
 
     def blank_marked(self, values: Array) -> None:
         """Apply marks such as ``--missing -200`` by value, so that -200.0 is missing too."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import closing
+from itertools import chain
 from pathlib import Path
 
 from mpidooco.data.readers import workbooks
@@ -17,6 +18,9 @@ from mpidooco.data.readers.tables import TableReader
 from mpidooco.errors import InputError
 from mpidooco.problems.losses import make_loss, takes_prices
 from mpidooco.settings import ReadSettings
+from mpidooco.text import fold
+
+HASHING = "text", "cross", "hash"
 
 
 def open_reader(path: Path, settings: ReadSettings, known: Sequence[str] = ()) -> Reader:
@@ -81,12 +85,34 @@ def choose_columns(reader: Reader, settings: ReadSettings) -> Reading:
         raise InputError(f"{reader.path} has no column left to learn from")
     reading.kinds = dict.fromkeys(spelled(*settings.category, reading.site), "category")
     reading.kinds |= {name: "category" for name in reader.categories if name != reading.time}
+    reading.crosses = [_crossed(reader, pair) for pair in settings.cross]
+    for name in (*spelled(*settings.text), *chain(*reading.crosses)):
+        if name not in reading.features:
+            raise InputError(f"--text and --cross take features, and {name!r} is left out or has another use")
+    for name in spelled(*settings.text):
+        if name in spelled(*settings.category):
+            raise InputError(f"{name!r} cannot be both --text and --category")
+        reading.kinds[name] = "text"
     return reading
+
+
+def _crossed(reader: Reader, pair: str) -> tuple[str, str]:
+    """The two columns of A:B, whose names may hold colons too."""
+    known = {fold(name) for name in reader.columns}
+    cuts = [[pair[:at], pair[at + 1 :]] for at, mark in enumerate(pair) if mark in ":,"]
+    if not cuts:
+        raise InputError(f"--cross takes two columns as A:B, not {pair!r}")
+    first, second = reader.find(max(cuts, key=lambda names: sum(fold(name) in known for name in names)))
+    return reader.columns[first], reader.columns[second]
 
 
 def _check_settings(reader: Reader, settings: ReadSettings, targeted: bool) -> None:
     if not targeted:
-        refuse(settings, ["target", "weight", "ahead"], f"the {settings.loss} loss, which has no target")
+        refuse(
+            settings,
+            ["target", "weight", "ahead", *HASHING],
+            f"the {settings.loss} loss, which has no target",
+        )
     elif not (settings.target or reader.target):
         names = listed([name for name in reader.columns if name], 40)
         hint = reader.header_hint()
@@ -98,13 +124,15 @@ def _check_settings(reader: Reader, settings: ReadSettings, targeted: bool) -> N
     if not isinstance(reader, workbooks.WorkbookReader):
         refuse(settings, ["sheet"], f"{reader.path}, which is no workbook")
     if settings.ahead:
+        refuse(settings, HASHING, "forecasts")
         refuse(settings, ["shuffle"], "forecasts, which need the rows in order")
         refuse(settings, ["batch"] * (settings.batch > 1), "forecasts, which take a row a site in each round")
     if settings.time:
         refuse(settings, ["shuffle"], "rows that --time orders")
     if not isinstance(reader, TableReader):
         what = f"{reader.path}, which is {reader.layout}"
-        refuse(settings, ["decimal", "dates", "time", "weight", "ahead"], what)
+        refuse(settings, ["decimal", "dates", "time", "weight", "ahead", "text", "cross"], what)
+        refuse(settings, [] if isinstance(reader, LibsvmReader) else ["hash"], what)
         refuse(settings, [] if reader.columns else ["feature", "drop", "category", "missing"], what)
         refuse(settings, [] if settings.site == "file" else ["site"], what)
         refuse(settings, [] if settings.target == reader.target else ["target"], what)

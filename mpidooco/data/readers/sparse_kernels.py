@@ -47,6 +47,15 @@ def _number(text: Array, at: int, end: int, scratch: Array) -> float:
 
 
 @lean_kernel
+def _digits(text: Array, at: int) -> tuple[int, int]:
+    """The whole number that starts here, and its end. It stops after 16 digits."""
+    whole, last = 0, at + 16
+    while at < last and np.uint8(text[np.uintp(at)] - _ZERO) <= 9:
+        whole, at = whole * 10 + (text[np.uintp(at)] - _ZERO), at + 1
+    return whole, at
+
+
+@lean_kernel
 def _is_word(text: Array, at: int, end: int, a: int, b: int, c: int) -> bool:
     return (
         end - at == 3 and text[at] | _LOWER == a and text[at + 1] | _LOWER == b and text[at + 2] | _LOWER == c
@@ -104,6 +113,16 @@ def parse(
             at += 1
             scale, space, space_key, in_features, bar = 1.0, -1, _FNV_START, True, at
             continue
+        if words and not named:  # nearly every word is a plain INDEX:VALUE, which takes one pass
+            index, colon = _digits(text, at)
+            if colon > at and text[colon] == _COLON and index < widest:
+                whole, point = _digits(text, colon + 1)
+                decimals, end = _digits(text, point + 1) if text[point] == _POINT else (0, point)
+                if text[end] <= _SPACE and colon + 1 < point and end - colon <= 16:
+                    power = _POWERS[max(end - point - 1, 0)]
+                    keys[entries], values[entries] = index, (whole * power + decimals) / power
+                    at, words, entries = end + (text[end] == _SPACE), words + 1, entries + 1
+                    continue
         start, colon, stop = at, -1, _BAR if named else _HASH
         while text[at] > _SPACE and text[at] != stop:
             if text[at] == _COLON and colon < 0:

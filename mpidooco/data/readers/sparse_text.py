@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from mpidooco.arrays import Array
+from mpidooco.data.encoding import hashing
 from mpidooco.data.readers import sparse_kernels as kernels
 from mpidooco.data.readers.base import MAX_MAGNITUDE, Reader, Reading, Rows
 from mpidooco.data.readers.files import text_blocks
@@ -75,7 +76,9 @@ class LibsvmReader(Reader):
             block = self._parse(text.encode() + b"\n", line)
             count = len(block.labels)
             targets = block.labels if reading.target else np.zeros(count)
-            yield Rows(self._matrix(block, line, reading), targets, np.arange(first, first + count))
+            bits = reading.settings.hash
+            matrix = _hashed(block, bits) if bits else self._matrix(block, line, reading)
+            yield Rows(matrix, targets, np.arange(first, first + count))
             first += count
 
     def _parse(self, text: bytes, line: int) -> _Parsed:
@@ -145,7 +148,11 @@ class VowpalWabbitReader(LibsvmReader):
         return columns, fresh[:added]
 
 
+def _hashed(block: _Parsed, bits: int) -> sparse.csr_array:
+    return _csr(block, hashing.places(hashing.stirred(block.keys), bits), 2**bits)
+
+
 def _csr(block: _Parsed, columns: Array, width: int) -> sparse.csr_array:
-    matrix = sparse.csr_array((block.values.copy(), columns, block.ends.copy()), (len(block.labels), width))
+    matrix = sparse.csr_array((block.values, columns, block.ends.copy()), (len(block.labels), width))
     matrix.sum_duplicates()
     return matrix

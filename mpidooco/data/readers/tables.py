@@ -15,10 +15,12 @@ from mpidooco.data.readers.base import MAX_MAGNITUDE, Reader, Reading, Rows, out
 from mpidooco.data.readers.cells import BAD, Cells, decimal_mark, spread
 from mpidooco.data.readers.clocks import candidates, choose_clock
 from mpidooco.data.readers.queries import Block, connect
+from mpidooco.data.readers.words import word_matrix
 from mpidooco.errors import InputError
 from mpidooco.problems.losses import takes_prices
 
 _THREADS = 2
+_UNCODED = "identifier", "text"
 
 
 class TableReader(Reader):
@@ -63,7 +65,17 @@ class TableReader(Reader):
             reading.skipped["empty rows"] += int((~filled).sum())
             if weights is not None:
                 filled = filled & self._weighed(block, reading, weights, filled & ~np.isnan(targets))
-            yield Rows(values[: len(reading.features)].T, targets, numbers, site, time, weights).where(filled)
+            features, words = values[: len(reading.features)].T, self._words(block, columns)
+            yield Rows(features, targets, numbers, site, time, weights, words).where(filled)
+
+    def _words(self, block: Block, columns: dict[str, Cells]) -> Any:
+        own = {cell: column for cell, column in columns.items() if column.kind == "text"}
+        texts = zip(own.values(), self._texts(block, list(own)), strict=True)
+        return (
+            word_matrix({each.name: each.read_texts(cells.tolist()) for each, cells in texts})
+            if own
+            else None
+        )
 
     def _weighed(self, block: Block, reading: Reading, weights: Array, labelled: Array) -> Array:
         """Which rows to keep: those of weight 0 count for nothing."""
@@ -165,7 +177,7 @@ class TableReader(Reader):
         by_cell = dict(zip(columns, values, strict=True))
         for cell, found in zip(plain, converted, strict=True):
             by_cell[cell][:] = np.ma.filled(found, np.nan)
-        left = {cell: out_of_range(by_cell[cell]) for cell in columns if columns[cell].kind != "identifier"}
+        left = {cell: out_of_range(by_cell[cell]) for cell in columns if columns[cell].kind not in _UNCODED}
         left = {cell: where for cell, where in left.items() if where.any()}
         wanted = [
             f"(CASE WHEN abs({plain[cell]}) <= {MAX_MAGNITUDE} THEN NULL ELSE {cell} END)"

@@ -69,7 +69,7 @@ def _decide(parsed: Parsed, screened: Screened) -> Saved:
         raise InputError(f"--time {reading.time} must hold numbers or dates. --dates gives their format")
     found = stats.targets, reading.texts, first.format, kind == "category"
     target = choose_target(reading.target, reading.settings.loss, *found)
-    encoding, lines = plan(first, screened, reading)
+    encoding, lines = plan(first, screened, reading, target.make_loss().outputs)
     if not reading.verbatim:
         lines.append("feature statistics, categories and labels are from a set-up pass over all rows")
     notes = [target.describe(), *parsed.describe(), *lines]
@@ -99,7 +99,14 @@ def _encoded(parsed: Parsed, assignment: Assignment, saved: Saved, rounds: int) 
             before = np.r_[last, rows.targets[:-1]] if in_turn else np.full(len(rows), np.nan)
             last = rows.targets[-1]
             weights = [] if rows.weights is None else [rows.weights]
-            yield [slots[played], saved.encode(rows.features), rows.targets, rows.numbers, before, *weights]
+            yield [
+                slots[played],
+                saved.encode(rows.features, rows.words),
+                rows.targets,
+                rows.numbers,
+                before,
+                *weights,
+            ]
 
 
 def deal(parsed: Parsed, encoded: Iterator[list[Any]], stream: SpooledStream) -> None:

@@ -10,7 +10,7 @@ from mpidooco.data.encoding.features import AsIs
 from mpidooco.data.encoding.saved import Saved
 from mpidooco.data.encoding.targets import Target, choose_target
 from mpidooco.data.readers.base import listed
-from mpidooco.data.readers.formats import refuse
+from mpidooco.data.readers.formats import HASHING, refuse
 from mpidooco.data.streams.live_rows import LiveRows
 from mpidooco.data.streams.opening import Opening
 from mpidooco.errors import InputError
@@ -112,7 +112,7 @@ def open_live(live: Any, opening: Opening) -> tuple[LiveStream, Saved]:
     """``live`` is a list of generators, or a function from a learner to its generator."""
     settings, world = opening.settings, opening.world
     of_files = ["data", "target", "feature", "drop", "category", "missing", "decimal", "dates", "prices"]
-    refuse(settings, [*of_files, "site", "time", "weight", "shuffle"], "generators")
+    refuse(settings, [*of_files, *HASHING, "site", "time", "weight", "shuffle"], "generators")
     if "predictions" in settings.record:
         raise InputError("--record predictions needs rows that can be read again, which generators' cannot")
     learners = opening.learners(None if callable(live) else len(live), "each generator is a learner")

@@ -9,6 +9,7 @@ import numpy as np
 from mpidooco.arrays import Array
 from mpidooco.data.readers.base import BLOCK_NUMBERS, Reading, Rows
 from mpidooco.data.readers.clocks import descends, steps
+from mpidooco.data.readers.words import no_words
 from mpidooco.data.streams.spool import SpillFile, stack
 from mpidooco.problems.losses import takes_prices
 
@@ -98,6 +99,8 @@ def _sorted(held: SpillFile, periods: list[_Period]) -> Iterator[Rows]:
 
 def _joined(pieces: list[list], order: Array | slice) -> Rows:
     """Blocks as one, with its rows in this order, and laid out by column as a reader gives them."""
+    if any(piece[-1] is not None for piece in pieces):
+        pieces = [[*rest, no_words(len(rest[1])) if words is None else words] for *rest, words in pieces]
     columns = zip(*pieces, strict=True)
-    parts: list = [None if each[0] is None else np.asfortranarray(stack(each)[order]) for each in columns]
-    return Rows(*parts)
+    parts: list = [None if each[0] is None else stack(each)[order] for each in columns]
+    return Rows(*(np.asfortranarray(part) if isinstance(part, np.ndarray) else part for part in parts))  # type: ignore[arg-type]

@@ -56,7 +56,7 @@ class Parsed:
     def _vocabulary(self, settings: ReadSettings) -> list[str]:
         """The names of all sites' features, where a sparse format has names: sites must number them alike."""
         reading = Reading(settings)
-        if isinstance(self.first, VowpalWabbitReader):
+        if isinstance(self.first, VowpalWabbitReader) and not settings.hash:
             for file in self.own:
                 deque(open_reader(self.paths[file], settings).blocks(reading), 0)
         return list(dict.fromkeys(chain(*self.world.share(reading.vocabulary))))
@@ -150,8 +150,10 @@ def _fresh(chosen: Reading) -> Reading:
 def _merge(reading: Reading, theirs: Reading, path: Path) -> None:
     for name, kind in theirs.kinds.items():
         before = reading.kinds.setdefault(name, kind)
-        if {before, kind} == {"category", "identifier"}:
-            reading.kinds[name] = "identifier"
+        if {before, kind} == {"category", "id"}:
+            reading.kinds[name] = "id"
+        elif before != kind and {before, kind} <= {"category", "id", "identifier", "text"}:
+            reading.kinds[name] = "identifier"  # the files' cells were not read alike
         elif before != kind:
             raise InputError(
                 f"the column {name!r} is of the kind {kind} in {path}, but {before} in an earlier file. "

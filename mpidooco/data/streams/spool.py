@@ -53,11 +53,9 @@ class SpillFile:
         if part is None:
             return None
         if sparse.issparse(part):
-            return (
-                "csr",
-                [int(size) for size in part.shape],
-                [self._write(each) for each in (part.data, part.indices, part.indptr)],
-            )
+            values = None if (part.data == 1).all() else part.data  # as in most clicks and categories
+            content = [self._write(each) for each in (values, part.indices, part.indptr)]
+            return "csr", [int(size) for size in part.shape], content
         order = "F" if part.flags.f_contiguous else "C"
         self._file.write(part.ravel(order))
         return order, part.shape, part.dtype.str
@@ -67,7 +65,9 @@ class SpillFile:
             return None
         order, shape, content = layout
         if order == "csr":
-            return sparse.csr_array(tuple(map(self._read, content)), tuple(shape))
+            values, indices, indptr = map(self._read, content)
+            values = np.ones(len(indices)) if values is None else values
+            return sparse.csr_array((values, indices, indptr), tuple(shape))
         part = np.empty(shape, content, order)
         self._file.readinto(part.ravel(order).data)
         return part
@@ -77,6 +77,22 @@ def stack(parts: Sequence[Any]) -> Any:
     if len(parts) == 1:
         return parts[0]
     return sparse.vstack(parts, format="csr") if sparse.issparse(parts[0]) else np.concatenate(parts)
+
+
+def _span(part: Any, start: int, stop: int) -> Any:
+    """Consecutive rows, as a view. scipy would copy those of a sparse matrix entry by entry."""
+    if not sparse.issparse(part):
+        return part[start:stop]
+    span, (first, last) = sparse.csr_array((stop - start, part.shape[1])), part.indptr[[start, stop]]
+    span.data, span.indices = part.data[first:last], part.indices[first:last]
+    span.indptr = part.indptr[start : stop + 1] - first
+    return span
+
+
+def _taken(part: Any, rows: Array) -> Any:
+    if not sparse.issparse(part):
+        return part.take(rows, 0)
+    return _span(part, rows[0], rows[-1] + 1) if len(rows) and (np.diff(rows) == 1).all() else part[rows]
 
 
 class SpooledStream(Stream):
@@ -110,7 +126,7 @@ class SpooledStream(Stream):
             order = np.argsort(pages, kind="stable")
             pages, parts = pages[order], [part[order] for part in parts]
         for start, stop in pairwise([*np.flatnonzero(np.diff(pages, prepend=-1)), len(pages)]):
-            self._spill.put(int(pages[start]), [part[start:stop] for part in parts])
+            self._spill.put(int(pages[start]), [_span(part, start, stop) for part in parts])
 
     def read(self, start: int, stop: int, hosted: range) -> Samples:
         assert self.hosted.start <= hosted.start and hosted.stop <= self.hosted.stop, (
@@ -122,14 +138,12 @@ class SpooledStream(Stream):
             where, *columns = self._page(page)
             first = page * self._page_rounds
             chosen = where[max(start - first, 0) : stop - first, learners].ravel()
-            pieces.append(
-                [part[chosen] if sparse.issparse(part) else part.take(chosen, 0) for part in columns]
-            )
+            pieces.append([_taken(part, chosen) for part in columns])
         features, targets, numbers, before, *weighed = map(stack, zip(*pieces, strict=True))
         shape = stop - start, len(hosted), self.batch
         if sparse.issparse(features):  # one index type, so that the kernels compile once
-            features.indices = features.indices.astype(np.int32)
-            features.indptr = features.indptr.astype(np.int32)
+            features.indices = features.indices.astype(np.int32, copy=False)
+            features.indptr = features.indptr.astype(np.int32, copy=False)
         else:
             features = features.reshape(*shape, self.width)
         targets, before = (self.target.encode(each).reshape(shape) for each in (targets, before))
