@@ -103,4 +103,4 @@ def _joined(pieces: list[list], order: Array | slice) -> Rows:
         pieces = [[*rest, no_words(len(rest[1])) if words is None else words] for *rest, words in pieces]
     columns = zip(*pieces, strict=True)
     parts: list = [None if each[0] is None else stack(each)[order] for each in columns]
-    return Rows(*(np.asfortranarray(part) if isinstance(part, np.ndarray) else part for part in parts))  # type: ignore[arg-type]
+    return Rows(*(np.asfortranarray(part) if isinstance(part, np.ndarray) else part for part in parts))
