@@ -83,3 +83,16 @@ def test_marks_of_statistics_offices_and_spreadsheets(tmp_path, mark):
 def test_a_closing_period_makes_no_other_label(tmp_path):
     frame = table().assign(y=[">50K", "<=50K"] * 10 + [">50K.", "<=50K."] * 10)
     assert "logistic loss on the labels <=50K, >50K\n" in fed(tmp_path, frame).notes
+
+
+@pytest.mark.parametrize(
+    ("place", "line"), [(1, "-,m/s,kW"), (20, "shop,x,y"), (41, "Source: the office,2023"), (41, "All,3,800")]
+)
+def test_lines_that_are_no_rows(tmp_path, place, line):
+    plain, path = fed(tmp_path, table(shop=["north", "south"] * 20)), tmp_path / "rows.csv"
+    lines = path.read_text().splitlines()
+    path.write_text("\n".join([*lines[:place], line, *lines[place:]]))
+    (tmp_path / "README.md").write_text("# Sales")
+    found = read(tmp_path, target="y")
+    assert_same(found, plain)
+    assert "skipped: " in found.notes

@@ -18,6 +18,7 @@ from mpidooco.data.readers.files import BLOCK_CHARACTERS, MAX_LINE, scratch_erro
 from mpidooco.data.readers.headers import (
     find_header,
     has_row_names,
+    has_units,
     is_footer,
     recurs,
     two_level_header,
@@ -104,12 +105,17 @@ class DelimitedReader(TextTable):
         at, has_header = find_header(rows, set(map(fold, known)))
         top = find_header(rows, set())[0]
         self.above, self.skip, cells = records[at]
+        self._header, self._units = "", 0
         if not legacy and (names := two_level_header(rows[top:])):
             self.above, self.skip, self.columns, at = records[top][0], records[top + 2][1], names, top + 2
         elif has_header and (legacy or not recurs(cells, rows[at + 1 :])):
             names = [cell.strip() for cell in (cells[0].removeprefix("# "), *cells[1:])]
             unnamed = self.separator != "," and has_row_names(names, rows[at + 1 :])  # commas may be decimal
             self.columns = [""] * unnamed + names
+            if not legacy and len(names) > 1 and not any(map(is_number, names)):
+                self._header = "\n" + "\n".join(head.split("\n", self.skip)[self.above : self.skip]) + "\n"
+                if has_units(rows[at + 1 :]):
+                    self._units, self.skip, at = 1, records[at + 1][1], at + 1
         else:
             self.skip, self.columns = self.above, [f"column{k + 1}" for k in range(len(cells))]
         self._example = rows[min(at + 1, len(rows) - 1)]
@@ -124,8 +130,12 @@ class DelimitedReader(TextTable):
 
     def texts(self, reading: Reading, size: int) -> Texts:
         reading.skipped["lines above the header"] += self.above
+        reading.skipped["rows of units"] += self._units
         for (line, text), (following, _) in pairwise(chain(self.lines(size), [(0, "")])):
             text = _mended(text, self.separator, self.legacy)
+            if self._header and (again := ("\n" + text).count(self._header)):  # files were joined
+                reading.skipped["repeats of the header"] += again
+                text = ("\n" + text).replace(self._header, "\n\n")[1:]
             if text := text if following or self.legacy else self._without_footer(text, reading):
                 yield line, text
 

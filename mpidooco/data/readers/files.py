@@ -16,6 +16,8 @@ from mpidooco.text import open_text, reading_errors
 
 BLOCK_CHARACTERS = 2**22
 MAX_LINE = 2**26
+#: What a folder of data files often holds beside them.
+_NO_DATA = {"README", "LICENSE", "_SUCCESS"}
 
 
 def expand(patterns: Sequence[str], world: World) -> list[Path]:
@@ -33,8 +35,9 @@ def expand(patterns: Sequence[str], world: World) -> list[Path]:
 def _matches(pattern: str) -> list[str]:
     pattern = os.path.expanduser(pattern)
     if os.path.isdir(pattern):
-        pattern = os.path.join(glob.escape(pattern), "*")
-    elif os.path.exists(pattern):
+        found = _matches(os.path.join(glob.escape(pattern), "*"))
+        return [path for path in found if Path(path).stem.upper() not in _NO_DATA]
+    if os.path.exists(pattern):
         if not os.path.isfile(pattern):
             raise InputError(
                 f"{pattern} is a pipe or a device, but data is read more than once: save it to a file"

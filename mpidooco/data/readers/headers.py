@@ -9,7 +9,7 @@ from mpidooco.data.readers.cells import MISSING_NUMBER, is_number
 from mpidooco.text import fold
 
 Row = list[str]
-_TOTALS = ("total", "totals", "grand total", "sum")
+_TOTALS = ("total", "totals", "grand total", "sum", "all", "gesamt", "summe")
 
 
 def used(cells: Sequence[str]) -> int:
@@ -46,6 +46,16 @@ def recurs(first: Row, rows: list[Row]) -> bool:
     return len(first) > 1 and all(again) and not any(map(is_number, rows[0]))
 
 
+def has_units(rows: list[Row]) -> bool:
+    """Whether the first of these rows has no number, but words above two or more columns of numbers."""
+    if len(rows) < 3 or any(is_number(cell) or cell.strip()[:2].isdigit() for cell in rows[0]):
+        return False
+    columns = zip(*rows[:3], strict=False)
+    return (
+        sum(fold(unit) not in MISSING_NUMBER and all(map(is_number, below)) for unit, *below in columns) > 1
+    )
+
+
 def two_level_header(rows: list[Row]) -> Row | None:
     """The names, if the rows open as pandas saves columns of two levels: the levels, then the index's name.
 
@@ -72,6 +82,8 @@ def is_footer(cells: Row, example: Row, text: str) -> bool:
     first = cells[0].strip()
     if fold(first).rstrip(":") in _TOTALS:
         return text.count(first) == 1
+    if re.match(r"(?i)(sources?|notes?) ?:|©", first) and used(cells) < used(example):
+        return True
     if any(map(is_number, cells)) or fold(first) in MISSING_NUMBER or len(example) < 2:
         return False
     padded = used(cells) == 1 and example[0].strip()[:1].isdigit() and not first[0].isdigit()
