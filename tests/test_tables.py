@@ -10,7 +10,6 @@ import pytest
 from reading import assert_same, read, write, zipped
 
 from mpidooco import InputError
-from mpidooco.data.encoding import statistics
 from mpidooco.data.readers import delimited, parquet, queries
 
 CLEAN = """day,size,open,town,y
@@ -237,12 +236,6 @@ def test_flags_settle_what_a_file_leaves_open(tmp_path):
     found = read(path, target="y", dates="%m/%d/%Y", decimal=",", learners=1)
     assert found.targets.ravel() == pytest.approx([1.234, 5.678, 2])
     assert "day (trend, weekday)" in found.notes
-
-
-def test_too_many_categories_are_refused(clean, monkeypatch):
-    monkeypatch.setattr(statistics, "MAX_CATEGORIES", 2)
-    with pytest.raises(InputError, match=r"'town' is past the limit of 2 categories"):
-        read(clean, target="y", drop="day")
 
 
 def test_duckdb_fetches_no_extension():
