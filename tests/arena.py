@@ -42,12 +42,21 @@ def regression(rounds, learners, dimension=3, switches=0, noise=0.3):
 
 
 def play(
-    features, targets=None, domain=None, l2=0.0, graph="ring", kind=Reduction, loss="squared", **options
+    features,
+    targets=None,
+    domain=None,
+    l2=0.0,
+    graph="ring",
+    kind=Reduction,
+    loss="squared",
+    delay=0,
+    **options,
 ):
     """Least squares, or with no targets the linear losses <features, x>."""
-    loss = make_loss("linear" if targets is None else loss)
+    loss = make_loss("linear" if targets is None else loss) if isinstance(loss, str) else loss
     stream = Arrays(features, np.zeros(features.shape[:2]) if targets is None else targets)
     problem, hosted = LinearProblem(stream, loss, domain, l2), range(stream.learners)
+    problem.feedback_delay = delay
     setup = Setup(problem, network(graph, stream.learners), hosted, 0, lambda: problem.gradient_bound(hosted))
     algorithm = kind(setup, **options)
     engine, played, total = Engine(algorithm, Exchange(setup.network, World())), [], 0.0

@@ -44,7 +44,6 @@ def test_evaluate_puts_the_bound_beside_the_regret(base, theorem):
         ({"set": {"constants": "paper", "gossip_steps": 3}}, "Lemma 1"),
         ({"set": {"constants": "paper", "G": 0.1}}, "Assumption 1"),
         ({"set": {"constants": "paper", "alpha": 0.5}}, "Assumption 3"),
-        ({"delay": 3}, "--delay"),
         ({"l2": 0.1}, "alpha = 0"),
     ],
 )

@@ -44,6 +44,8 @@ def duel(pool, delays, u, sizes=None, reach=None):
             (z, Surrogate(slope - convexity * u[z - 1 : z], convexity, scale, x))
         )
         for k, loss in arrivals.pop(z, ()):
+            for call in pool.prepare(state, loss):
+                call()
             pool.receive(state, k, loss)
     return np.array(regrets), np.array(deciders)
 
@@ -88,7 +90,7 @@ def test_theorems_3_and_4_with_the_tight_bound_of_gradient_descent(delays, kind)
 def test_the_adaptive_ader_keeps_its_bound_whatever_the_forecaster_does(sabotaged, sizes, monkeypatch):
     learner = Advised(Pool(Ader(task(6000, adaptive=True))))
     if sabotaged:
-        monkeypatch.setattr(learner.forecaster, "learn", lambda state, loss: state.x.fill(-1))
+        monkeypatch.setattr(learner.forecaster, "prepare", lambda state, loss: [lambda: state.x.fill(-1)])
     u = jumping(6000, 4000)
     regrets, _ = duel(learner, np.ones(6000, int), u, sizes)
     bound = adaptive_ader_factor(D, path_length(u)) * np.linalg.norm(sizes)

@@ -181,17 +181,24 @@ class Host(Algorithm):
         return State(x=inner.x, inner=inner, own=np.arange(len(inner.x), dtype=float))
 
     def step(self, state, feedback, mix):
-        mix.average(Message(own=state.own, **self.reduction.fields(state.inner)))
+        fields = self.reduction.fields(state.inner) if self.reduction.gossips(state.inner) else {}
+        mix.average(Message(own=state.own, **fields))
+        if self.reduction.late:
+            self.reduction.charge(state.inner, feedback)
         self.reduction.finish_round(state.inner, feedback.gradient, feedback.suffered(state.x)[:, 0])
 
 
-@pytest.mark.parametrize(("graph", "learners"), [("ring", 6), ("regular:4", 40), ("ring", 1)])
-def test_a_host_gets_the_same_decisions_in_its_own_message(graph, learners):
+@pytest.mark.parametrize(
+    ("graph", "learners", "delay"), [("ring", 6, 0), ("regular:4", 40, 0), ("ring", 1, 0), ("ring", 6, 11)]
+)
+def test_a_host_gets_the_same_decisions_in_its_own_message(graph, learners, delay):
     features, targets, _ = regression(400, learners, switches=1)
-    held = play(features, targets, "ball:3", graph=graph, kind=Host)
+    held = play(features, targets, "ball:3", graph=graph, delay=delay, kind=Host)
     block = held.algorithm.reduction.block
     assert block == 8 or held.algorithm.reduction.rows[:, 2].any()
-    assert_allclose(held.x, play(features, targets, "ball:3", graph=graph, gossip_steps=block).x, atol=1e-8)
+    assert_allclose(
+        held.x, play(features, targets, "ball:3", graph=graph, delay=delay, gossip_steps=block).x, atol=1e-8
+    )
     assert_allclose(held.state.own, (learners - 1) / 2)
     assert held.x[-1].all()
 

@@ -8,6 +8,7 @@ from arena import play, regression
 from numpy.testing import assert_allclose
 
 from mpidooco.algorithms.reduction.bases import BASES
+from mpidooco.problems.losses.built_in import Softmax
 
 #: How the first rounds' features, signal and noise are scaled. NaN stands for no sample.
 STARTS = {
@@ -96,3 +97,51 @@ def test_one_learner_stays_stable_on_the_lags_of_a_smooth_series():
     series = np.sin(np.arange(3100) / 40) + 0.01 * np.random.default_rng(0).normal(size=3100).cumsum()
     lags = np.lib.stride_tricks.sliding_window_view(series, 101)[:, None]
     assert play(lags[..., :100].copy(), lags[..., 100].copy()).mean_loss < 0.1 * series.var()
+
+
+SMALL_BLOCKS = [(1, 1), (1, 3), (1, 8), (2, 1), (8, 4), (8, 8)]
+
+
+def dealt(rows, labels, learners, steps, loss="logistic"):
+    shape = -1, learners
+    return play(rows.reshape(*shape, rows.shape[1]), labels.reshape(shape), loss=loss, gossip_steps=steps)
+
+
+@pytest.mark.parametrize(("learners", "steps"), SMALL_BLOCKS)
+@pytest.mark.parametrize("loss", ["logistic", "squared"])
+def test_a_tiny_constant_that_wakes_has_gathered_no_weight(loss, learners, steps):
+    """Beside an intercept that keeps moving, its gradient passes any test of significance."""
+    rng = np.random.default_rng(0)
+    rows = np.column_stack([rng.normal(size=(8000, 2)), np.ones(8000)])
+    rows[:6000, 1] = -3e-6
+    labels = np.sign(rows[:, 0] + 2 * np.sin(np.arange(8000) / 300) + rng.logistic(size=8000))
+    assert abs(dealt(rows, labels, learners, steps, loss).x).max() < 20
+
+
+@pytest.mark.parametrize(("learners", "steps"), SMALL_BLOCKS)
+def test_classes_that_come_in_runs_are_learned_better_than_by_guessing(learners, steps):
+    rng = np.random.default_rng(0)
+    labels = rng.integers(20, size=240).repeat(10)
+    rows = np.column_stack(
+        [rng.normal(size=(20, 10))[labels] + rng.normal(size=(240, 10)).repeat(10, axis=0), np.ones(2400)]
+    )
+    run = dealt(rows, 1.0 * labels, learners, steps, Softmax(20))
+    assert run.mean_loss < np.log(20) and abs(run.x).max() < 20
+
+
+@pytest.mark.parametrize(("learners", "steps"), SMALL_BLOCKS)
+def test_a_classifier_that_is_nearly_always_sure_survives_its_mistakes(learners, steps):
+    rng = np.random.default_rng(0)
+    labels = np.where(rng.random(8000) < 0.07, 1.0, -1.0)
+    rows = np.column_stack(
+        [4 * (labels > 0) + 0.3 * rng.normal(size=8000), rng.standard_t(1.5, (8000, 4)) / 10, np.ones(8000)]
+    )
+    labels[rng.random(8000) < 0.003] *= -1
+    assert dealt(rows, labels, learners, steps).mean_loss < 0.08
+
+
+def test_one_wild_row_does_not_freeze_a_classifier():
+    features, targets, weights = regression(2000, 8, switches=1)
+    features[500, 0] *= -1e5
+    x = play(features, np.sign(targets), loss="logistic").x
+    assert (np.sign(np.vecdot(features, x)) == np.sign(targets))[1400:].mean() > 0.85

@@ -195,7 +195,9 @@ class Quarrelling(Reduction):
 
     def init(self):
         rng = np.random.default_rng(0)
-        self.delayed.forecaster.learn = lambda state, loss: np.copyto(state.x, rng.uniform(-0.7, 0.7, (N, 2)))
+        self.delayed.forecaster.prepare = lambda state, loss: [
+            lambda: np.copyto(state.x, rng.uniform(-0.7, 0.7, (N, 2)))
+        ]
         return super().init()
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol, runtime_checkable
 
 from mpidooco.algorithms.reduction.algorithm import Reduction
+from mpidooco.algorithms.reduction.plan import DELAY, pool_size
 from mpidooco.errors import InputError
 from mpidooco.runtime.experiment import Experiment
 from mpidooco.storage.folder import Run
@@ -21,7 +22,10 @@ NO_BOUNDS = {"unmet": ["release 0.1.0 began this run, and they are proved for to
 
 @dataclass(frozen=True)
 class Constants:
-    """The paper's symbols. L is half a block, and the bounds are on each learner's global loss."""
+    """The paper's symbols. L is half a block, and the bounds are on each learner's global loss.
+
+    K is ``--delay``. It adds instances to the paper's pool of 3, and K rounds before the first block.
+    """
 
     n: int
     T: int
@@ -29,38 +33,46 @@ class Constants:
     G: float
     D: float
     alpha: float = 0.0
+    K: int = 0
 
     def theorem_5(self, tau: int) -> float:
         """Adaptive regret over tau rounds, with CBCE."""
-        factor = 32 * math.sqrt(6 * self.L * (tau - 1)) * (4 + math.sqrt(7 * math.log2(self.T + 1)))
-        return self.n * self.G * self.D * (factor + 4 * (2 + self.L))
+        factor = (
+            32 * math.sqrt(2 * self._pool * self.L * (tau - 1)) * (4 + math.sqrt(7 * math.log2(self.T + 1)))
+        )
+        return self.n * self.G * self.D * (factor + 4 * (2 + self.L) + self.K)
 
     def theorem_6(self, tau: int) -> float:
         """Adaptive regret over any number of rounds, with EFLH and strongly convex losses."""
         n, L, G, D, alpha = self.n, self.L, self.G, self.D, self.alpha
-        base = 3 * (4 * G + 6 * alpha * D) ** 2 * n * L / (2 * alpha) * (1 + 7 * math.log2(self.T + 1) ** 2)
-        return base + 4 * n * G * D * (2 + L) + 2 * n * alpha * D**2
+        each = (4 * G + 6 * alpha * D) ** 2 * n * L / (2 * alpha) * (1 + 7 * math.log2(self.T + 1) ** 2)
+        return self._pool * each + n * G * D * (4 * (2 + L) + self.K) + 2 * n * alpha * D**2
 
     def theorem_7(self, path: float) -> float:
         """Dynamic regret against a path of this length, with Ader."""
-        root = math.sqrt(self._whole_blocks * self.L * (3 + 12 * path / (7 * self.D)))
+        root = math.sqrt(self._whole_blocks * self.L * self._pool * (1 + 4 * path / (7 * self.D)))
         return self._theorem_2((3 * math.sqrt(7) + 10) * self.G * self.D * root, path)
 
     def adaptive_ader(self, path: float) -> float:
         """The same with ``constants=adaptive``, as docs/guarantees.md derives it."""
         block, root = 2 * self.L, math.sqrt(2 * self.L * self._whole_blocks)
-        pool = 2 * self.G * math.sqrt(3) * root * adaptive_ader_factor(self.D, path)
+        pool = 2 * self.G * math.sqrt(self._pool) * root * adaptive_ader_factor(self.D, path)
         revisions = self.G * self.D * (root + 27 * block)
         return self._theorem_2(pool + revisions, path)
 
     def _theorem_2(self, delayed_regret: float, path: float) -> float:
         holding = self.G * math.sqrt(2 * self.D * self.L * self.T * path)
-        return self.n * (delayed_regret + holding + 8 * self.G * self.D)
+        return self.n * (delayed_regret + holding + (8 + self.K) * self.G * self.D)
 
     @property
     def _whole_blocks(self) -> float:
-        """T, with the last block filled up by losses of zero."""
-        return 2 * self.L * math.ceil(self.T / (2 * self.L))
+        """T, filled up by losses of zero to whole blocks, and under a delay to whole turns of the pool."""
+        unit = 2 * self.L * (self._pool if self._pool > DELAY else 1)
+        return unit * math.ceil(self.T / unit)
+
+    @property
+    def _pool(self) -> int:
+        return pool_size(self.K, 2 * self.L)
 
 
 @runtime_checkable
@@ -97,8 +109,10 @@ def theorem_bounds(
             "unmet": [f"Assumption 1 (G-Lipschitz losses) is not established: {error}"],
         }
     diameter, unit = problem.domain.diameter, problem.loss_unit
-    horizon = facts["certified_rounds"]
-    known = Constants(problem.learners, horizon, algorithm.block / 2, lipschitz, diameter, facts["alpha"])
+    horizon, delay = facts["certified_rounds"], problem.feedback_delay
+    known = Constants(
+        problem.learners, horizon, algorithm.block / 2, lipschitz, diameter, facts["alpha"], delay
+    )
     bounds: dict[str, Any] = {"theorem": theorem, "G": lipschitz, "D": diameter, "L": known.L, "unmet": []}
     if facts["base"] == "ader":
         against = known.adaptive_ader if algorithm.adaptive else known.theorem_7
@@ -119,8 +133,6 @@ def _unmet(algorithm: Reduction, theorem: str | None, rounds: int) -> Iterator[s
         )
     if not problem.domain.bounded:
         yield "Assumption 2 fails: the domain is not bounded"
-    if problem.feedback_delay:
-        yield "the theorems are for losses that are learned in the round that they are suffered, not --delay"
     if facts["alpha"] > problem.strong_convexity:
         yield (
             f"Assumption 3 is not established: alpha is {facts['alpha']:g}, but the losses are only "

@@ -3,10 +3,11 @@
 ==========  ===================================================================================
 proposal    the delayed learner's decision for block z + 1
 gradient    the sum of gradient - alpha x over block z - 1
+charged     under ``--delay``, that sum at the decisions played, for the last block that has it
 squares     the squares of the summed gradient, and ...
 loss        ... the summed loss, of block z - 1; both only where the scale is measured
 decision    x(z) before its projection, and ...
-alarm       ... 1 once revisions have disagreed too much; both only where proposals are revised
+alarm       ... 1 once revisions have disagreed too much; both only where a bound needs the check
 ==========  ===================================================================================
 """
 
@@ -23,6 +24,7 @@ from mpidooco.messaging.message import Field, model, statistic
 _KINDS = {
     "proposal": model,
     "gradient": model,
+    "charged": model,
     "squares": statistic,
     "loss": statistic,
     "decision": model,
@@ -30,17 +32,12 @@ _KINDS = {
 }
 
 
-def init(x: Array, proposal: Array, measured: bool, revised: bool) -> State:
-    """The arrays for block 1. A field that is not needed has no columns."""
+def init(x: Array, proposal: Array, names: set[str]) -> State:
+    """The arrays for block 1. A field that is not named has no columns."""
     copies, dimension = x.shape
-    sent = State(
-        proposal=proposal.copy(),
-        gradient=np.zeros_like(x),
-        squares=np.zeros((copies, dimension * measured)),
-        loss=np.zeros((copies, 1 * measured)),
-        decision=x.copy() if revised else np.zeros((copies, 0)),
-        alarm=np.zeros((copies, 1 * revised)),
-    )
+    widths = {name: (1 if name in ("loss", "alarm") else dimension) * (name in names) for name in _KINDS}
+    sent = State(**{name: np.zeros((copies, width)) for name, width in widths.items()})
+    sent.proposal[:], sent.decision[:] = proposal, x[:, : widths["decision"]]
     return State(
         x=x,
         sent=sent,  # the iterate of the gossip: by the end of the block, the network's averages
@@ -58,14 +55,15 @@ def init(x: Array, proposal: Array, measured: bool, revised: bool) -> State:
 
 
 def fields(iterate: State, out: State | None = None) -> dict[str, Field]:
-    return {name: kind(getattr(iterate, name), getattr(out, name, None)) for name, kind in _KINDS.items()}
+    sent = [name for name in _KINDS if getattr(iterate, name).shape[1]]
+    return {name: _KINDS[name](getattr(iterate, name), getattr(out, name, None)) for name in sent}
 
 
 def prepare_round(state: State, rows: Array) -> tuple[Callable[..., None], Callable[[], Callable[..., None]]]:
     """Calls that add a round's gradient ``[m, d]`` and losses, of any layout, to the block's totals.
 
     The first takes losses ``[m, 1]``. The second takes ``[m]`` and the number of a row of the schedule,
-    which it applies to a host's averages; it is made, and compiled, when it is first asked for.
+    which it applies to a host's averages if ``rows`` has it. It is compiled when it is first asked for.
     """
     totals, strided = (state.total, state.own.loss), np.zeros((2, 4))[:, ::2]
     iterates = (_in_one_array(part) for part in (state.sent, state.previous, state.mixed))
@@ -85,11 +83,13 @@ def _in_one_array(iterate: State) -> Array:
     return whole
 
 
-def prepare_restart(state: State, curvature: float) -> Callable[[Array, Array, Array, float], None]:
+def prepare_restart(state: State, curvature: float, revises: bool) -> Callable[..., None]:
     """A call that takes x, the revised proposal for block z + 1, that for z + 2, and the allowance."""
-    own, like = state.own, state.total
-    sent = (getattr(state.sent, name) for name in _KINDS)
-    fixed = *sent, own.proposal, own.decision, own.disagreement, own.point, state.total, own.loss, curvature
+    sent, own, like = state.sent, state.own, state.total
+    fixed = (
+        *(sent.proposal, sent.gradient, sent.squares, sent.loss, sent.decision, sent.alarm),
+        *(own.proposal, own.decision, own.disagreement, own.point, state.total, own.loss, curvature, revises),
+    )
     return bind(_restart, fixed, (like, like, like, 0.0))
 
 
@@ -104,6 +104,8 @@ def _add_and_apply(
         total_loss[i, 0] += losses[i]
         for j in range(total.shape[1]):
             total[i, j] += gradient[i, j]
+    if k >= len(rows):
+        return
     a, b, c = rows[k, 0], rows[k, 1], rows[k, 2]
     for j in range(len(z)):
         z[j], previous[j] = a * mixed[j] + b * z[j] + c * previous[j], z[j]
@@ -121,31 +123,32 @@ def _add(total: Array, total_loss: Array, gradient: Array, losses: Array) -> Non
 def _restart(
     proposal: Array, gradient: Array, squares: Array, loss: Array, decision: Array, alarm: Array,
     own_proposal: Array, own_decision: Array, disagreement: Array, point: Array, total: Array,
-    total_loss: Array, curvature: float, x: Array, revised: Array, proposed: Array, allowance: float,
+    total_loss: Array, curvature: float, revises: bool,
+    x: Array, revised: Array, proposed: Array, allowance: float,
 ) -> None:  # fmt: skip
-    """x <- the average proposal + the learner's revision of its own, and load the next block's gossip."""
+    """x <- the average proposal + the learner's revision of its own, and load the next block's gossip.
+
+    ``point`` is the network's mean decision, the same for all, so that their forecasters cannot drift apart.
+    Where no ``decision`` is sent, each proposal is the last one revised, and their average is that mean.
+    """
     copies, dimension = x.shape
     for i in range(copies):
+        apart = 0.0
+        for j in range(decision.shape[1]):
+            apart += (own_decision[i, j] - decision[i, j]) * (own_decision[i, j] - decision[i, j])
+        for j in range(squares.shape[1]):
+            squares[i, j] = total[i, j] * total[i, j]
+        mean = decision if decision.shape[1] else proposal if revises else x
         for j in range(dimension):
-            gradient[i, j] = total[i, j] - curvature * x[i, j]
-            point[i, j] = x[i, j]
+            gradient[i, j], point[i, j], total[i, j] = total[i, j] - curvature * x[i, j], mean[i, j], 0.0
         for j in range(dimension):
             x[i, j] = proposal[i, j] + (revised[i, j] - own_proposal[i, j])
-        for j in range(dimension):
             proposal[i, j] = own_proposal[i, j] = proposed[i, j]
+        for j in range(decision.shape[1]):
+            decision[i, j] = own_decision[i, j] = x[i, j]
         if loss.shape[1]:
             loss[i, 0] = total_loss[i, 0]
-            for j in range(dimension):
-                squares[i, j] = total[i, j] * total[i, j]
         total_loss[i, 0] = 0.0
-        for j in range(dimension):
-            total[i, j] = 0.0
         if alarm.shape[1]:
-            apart = 0.0
-            for j in range(dimension):
-                apart += (own_decision[i, j] - decision[i, j]) ** 2
-                point[i, j] = decision[i, j]
-            for j in range(dimension):
-                decision[i, j] = own_decision[i, j] = x[i, j]
             disagreement[i] += math.sqrt(apart)
             alarm[i, 0] = 1.0 if alarm[i, 0] or disagreement[i] > allowance else 0.0

@@ -21,15 +21,10 @@ def begin_at(delayed: DelayedLearner, state: State, x: Array) -> None:
     state.learner.forecaster = _forecaster_at(delayed, x, _TRUSTED_BLOCKS)
     for round in (1, 2):
         delayed.revise(state.learner, round, state.sent.alarm)
-    for point in (
-        state.x,
-        state.own.point,
-        state.own.proposal,
-        state.own.decision,
-        state.sent.proposal,
-        state.sent.decision,
-    ):
+    for point in (state.x, state.own.point, state.own.proposal, state.sent.proposal):
         point[:] = x
+    if delayed.aders:
+        state.own.decision[:] = state.sent.decision[:] = x
     state.scale.loss_at_guess[:] = np.finfo(float).tiny
 
 
@@ -53,9 +48,9 @@ def from_format_1(delayed: DelayedLearner, old: State, state: State) -> State:
     if not isinstance(delayed, Advised):
         state.learner = _converted(delayed, old.learner)
         return state
-    state.own.decision[:] = state.sent.decision[:] = state.previous.decision[:] = old.x
     state.learner.forecaster = _forecaster_at(delayed, old.x, min(max(old.block - 3, 0), _TRUSTED_BLOCKS))
     if delayed.aders:
+        state.own.decision[:] = state.sent.decision[:] = state.previous.decision[:] = old.x
         state.learner.aders = _converted(delayed.aders, old.learner)
     state.own.proposal[:] = delayed.revise(state.learner, old.block + 1, np.ones_like(state.sent.alarm))
     return state

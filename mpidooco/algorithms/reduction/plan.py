@@ -29,6 +29,7 @@ class Plan:
     block: int  # B, in rounds
     horizon: int
     certified: bool
+    needed: int  # the rows after this many are plain gossip, which no proof needs
 
     def facts(self) -> dict[str, Any]:
         facts: dict[str, Any] = {
@@ -57,9 +58,9 @@ def plan_gossip(
         require_movement(horizon, DELAY, steps, "lower --set gossip_steps")
     steps = steps or max(affordable_steps(wanted, horizon) for wanted in (len(rows), shortest))
     if steps < len(rows):
-        return Plan("rough", schedules.rough_schedule(network, steps), steps, horizon, certified=False)
+        return Plan("rough", schedules.rough_schedule(network, steps), steps, horizon, False, steps)
     plain = np.tile([1.0, 0.0, 0.0], (steps - len(rows), 1))
-    return Plan(name, np.vstack([rows, plain]), steps, horizon, certified=True)
+    return Plan(name, np.vstack([rows, plain]), steps, horizon, True, len(rows))
 
 
 def _printed_plan(network: Network, rounds: int | None, steps: int | None) -> Plan:
@@ -70,8 +71,13 @@ def _printed_plan(network: Network, rounds: int | None, steps: int | None) -> Pl
     advice = f"L is {steps:,}; lower it with --set gossip_steps, or use constants=adaptive"
     require_movement(rounds, DELAY, 2 * steps, advice)
     return Plan(
-        "paper", schedules.momentum_schedule(network, steps), 2 * steps, rounds, certified=steps >= printed
+        "paper", schedules.momentum_schedule(network, steps), 2 * steps, rounds, steps >= printed, steps
     )
+
+
+def pool_size(feedback_delay: int, block: float) -> int:
+    """The delay in blocks, and so the number of Algorithm 2's instances, where labels are that late."""
+    return DELAY + math.ceil(feedback_delay / block)
 
 
 def affordable_steps(steps: int, rounds: int) -> int:
@@ -87,17 +93,17 @@ def require_movement(rounds: int, delay: int, block: int, advice: str) -> None:
         )
 
 
-def make_delayed(name: str, task: Task, step: float | None) -> DelayedLearner:
+def make_delayed(name: str, task: Task, step: float | None, delay: int) -> DelayedLearner:
     """The delayed learner for ``--set base``, for a task whose rounds are the reduction's blocks."""
     kind = resolve("base", name, BASES)
     if step and kind is not OGD:
         raise InputError(f"--set step is for base=ogd; {name} sets its own steps")
     if kind is DelayedAder:
-        single = DelayedAder(task, DELAY * task.horizon)
+        single = DelayedAder(task, delay * task.horizon)
         return Advised(single) if task.adaptive else single
     if not (isinstance(kind, type) and issubclass(kind, BaseLearner)):
         raise InputError(f"the base {name!r} must be a subclass of mpidooco.BaseLearner")
-    task = replace(task, horizon=math.ceil(task.horizon / DELAY))
+    task = replace(task, horizon=math.ceil(task.horizon / delay))
     if task.adaptive and issubclass(kind, Ader):
         return Advised(Pool(kind(task)))
     if task.adaptive or not kind.needs_unit_losses:

@@ -10,19 +10,16 @@ from collections.abc import Callable
 import numpy as np
 
 from mpidooco.algorithms.base import Setup
+from mpidooco.algorithms.reduction import curvature
+from mpidooco.algorithms.reduction.curvature import MEMORY, apply_floors, remember_peaks, track
 from mpidooco.arrays import Array, State, bind, lean_kernel
 from mpidooco.problems.domains import Domain
 
 # With nothing to go by, a first step is short: it can grow, and on pure noise every move is a gamble.
 _BLIND_REACH, _BLIND_REACH_UNBOUNDED = 0.05, 0.001
 _CAUTION = 0.8
-_MEMORY = 200  # blocks
 _NEGLIGIBLE_GAIN = 0.01  # of the loss, from crossing the whole domain
 _LONGEST_WAIT = 1000  # blocks
-# A coordinate's curvature is taken to be at least this share of the largest, if it is mostly 0 or mostly not.
-_SPARSE_FLOOR, _DENSE_FLOOR = 0.1, 0.01
-_PROOF = 20  # the squared standard score with which a dense coordinate earns a floor of its own
-_LEAP = 10  # times what chance explains: an outlier, or if it comes twice running a change of units
 
 #: What is kept about each learner, as arrays ``[m]``.
 _BY_LEARNER = (
@@ -35,17 +32,6 @@ _BY_LEARNER = (
     "lowest",  # the least that the largest mean curvature has been since the wait
     "fall",  # the factor by which this block lowered that
 )
-#: And about each coordinate, as arrays ``[m, d]``.
-_BY_COORDINATE = (
-    "curvature",  # the diagonal of a block's Hessian
-    "mean_curvature",
-    "count",  # of the blocks in that mean
-    "leapt",  # 1 if the last block was far above it
-    "activity",  # the share of the blocks in which its gradient is not 0
-    "own_floor",  # 0 until it is earned
-    "score",  # the sum of the standardised gradients
-    "score_variance",
-)
 
 
 def blind_reach(domain: Domain) -> float:
@@ -56,7 +42,7 @@ def unmeasured(domain: Domain, copies: int) -> State:
     """The scale of losses that can be negative, or that are never seen."""
     scale = State(
         **{name: np.zeros(copies) for name in _BY_LEARNER},
-        **{name: np.zeros((copies, domain.dimension)) for name in _BY_COORDINATE},
+        **{name: np.zeros((copies, domain.dimension)) for name in curvature.KEPT},
     )
     scale.curvature[:] = scale.fall[:] = 1
     scale.reach[:] = scale.length[:] = blind_reach(domain)
@@ -67,15 +53,17 @@ class Scale:
     """Measures the curvature of each coordinate, and how far a first step may go.
 
     ``reach`` and ``length`` stay 0 until the gradients show a direction, so a quiet start moves nothing.
-
-    A small curvature gives long steps. It may mean small units, but also a feature that is rare or asleep,
-    which would gather a huge weight out of noise. So it has a floor, until it proves that it matters.
     """
 
     def __init__(self, setup: Setup, block: int) -> None:
-        problem = setup.problem
+        problem, model = setup.problem, setup.problem.linear_model
         self.domain, self.copies = problem.domain, len(setup.hosted)
         self.constants = problem.learners, block, float(self.domain.diameter), blind_reach(self.domain)
+        #: For a classifier, the loss of a block of guesses, and the number of features. Else None.
+        self.guessing, self.width = None, problem.dimension
+        if model and model.loss.target in ("binary", "classes"):
+            guess = model.loss.evaluate(np.zeros((1, model.outputs)), np.ones(1))[0].item()
+            self.guessing, self.width = block * model.batch * guess, model.width
 
     def init(self) -> State:
         scale = unmeasured(self.domain, self.copies)
@@ -84,21 +72,11 @@ class Scale:
 
     def prepare(self, scale: State, averaged: State, point: Array, convexity: float) -> Callable[[], None]:
         """A call that measures the block at ``point``, from its averaged gradient, squares and loss."""
-        block = averaged.gradient, averaged.squares, averaged.loss, point, convexity
-        kept = (getattr(scale, name) for name in _BY_LEARNER + _BY_COORDINATE)
-        return bind(_measure, (*self.constants, *block, *kept), ())
-
-
-@lean_kernel
-def _second_moment(gradient: float, square: float, learners: int, block: int) -> float:
-    """A coordinate's squared gradients, summed over a block's rounds and averaged over the learners.
-
-    It is estimated from the mean of the learners' block sums, and the mean of their squares.
-    """
-    if learners == 1:
-        return gradient * gradient
-    spread = max(square - gradient * gradient, 0.0)
-    return gradient * gradient / block + spread * (1 + (1 - 1 / block) / (learners - 1))
+        squares = averaged.squares if averaged.squares.size else averaged.gradient  # one learner has none
+        block = averaged.gradient, squares, averaged.loss, point, convexity
+        kept = (getattr(scale, name) for name in _BY_LEARNER + curvature.KEPT)
+        scratch = np.empty((2, self.domain.dimension))
+        return bind(_measure, (*self.constants, self.guessing, self.width, *block, *kept, *scratch), ())
 
 
 @lean_kernel
@@ -113,59 +91,55 @@ def guess_reach(loss: float, steepness: float, moments: float, block: int, dimen
 
 @lean_kernel
 def _measure(
-    learners: int, block: int, diameter: float, blind: float,
+    learners: int, block: int, diameter: float, blind: float, guessing: float | None, width: int,
     slopes: Array, squares: Array, losses: Array, point: Array, convexity: float,
     waited: Array, usual_loss: Array, loss_at_guess: Array, reach: Array, length: Array, noise: Array,
     lowest: Array, fall: Array,
-    curvature: Array, mean_curvature: Array, count: Array, leapt: Array, activity: Array, own_floor: Array,
-    score: Array, score_variance: Array,
+    h: Array, mean: Array, count: Array, leapt: Array, activity: Array, peak: Array, own_floor: Array,
+    score: Array, score_variance: Array, g: Array, seen: Array,
 ) -> None:  # fmt: skip
     copies, dimension = slopes.shape
     unusual = 2 + 10 / math.sqrt(learners * block)  # chance rarely makes a block's mean this much larger
+    # A coordinate's squared gradients, summed over a block's rounds and averaged over the learners, are
+    # estimated from the mean of the learners' block sums and from their spread.
+    of_mean, of_spread = (1 / block, 1 + (1 - 1 / block) / (learners - 1)) if learners > 1 else (1.0, 0.0)
     for i in range(copies):
         loss, waiting = losses[i, 0], not loss_at_guess[i]
         length[i] = 0.0
         if not loss > 0:
             for j in range(dimension):
-                if squares[i, j] and not waited[i]:  # a `Learner` that is handed only gradients
+                if slopes[i, j] and not waited[i]:  # a `Learner` that is handed only gradients
                     reach[i] = length[i] = blind
             continue
-        per_loss, largest = block / (2 * loss), 0.0
+        if guessing is not None and not waiting:  # or sure mistakes would call for ever longer steps
+            loss = min(loss, max(guessing, usual_loss[i]))
+        per_loss = block / (2 * loss)
         for j in range(dimension):
-            g = slopes[i, j] + convexity * point[i, j]
-            seen, mean = _second_moment(g, squares[i, j], learners, block) * per_loss, mean_curvature[i, j]
-            leaps = seen > _LEAP * unusual * mean
-            count[i, j] = 1 if leaps and leapt[i, j] else min(count[i, j] + 1, _MEMORY)
-            counted = _LEAP * unusual * mean if leaps and mean and not leapt[i, j] else seen
-            mean_curvature[i, j] = mean + (counted - mean) / count[i, j]
-            activity[i, j] += ((seen > 0) - activity[i, j]) / count[i, j]
-            curvature[i, j], leapt[i, j] = seen, leaps
-            largest = max(largest, mean_curvature[i, j])
+            g[j] = slopes[i, j] + convexity * point[i, j]
+            square = g[j] * g[j]
+            seen[j] = per_loss * (of_mean * square + of_spread * max(squares[i, j] - square, 0.0))
+        largest = track(i, seen, unusual, h, mean, count, leapt, activity)
+        if guessing is not None:
+            largest = max(largest, remember_peaks(i, seen, width, learners * block, h, mean, peak))
         louder = waiting and loss > unusual * unusual * usual_loss[i]
+        apply_floors(
+            i, g, seen, learners * per_loss, largest, guessing is not None, waiting, louder,
+            h, mean, leapt, activity, own_floor, score, score_variance,
+        )  # fmt: skip
         steepness = moments = descent = variance = 0.0
         for j in range(dimension):
-            g, seen, mean = slopes[i, j] + convexity * point[i, j], curvature[i, j], mean_curvature[i, j]
-            own = seen if leapt[i, j] else max(mean, seen / unusual)
-            dense = activity[i, j] > 0.5
-            if own and not own_floor[i, j]:
-                kept = 0.0 if louder or leapt[i, j] else 1.0
-                score[i, j] = kept * score[i, j] + g * math.sqrt(learners * per_loss / own)
-                score_variance[i, j] = kept * score_variance[i, j] + seen / own
-                if dense and score[i, j] * score[i, j] > _PROOF * score_variance[i, j]:
-                    own_floor[i, j] = _DENSE_FLOOR * mean
-            floor = largest * (_DENSE_FLOOR if dense else _SPARSE_FLOOR)
-            h = curvature[i, j] = max(own, min(floor, own_floor[i, j] or floor)) + convexity
-            steepness, moments = steepness + g * g, moments + seen / per_loss
-            if h > 0:
-                descent, variance = descent + g * g / h, variance + seen / (per_loss * h)
-        noise[i] = variance / learners
+            h[i, j] += convexity
+            inverse = 1 / h[i, j] if h[i, j] > 0 else 0.0
+            steepness, moments = steepness + g[j] * g[j], moments + seen[j]
+            descent, variance = descent + g[j] * g[j] * inverse, variance + seen[j] * inverse
+        noise[i] = variance / (per_loss * learners)
         if not descent > 0:
             continue
         if waiting:
             waited[i] += 1
-            usual_loss[i] += (loss - usual_loss[i]) / (1 if louder else min(waited[i], _MEMORY))
+            usual_loss[i] += (loss - usual_loss[i]) / (1.0 if louder else min(waited[i], MEMORY))
             worthwhile = diameter * math.sqrt(steepness) > _NEGLIGIBLE_GAIN * loss
-            ready = worthwhile and _significant(score[i], score_variance[i], waited[i])
+            ready = worthwhile and _significant(i, score, score_variance, waited[i])
             if not ready and waited[i] < _LONGEST_WAIT:
                 continue
         fall[i] = min(1.0, largest / lowest[i]) if lowest[i] else 1.0
@@ -173,17 +147,17 @@ def _measure(
         length[i] = 2 * loss / math.sqrt(descent)
         if loss > 2 * loss_at_guess[i]:
             loss_at_guess[i] = loss
-            reach[i] = max(reach[i], guess_reach(loss, steepness, moments, block, dimension))
+            reach[i] = max(reach[i], guess_reach(loss, steepness, moments / per_loss, block, dimension))
 
 
 @lean_kernel
-def _significant(score: Array, variance: Array, looks: float) -> bool:
+def _significant(i: int, score: Array, variance: Array, looks: float) -> bool:
     """The score test: where gradients are pure noise, the statistic is about chi-squared.
 
     The threshold rises with the number of times that the test has been made.
     """
-    statistic, freedom = 0.0, 0
-    for j in range(len(score)):
-        if variance[j]:
-            statistic, freedom = statistic + score[j] ** 2 / variance[j], freedom + 1
+    statistic = freedom = 0.0
+    for j in range(score.shape[1]):
+        if variance[i, j]:
+            statistic, freedom = statistic + score[i, j] * score[i, j] / variance[i, j], freedom + 1
     return statistic > freedom + 4.5 * math.sqrt(2 * freedom) + 4 + 2 * math.log(looks)

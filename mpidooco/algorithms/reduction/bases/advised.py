@@ -1,5 +1,7 @@
 """The adaptive Ader: one forecaster that sees every block, as an expert in each instance of Ader."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from mpidooco.algorithms.reduction.bases.ader import advise
@@ -38,8 +40,10 @@ class Advised(DelayedLearner):
             return state.forecaster.x
         return advise(self.aders.awaiting(state.aders, round), state.forecaster.x, alarm)
 
+    def prepare(self, state: State, latest: Surrogate) -> list[Callable[[], None]]:
+        return self.forecaster.prepare(state.forecaster, latest)
+
     def receive(self, state: State, round: int, loss: Surrogate) -> None:
-        self.forecaster.learn(state.forecaster, loss)
         if self.aders:
             self.aders.receive(state.aders, round, loss)
 

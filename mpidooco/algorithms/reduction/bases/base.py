@@ -108,6 +108,10 @@ class DelayedLearner(Learning, ABC):
     def receive(self, state: State, round: int, loss: Surrogate) -> None:
         """Learn from the loss of a round already decided."""
 
+    def prepare(self, state: State, latest: Surrogate) -> list[Callable[[], None]]:
+        """Calls to make whenever the arrays of ``latest`` hold a new loss, before any is received."""
+        return []
+
     def revise(self, state: State, round: int, alarm: Array) -> Array:
         """Decide again a round that is not yet played. A copy whose ``alarm[m, 1]`` is set must not move."""
         raise NotImplementedError
