@@ -131,6 +131,12 @@ def test_any_horizon_and_any_number_of_learners(rounds, learners):
     assert run.x.shape == (rounds, learners, 3) and np.isfinite(run.x).all() and not run.x[:2].any()
 
 
+@pytest.mark.parametrize(("base", "blocks"), [("ader", 2), ("ogd", 3)])
+def test_clear_gradients_move_it_as_soon_as_they_can_have_arrived(base, blocks):
+    x = play(np.ones((5, 64, 1)), np.ones((5, 64)), graph="complete", base=base).x
+    assert not x[:blocks].any() and x[blocks:].all()
+
+
 def test_losses_of_zero_leave_it_where_it_is():
     for base in BASES:
         assert not play(np.zeros((60, 4, 2)), np.zeros((60, 4)), "ball:1", base=base).x.any()

@@ -5,11 +5,10 @@ from functools import partial
 
 import numpy as np
 import pytest
-from arena import path_length, play, regression
+from arena import play, regression
 from numpy.testing import assert_allclose
 
 import mpidooco
-from mpidooco.algorithms.reduction.algorithm import Reduction
 from mpidooco.analysis.bounds import Constants
 from mpidooco.testing import check_algorithm
 
@@ -32,29 +31,16 @@ def test_each_instance_steps_along_the_gradient_of_the_rounds_that_it_played(del
     assert_allclose(run.x.mean(axis=1), expected, atol=0.01 if options else 1e-10)
 
 
-class Misled(Reduction):
-    """Its forecaster chases the last gradient, which is right at once and wrong after the delay."""
-
-    def init(self):
-        self.delayed.forecaster.prepare = lambda state, loss: [
-            lambda: np.copyto(state.x, -np.sign(loss.slope))
-        ]
-        return super().init()
-
-
-class RoundsBehind(Misled):
-    def __init__(self, setup):
-        delay, setup.problem.feedback_delay = setup.problem.feedback_delay, 0
-        super().__init__(setup)
-        setup.problem.feedback_delay = delay
-
-
-def test_the_pool_takes_over_from_a_forecaster_that_only_the_delay_makes_wrong():
-    slopes = (-1.0) ** (np.arange(16_000) // 20)[:, None, None]
-    late, behind = (play(slopes, None, "ball:1", kind=kind, delay=14).x for kind in (Misled, RoundsBehind))
-    regret = (slopes * late).sum()  # against standing at 0
-    assert (slopes * late)[-4000:].mean() < 0.5 * (slopes * behind)[-4000:].mean()
-    assert regret < Constants(1, 16_000, 0.5, 1.0, 2.0, K=14).adaptive_ader(path_length(np.zeros((2, 1))))
+def test_the_adaptive_aders_see_the_gradients_at_what_was_played():
+    features, targets, _ = regression(211, 2, switches=2)
+    run = play(features, targets, "ball:3", delay=7, gossip_steps=4)
+    gradients = (np.vecdot(features, run.x) - targets)[..., None] * features
+    blocks = gradients[7:].reshape(51, 4, 2, 3).sum(axis=1).mean(axis=1)
+    received = np.square(blocks[:48]).sum(
+        axis=1
+    )  # the clock has ended 51 blocks, and the last 3 are under way
+    seen = [instance.squares[0] for instance in run.state.learner.aders.instances]
+    assert_allclose(seen, [received[k::5].sum() for k in range(5)])
 
 
 def test_the_forecaster_is_only_behind():

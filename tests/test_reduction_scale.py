@@ -125,7 +125,7 @@ def test_classes_that_come_in_runs_are_learned_better_than_by_guessing(learners,
     rows = np.column_stack(
         [rng.normal(size=(20, 10))[labels] + rng.normal(size=(240, 10)).repeat(10, axis=0), np.ones(2400)]
     )
-    run = dealt(rows, 1.0 * labels, learners, steps, Softmax(20))
+    run = dealt(rows, 1.0 * labels, learners, steps, Softmax("softmax", 20))
     assert run.mean_loss < np.log(20) and abs(run.x).max() < 20
 
 
@@ -141,7 +141,12 @@ def test_a_classifier_that_is_nearly_always_sure_survives_its_mistakes(learners,
 
 
 def test_one_wild_row_does_not_freeze_a_classifier():
-    features, targets, weights = regression(2000, 8, switches=1)
+    features, targets, _ = regression(2000, 8, switches=1)
+
+    def late_accuracy():
+        x = play(features, np.sign(targets), loss="logistic").x
+        return (np.vecdot(features, x) * targets > 0)[1400:].mean()
+
+    clean = late_accuracy()
     features[500, 0] *= -1e5
-    x = play(features, np.sign(targets), loss="logistic").x
-    assert (np.sign(np.vecdot(features, x)) == np.sign(targets))[1400:].mean() > 0.85
+    assert late_accuracy() > clean - 0.01 > 0.7

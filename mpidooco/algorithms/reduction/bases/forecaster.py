@@ -28,6 +28,7 @@ _ERROR_MEMORY, _SWING_MEMORY = 7.0, 200.0  # in blocks
 _ODDS, _ODDS_GROWTH = 80, 0.04  # the leader's weight is at most 80 + 0.04 age times any other's
 _SHORTEST, _LONGEST = 0.4, 2.0  # eta stays above this share of the safe step, and below two Newton steps
 _JUMP, _JUMP_IN_ONE_DIMENSION = 3.0, 10.0  # a jump shows as 3 + 10 / d times the sampling error
+_ROUNDING = 1e-9  # of a step: a shorter move says nothing of eta
 _BEATEN = 0.7  # of the floor under the weights
 
 _SUMMARY = (
@@ -101,7 +102,7 @@ def _forecast(
         polyak, newton = length[i] / math.sqrt(steepness), 1.0 if noise[i] else math.inf
         safe_step[i] = min(safe_step[i] * fall[i] or newton, polyak)
         eta = step[i] * fall[i] or safe_step[i]
-        if swing[i] > 0:
+        if math.sqrt(swing[i]) > _ROUNDING * eta * steepness:
             eta *= math.exp(-overshoot / math.sqrt(swing[i]))
         longest = min(polyak, _LONGEST) if noise[i] else max(polyak, math.sqrt(travelled / steepness))
         eta = step[i] = min(max(eta, _SHORTEST * safe_step[i]), longest)
