@@ -102,6 +102,8 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     liars: Annotated[int, Meta(ge=0, le=MAX_LEARNERS)] = 0
     attack: Literal["flip", "constant", "alie", "dissensus", "nan"] | None = None
     robust: Annotated[int, Meta(ge=0, le=MAX_LEARNERS)] = 0
+    personal: bool | None = None
+    start_from: str | None = None
     algorithm: str = "auto"
     set: dict[str, Any] = {}
     ranks: Annotated[int, Meta(ge=1)] | None = None
@@ -188,8 +190,8 @@ def read_settings(path: Path) -> dict[str, Any]:
         raise InputError(f"cannot read the experiment file {path}: {error}") from None
     if "data" in values:
         values["data"] = [path.parent / str(item) for item in as_list(values["data"])]
-    if "out" in values:
-        values["out"] = path.parent / str(values["out"])
+    for key in values.keys() & {"out", "start_from", "start-from"}:
+        values[key] = path.parent / str(values[key])
     for key in values.keys() & {"graph", "mixing", "comparator", "set", *PLUGINS}:
         values[key] = _beside(path.parent, values[key], classes=key in ("set", *PLUGINS))
     return values

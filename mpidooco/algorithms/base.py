@@ -48,6 +48,15 @@ class Mix(Protocol):
 
 
 @dataclass(frozen=True)
+class Start:
+    """Where an earlier run ended: its saved model ``x[m, D]``, worth so many of this run's rounds."""
+
+    x: Array
+    rounds: float
+    curvature: Array | None = None  # as :meth:`Algorithm.curvature` gives it
+
+
+@dataclass(frozen=True)
 class Setup:
     """What is known before the first round."""
 
@@ -57,6 +66,7 @@ class Setup:
     seed: int
     gradient_bound: Callable[[], float]  # G. It may read all the data, so call it only in __init__
     stages: tuple[Stage, ...] = ()  # of the channel
+    inherited: Start | None = None  # under --start-from
 
     @property
     def latency(self) -> int:
@@ -70,6 +80,8 @@ class Setup:
 
     def start(self) -> Array:
         """A fresh ``[m, D]`` array of first decisions."""
+        if self.inherited:
+            return self.inherited.x.copy()
         return np.tile(self.problem.domain.start, (len(self.hosted), 1))
 
 
@@ -170,6 +182,14 @@ class Algorithm(ABC):
 
     def candidates(self, state: State) -> Array | None:
         """Points ``[m, E, D]`` to be scored when a late label comes, as ``feedback.played_losses``."""
+        return None
+
+    def lasting(self, state: State) -> Array | None:
+        """A steady model and a current one, ``[m, 2, D]``, of which one is saved. Else the decisions are."""
+        return None
+
+    def curvature(self, state: State) -> Array | None:
+        """The summed Hessian behind the steady model, as lower triangles ``[m, size]``, for --start-from."""
         return None
 
     def experts(self, state: State) -> Array | None:

@@ -48,6 +48,8 @@ def rebuild(run: Run, world: World, trust: bool = False) -> Experiment:
 def check_loss(run: Run, experiment: Experiment, loss: float) -> None:
     """Refuse decisions or data whose summed loss is not the one that the run saved."""
     saved, samples = run.summary.get("as_learned", run.summary)["mean_loss"], run.summary["samples"]
+    if own := run.summary.get("personal"):
+        saved, samples = own["shared_mean_loss"], own["samples"]
     found = loss * experiment.problem.loss_unit / max(samples, 1)
     if saved is not None and not math.isclose(found, saved, rel_tol=1e-6, abs_tol=1e-14):
         raise Unplayable(

@@ -53,6 +53,8 @@ FLAGS = {
     "liars": ("K", "The last K learners lie to their neighbours. Results cover the others."),
     "attack": ("flip|constant|alie|dissensus|nan", "How the liars lie. Default: flip."),
     "robust": ("B", "Withstand B lying neighbours. It needs a dense graph: see `mpidooco graph`."),
+    "personal": ("", "Each learner also keeps a part of its own. Default: on with --site and bank."),
+    "start-from": ("DIR", "Begin with the saved model and the encoding of this run."),
     "algorithm": ("NAME", "See `mpidooco list`; or module:Name. Default: auto."),
     "set": ("KEY=VALUE...", "An option of the algorithm or the problem."),
     "ranks": ("N", "Start N local ranks. Default: the launcher's ranks, else this process alone."),
@@ -75,6 +77,9 @@ def flags(*names: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
         for name in reversed(names):
             metavar, text = FLAGS[name]
             kind: dict[str, Any] = {"multiple": metavar.endswith("...")} if metavar else {"is_flag": True}
+            if name == "personal":  # as text, since `given` takes False for a flag that was left out
+                off = click.option("--no-personal", name, flag_value="false", help="Only the shared model.")
+                function, kind = off(function), {"flag_value": "true"}
             function = click.option(f"--{name}", metavar=metavar or None, help=text, **kind)(function)
         return function
 

@@ -53,6 +53,8 @@ def open_data(
     target, loss, notes = saved.target, saved.target.make_loss(), {"data": saved.notes}
     problem = LinearProblem(stream, loss, settings.domain, settings.l2, target.centre, target.scale, notes)
     problem.sites = saved.sites
+    if earlier and earlier.legacy:  # release 0.1.0 had no such part
+        settings = replace(settings, personal=False)
     if not earlier:
         saved.legacy = False
         world.from_root(lambda: saved.write(folder))

@@ -10,7 +10,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from mpidooco.algorithms import ALGORITHMS, algorithm_class, choose
-from mpidooco.algorithms.base import Algorithm, Setup
+from mpidooco.algorithms.base import Algorithm, Setup, Start
 from mpidooco.errors import InputError, unknown
 from mpidooco.messaging.channel import make_stages
 from mpidooco.messaging.robust import caveats
@@ -19,6 +19,7 @@ from mpidooco.parallel.world import World
 from mpidooco.plugins import convert_options, declared_options, resolve
 from mpidooco.problems import PROBLEMS
 from mpidooco.problems.base import Problem, Request
+from mpidooco.runtime.final import personal, starting
 from mpidooco.runtime.memory import require_memory
 from mpidooco.settings import LONE_LEARNERS, MAX_DIMENSION, Settings
 
@@ -53,6 +54,8 @@ class Experiment:
     network: Network
     algorithm: Algorithm
     world: World
+    #: Under --personal, what learns each site's own part.
+    own: Algorithm | None = None
 
     @property
     def hosted(self) -> range:
@@ -94,17 +97,37 @@ def prepare(
         raise InputError(
             f"with --delay {settings.delay:,}, no label comes within the {problem.rounds:,} rounds"
         )
-    return assemble(settings, problem, world, folder, plays)
+    shared, own = starting.begin(settings, problem, world, folder)
+    experiment = assemble(settings, problem, world, folder, plays, shared)
+    name, setup = experiment.settings.algorithm, experiment.algorithm.setup
+    if not personal.wanted(settings, name, problem):
+        return experiment
+    lone = personal.lone_algorithm(setup, own or (shared and Start(shared.x, 0.0)))
+    if plays:
+        require_memory(f"{name} and --personal", type(lone), problem, world, 2)
+    return Experiment(
+        replace(experiment.settings, personal=True),
+        problem,
+        experiment.network,
+        experiment.algorithm,
+        world,
+        lone,
+    )
 
 
 def assemble(
-    settings: Settings, problem: Problem, world: World, folder: Path | None = None, plays: bool = True
+    settings: Settings,
+    problem: Problem,
+    world: World,
+    folder: Path | None = None,
+    plays: bool = True,
+    start: Start | None = None,
 ) -> Experiment:
     """Add the network and the algorithm to a problem: for a run, and for a Learner, which has no folder."""
     problem.feedback_delay, problem.liars = settings.late, settings.liars
     settings = _with_own_graph(settings)
     network = world.from_root(lambda: _network(settings, problem, folder))
-    algorithm, settings = _algorithm(settings, problem, network, world, plays)
+    algorithm, settings = _algorithm(settings, problem, network, world, plays, start)
     if settings.liars or settings.robust:
         problem.notes = {**problem.notes, "liars": caveats(network, settings.liars, settings.robust)}
     graph = settings.graph or (None if str(settings.mixing).endswith(".npy") else problem.graph)
@@ -134,7 +157,7 @@ def _with_own_graph(settings: Settings) -> Settings:
 
 
 def _algorithm(
-    settings: Settings, problem: Problem, network: Network, world: World, plays: bool
+    settings: Settings, problem: Problem, network: Network, world: World, plays: bool, start: Start | None
 ) -> tuple[Algorithm, Settings]:
     """The algorithm for this rank's learners, and the settings with its name and options resolved."""
     hosted = world.hosted(problem.learners)
@@ -156,7 +179,7 @@ def _algorithm(
     if plays:
         require_memory(name, factory, problem, world)
     bound = cache(lambda: max(world.share(problem.gradient_bound(hosted))))
-    algorithm = factory(Setup(problem, network, hosted, settings.seed, bound, stages), **options)
+    algorithm = factory(Setup(problem, network, hosted, settings.seed, bound, stages, start), **options)
     return algorithm, replace(settings, algorithm=name, set=_with_defaults(factory, options) | theirs)
 
 

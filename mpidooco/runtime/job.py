@@ -18,6 +18,7 @@ from mpidooco.runtime import summary
 from mpidooco.runtime.coordinator import Lockstep
 from mpidooco.runtime.engine import by_host, warm_up
 from mpidooco.runtime.experiment import NETWORK_FILE, Experiment, prepare
+from mpidooco.runtime.final import keeper
 from mpidooco.runtime.loop import Loop
 from mpidooco.runtime.metrics import Metrics
 from mpidooco.settings import Settings
@@ -85,6 +86,7 @@ def _warm_up(experiment: Experiment, reporter: FaultReporter) -> None:
     world = experiment.world
     try:
         feedback = warm_up(experiment.algorithm, Exchange(experiment.network, world, silent=True))
+        keeper.warm_up(feedback, bool(experiment.own))
         Metrics(experiment.problem, experiment.hosted).add(feedback, 1)
     except InputError:
         raise

@@ -18,6 +18,7 @@ from mpidooco.runtime import calibration, summary
 from mpidooco.runtime.coordinator import Coordinator, Vote
 from mpidooco.runtime.engine import Engine
 from mpidooco.runtime.experiment import Experiment
+from mpidooco.runtime.final import keeper
 from mpidooco.runtime.metrics import Metrics
 from mpidooco.runtime.progress import Progress
 from mpidooco.storage.records import Recorder
@@ -33,6 +34,7 @@ class Loop:
         self.folder, self.problem = reporter.folder, experiment.problem
         mix = Exchange(experiment.network, experiment.world, experiment.settings.stall_timeout)
         self.engine = Engine(experiment.algorithm, mix, watched="decisions" in experiment.settings.record)
+        self.keeper = keeper.Keeper(self.engine, experiment.own)
         self.metrics = Metrics(self.problem, experiment.hosted)
         self.calibration = calibration.Calibration(
             self.problem, experiment.hosted, experiment.settings.coverage
@@ -49,6 +51,7 @@ class Loop:
             "engine": self.engine,
             "metrics": self.metrics,
             "calibration": self.calibration,
+            "keeper": self.keeper,
         }
         return State(**{name: part.snapshot() for name, part in parts.items()})
 
@@ -56,6 +59,7 @@ class Loop:
         self.engine.restore(saved.learners.engine)
         self.metrics.restore(saved.learners.metrics, [totals.curve for totals in saved.totals])
         self.calibration.restore(saved.learners)
+        self.keeper.restore(getattr(saved.learners, "keeper", None))
         for totals in saved.totals:
             self.earlier_traffic += totals.traffic
             self.earlier_seconds = max(self.earlier_seconds, totals.seconds)
@@ -128,7 +132,7 @@ class Loop:
 
         while True:
             for piece in self._pieces(start + rounds):
-                engine.play(feedback, piece, None if played is None else keep)
+                self.keeper.play(feedback, piece, None if played is None else keep)
             seconds = time.monotonic() - began
             self.pace = max(1, int((engine.t - start) * _SLOW_SECONDS / (seconds + 1e-9)))
             if engine.t == start + rounds:
@@ -138,6 +142,7 @@ class Loop:
                 break
 
         rounds = engine.t - start
+        self.keeper.apply(feedback, rounds)
         margins = self.calibration.apply(feedback, rounds)
         if bad := self.metrics.add(feedback, rounds) or self._bad_decision():
             self.fault = bad[0], hosted[bad[1]]
@@ -182,4 +187,6 @@ class Loop:
         }
         if (results := self.calibration.results()) and (parts := coordinator.gather(results)):
             ending |= calibration.publish(self.folder, parts)
+        if (results := self.keeper.results()) and (parts := coordinator.gather(results)):
+            ending |= keeper.publish(self.folder, parts, self.problem.loss_unit)
         summary.publish(self.folder, self.experiment, coordinator, engine, metrics, totals, ending)

@@ -23,9 +23,11 @@ def need(algorithm: type[Algorithm], problem: Problem) -> int:
     return 8 * (algorithm.numbers_per_learner(problem) + 2 * problem.numbers_per_round + 2 * waiting)
 
 
-def require_memory(name: str, algorithm: type[Algorithm], problem: Problem, world: World) -> None:
+def require_memory(
+    name: str, algorithm: type[Algorithm], problem: Problem, world: World, copies: int = 1
+) -> None:
     """Refuse, on all ranks, a run whose ranks on some host need more than is free there."""
-    each, own = need(algorithm, problem), len(world.hosted(problem.learners))
+    each, own = copies * need(algorithm, problem), len(world.hosted(problem.learners))
     hosts = world.share((platform.node(), own))
     on_host = sum(count for host, count in hosts if host == platform.node())
     address_space = resource.getrlimit(resource.RLIMIT_AS)[0]

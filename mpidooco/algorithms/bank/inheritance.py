@@ -1,0 +1,32 @@
+"""A bank that begins where another run ended."""
+
+import numpy as np
+
+from mpidooco.algorithms.bank.recipe import FIT, Recipe
+from mpidooco.algorithms.base import Start
+from mpidooco.algorithms.reduction.algorithm import Reduction
+from mpidooco.arrays import Array, State
+
+
+def begin_at(state: State, start: Start, reduction: Reduction | None, recipe: Recipe, ageing: float) -> None:
+    """Fill a fresh state: every expert is at the model, and the slowest one has the weight.
+
+    The two slow fits also take on its sums. They are raised by the ``ageing`` that they will undergo.
+    """
+    x, (_, fits, width) = start.x, state.responses.shape
+    state.x[:], state.points[:], state.descents[:] = x, x[:, None], x[:, None]
+    state.scores[:] = recipe.floor
+    state.scores[..., FIT + fits - 1 if fits else state.descents.shape[1]] = 0.0
+    if start.curvature is not None and state.curvatures.size:
+        state.curvatures[:, -2:] = start.curvature[:, None]
+        state.curvatures[:, -1] *= ageing
+        if fits:
+            state.responses[:] = np.vecdot(_square(state.curvatures, width), x[:, None, None])
+    if reduction:
+        state.reduction = reduction.init_at(x)
+
+
+def _square(triangles: Array, width: int) -> Array:
+    below, matrices = np.tril_indices(width), np.empty((*triangles.shape[:-1], width, width))
+    matrices[..., *below] = matrices.mT[..., *below] = triangles
+    return matrices
