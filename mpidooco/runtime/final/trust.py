@@ -27,7 +27,7 @@ def follow(start: int, losses: Array, waiting: Array, sums: Array, counts: Array
             for g in range(shares):
                 waiting[i, (start + t) % ring, g] = losses[t, i, g]
             due = (start + t + 1) % ring
-            if not waiting[i, due, 0] == waiting[i, due, 0]:
+            if np.isnan(waiting[i, due, 0]):
                 continue
             counts[i, SEEN] += 1
             kept = 1 - max(2 / (counts[i, SEEN] + 2), 1 / _MEMORY)
