@@ -56,6 +56,14 @@ class Start:
     curvature: Array | None = None  # as :meth:`Algorithm.curvature` gives it
 
 
+def symmetric(triangles: Array) -> Array:
+    """The matrices whose lower triangles, row by row, are on the last axis."""
+    width = int(np.sqrt(2 * triangles.shape[-1]))
+    below, matrices = np.tril_indices(width), np.empty((*triangles.shape[:-1], width, width))
+    matrices[..., *below] = matrices.mT[..., *below] = triangles
+    return matrices
+
+
 @dataclass(frozen=True)
 class Setup:
     """What is known before the first round."""
@@ -189,7 +197,7 @@ class Algorithm(ABC):
         return None
 
     def curvature(self, state: State) -> Array | None:
-        """The summed Hessian behind the steady model, as lower triangles ``[m, size]``, for --start-from."""
+        """The summed Hessian behind the steady model, as lower triangles ``[m, size]``."""
         return None
 
     def experts(self, state: State) -> Array | None:

@@ -18,7 +18,7 @@ from mpidooco.runtime import calibration, summary
 from mpidooco.runtime.coordinator import Coordinator, Vote
 from mpidooco.runtime.engine import Engine
 from mpidooco.runtime.experiment import Experiment
-from mpidooco.runtime.final import keeper
+from mpidooco.runtime.final import choice, keeper
 from mpidooco.runtime.metrics import Metrics
 from mpidooco.runtime.progress import Progress
 from mpidooco.storage.records import Recorder
@@ -188,5 +188,5 @@ class Loop:
         if (results := self.calibration.results()) and (parts := coordinator.gather(results)):
             ending |= calibration.publish(self.folder, parts)
         if (results := self.keeper.results()) and (parts := coordinator.gather(results)):
-            ending |= keeper.publish(self.folder, parts, self.problem.loss_unit)
+            ending |= choice.publish(self.folder, parts, self.problem)
         summary.publish(self.folder, self.experiment, coordinator, engine, metrics, totals, ending)

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from mpidooco.algorithms.bank import first_order, metric, migration, mixing, second_order
+from mpidooco.algorithms.bank import first_order, inheritance, metric, migration, mixing, second_order
 from mpidooco.algorithms.bank.recipe import (
     BOLD,
     CAUTIOUS,
@@ -58,6 +58,8 @@ class Bank(Algorithm):
         problem, network = setup.problem, setup.network
         self.shape = shape = Shape.of(problem, self.recipe)
         self.constants = constants(setup, self.recipe, shape)
+        if setup.inherited:  # the slow descents go on as slowly as they were
+            self.constants["head_start"] += setup.inherited.rounds
         self.gradients = 1 if self.constants["one_row"][0] else DESCENT + DESCENTS
         self.constrained = type(self.domain) is not Domain
         exact = not (network.changing or setup.stages)
@@ -88,7 +90,11 @@ class Bank(Algorithm):
 
     def init(self) -> State:
         reduction = self.reduction.init() if self.reduction else None
-        return State(**self._arrays(self.setup.start()), reduction=reduction, renewal=1)
+        state = State(**self._arrays(self.setup.start()), reduction=reduction, renewal=1)
+        if start := self.setup.inherited:
+            ageing = 1 + self.constants["ageing"][0] * (self.setup.problem.rounds or start.rounds) / 2
+            inheritance.begin_at(state, start, self.reduction, self.recipe, ageing)
+        return state
 
     def upgrade(self, state: State, format: int) -> State:
         return migration.from_format_1(state, self.init(), self.reduction, self.recipe)
@@ -128,6 +134,13 @@ class Bank(Algorithm):
 
     def candidates(self, state: State) -> Array:
         return state.points
+
+    def lasting(self, state: State) -> Array:
+        """The slowest expert, and the cautious mixture."""
+        return state.points[:, [self.guarded[3], CAUTIOUS]]
+
+    def curvature(self, state: State) -> Array | None:
+        return state.curvatures[:, -1] if self.shape.sums else None
 
     def experts(self, state: State) -> Array:
         """The bold mixture's weights."""

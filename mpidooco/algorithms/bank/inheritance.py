@@ -3,9 +3,9 @@
 import numpy as np
 
 from mpidooco.algorithms.bank.recipe import FIT, Recipe
-from mpidooco.algorithms.base import Start
+from mpidooco.algorithms.base import Start, symmetric
 from mpidooco.algorithms.reduction.algorithm import Reduction
-from mpidooco.arrays import Array, State
+from mpidooco.arrays import State
 
 
 def begin_at(state: State, start: Start, reduction: Reduction | None, recipe: Recipe, ageing: float) -> None:
@@ -13,7 +13,7 @@ def begin_at(state: State, start: Start, reduction: Reduction | None, recipe: Re
 
     The two slow fits also take on its sums. They are raised by the ``ageing`` that they will undergo.
     """
-    x, (_, fits, width) = start.x, state.responses.shape
+    x, fits = start.x, state.responses.shape[1]
     state.x[:], state.points[:], state.descents[:] = x, x[:, None], x[:, None]
     state.scores[:] = recipe.floor
     state.scores[..., FIT + fits - 1 if fits else state.descents.shape[1]] = 0.0
@@ -21,12 +21,6 @@ def begin_at(state: State, start: Start, reduction: Reduction | None, recipe: Re
         state.curvatures[:, -2:] = start.curvature[:, None]
         state.curvatures[:, -1] *= ageing
         if fits:
-            state.responses[:] = np.vecdot(_square(state.curvatures, width), x[:, None, None])
+            state.responses[:] = np.vecdot(symmetric(state.curvatures), x[:, None, None])
     if reduction:
         state.reduction = reduction.init_at(x)
-
-
-def _square(triangles: Array, width: int) -> Array:
-    below, matrices = np.tril_indices(width), np.empty((*triangles.shape[:-1], width, width))
-    matrices[..., *below] = matrices.mT[..., *below] = triangles
-    return matrices

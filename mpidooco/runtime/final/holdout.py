@@ -32,6 +32,7 @@ class Holdout:
             frozen=np.zeros((learners, 0, 0)),
             losses=np.zeros((learners, 0, 2, len(shares))),
             rows=np.zeros((learners, 0)),
+            slopes=np.zeros((learners, 0, 2)),  # the steady model's: their sum, and that of their squares
             lengths=[],
             end=0,
         )
@@ -43,6 +44,7 @@ class Holdout:
         s.losses, s.rows = (
             np.concatenate([a, np.zeros((len(a), 1, *a.shape[2:]))], 1) for a in (s.losses, s.rows)
         )
+        s.slopes = np.hstack([s.slopes, np.zeros((len(points), 1, 2))])
         s.lengths.append(0)
 
     def score(self, feedback: LinearFeedback, start: int, rounds: int) -> None:
@@ -54,8 +56,10 @@ class Holdout:
         if points > 2:
             pairs = scores.reshape(len(scores), 2, 2, 1, outputs)
             scores = blend(pairs[:, 0], pairs[:, 1], self.shares[:, None]).reshape(len(scores), -1)
-        losses = weighted_losses(feedback, scores, first).reshape(rounds, m, batch, 2, -1).sum(axis=2)
-        s.losses[:, -1] = added(s.losses[:, -1], losses)
+        losses, slopes = weighted_losses(feedback, scores, first)
+        s.losses[:, -1] = added(s.losses[:, -1], losses.reshape(rounds, m, batch, 2, -1).sum(axis=2))
+        slopes = slopes[:, 0].reshape(rounds, m, batch)
+        s.slopes[:, -1] = added(s.slopes[:, -1], np.stack([slopes.sum(axis=2), np.vecdot(slopes, slopes)], 2))
         seen = ~np.isnan(feedback.targets[first : first + len(scores)])
         s.rows[:, -1] += seen.reshape(rounds, m, batch).sum(axis=(0, 2))
         s.lengths[-1] += rounds
@@ -65,11 +69,13 @@ def blend(shared: Array, own: Array, share: Array | float) -> Array:
     return shared + share * (own - shared)
 
 
-def weighted_losses(feedback: LinearFeedback, scores: Array, first: int = 0) -> Array:
-    """``[rows, K]`` for the ``scores[rows, K * outputs]`` of a chunk's rows from ``first`` on."""
+def weighted_losses(feedback: LinearFeedback, scores: Array, first: int = 0) -> tuple[Array, Array]:
+    """Losses and slopes at ``scores[rows, K * outputs]``, of a chunk's rows from ``first`` on."""
     rows = slice(first, first + len(scores))
-    losses = feedback.loss.evaluate(scores, feedback.targets[rows])[0]
-    return losses if feedback.weights is None else losses * feedback.weights[rows, None]
+    losses, slopes = feedback.loss.evaluate(scores, feedback.targets[rows])
+    if feedback.weights is None:
+        return losses, slopes
+    return losses * feedback.weights[rows, None], slopes * feedback.weights[rows, None]
 
 
 def added(total: Array, terms: Array) -> Array:

@@ -16,7 +16,8 @@ from mpidooco.problems.losses import Loss
 from mpidooco.problems.samples import Samples
 from mpidooco.runtime.engine import Engine
 from mpidooco.runtime.experiment import assemble
-from mpidooco.runtime.final.keeper import Keeper, settle
+from mpidooco.runtime.final.choice import settle
+from mpidooco.runtime.final.keeper import Keeper
 from mpidooco.settings import Settings
 
 
@@ -71,7 +72,9 @@ class Session:
                 keeper.play(feedback, feedback.rounds)
         del rows.features, rows.targets
         results = keeper.results()
-        model = np.asarray((settle([results])[0]["shared"] if results else engine.model).mean(axis=0)).ravel()
+        model = np.asarray(
+            (settle([results], [])[0]["shared"] if results else engine.model).mean(axis=0)
+        ).ravel()
         if not np.isfinite(model).all():
             raise RunError(f"the model is not finite after round {engine.t:,}")
         return model

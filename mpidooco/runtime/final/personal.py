@@ -74,7 +74,7 @@ class Personal:
         blends = blend(
             feedback.predictions[:rows, None], self._own.predictions[:rows, None], trust.SHARES[:, None]
         )
-        row_losses = weighted_losses(feedback, blends.reshape(rows, -1))
+        row_losses = weighted_losses(feedback, blends.reshape(rows, -1))[0]
         losses = row_losses.reshape(rounds, m, batch, -1).sum(axis=2)
         losses[np.isnan(feedback.targets[:rows]).reshape(rounds, m, batch).all(axis=2)] = np.nan
         chosen, shared = np.empty((rounds, m), np.int64), feedback.losses[:rounds]
