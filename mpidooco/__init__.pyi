@@ -27,8 +27,10 @@ from .problems.kinds import Game as Game
 from .problems.losses.base import Loss as Loss
 from .runtime.api import resume as resume
 from .runtime.api import run as run
+from .runtime.final.loaded import Model as Model
 from .runtime.learner import Learner as Learner
 from .runtime.model import coefficients as coefficients
+from .runtime.model import load_model as load_model
 from .runtime.model import predict as predict
 from .runtime.model import saved_predictions as saved_predictions
 from .storage.folder import Run as Run

@@ -14,6 +14,7 @@ from mpidooco.analysis.intervals import interval_lengths
 from mpidooco.analysis.playback import Playback, rebuild
 from mpidooco.analysis.regret import measure_regret, steps
 from mpidooco.analysis.saved_losses import measure_saved_losses
+from mpidooco.analysis.site_regret import NOTE, site_regret
 from mpidooco.analysis.switches import MAX_SWITCHES
 from mpidooco.arrays import Array
 from mpidooco.errors import InputError
@@ -79,6 +80,10 @@ def evaluate(
                 done, how = count(1), (bool(asked), comparator, switches, effort)
                 measured = measure_saved_losses if lost else measure_regret
                 figures, curves = measured(playback, lengths, *how, lambda: bar.update(next(done)))
+            if "personal" in opened.summary:
+                figures["site_regret"], exact = site_regret(opened, playback.experiment, effort)
+                figures["lower_bounds"] += [] if exact else ["site_regret"]
+                figures["notes"].append(NOTE)
         elif asked or comparator is not None or switches is not None:
             raise InputError(
                 "a problem with constraints or players takes no --interval, --comparator or --switches"

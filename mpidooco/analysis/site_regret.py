@@ -11,6 +11,8 @@ from mpidooco.runtime.experiment import Experiment
 from mpidooco.storage.folder import Run
 from mpidooco.storage.saved_model import read_saved_model
 
+NOTE = "Site regret is that of each site's own predictions, on its own rows. The rest is the shared model's."
+
 
 class _OneSite(Experiment):
     site: int

@@ -19,7 +19,10 @@ out_option = click.option(
     help="A new CSV file. Default: standard output.",
 )
 learner_option = click.option(
-    "--learner", metavar="K", type=int, help="Take this learner's model, from 0. Default: their average."
+    "--learner",
+    metavar="K",
+    type=int,
+    help="Take this learner's model, from 0. Default: the row's site's, or the shared.",
 )
 trust_option = click.option(
     "--trust",

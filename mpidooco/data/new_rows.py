@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from scipy import sparse
 
 from mpidooco.arrays import Array
@@ -16,16 +17,22 @@ from mpidooco.data.encoding.saved import Saved
 from mpidooco.data.encoding.wide import Hashed, Wide
 from mpidooco.data.objects import spill
 from mpidooco.data.readers.base import Reader, Reading, listed
+from mpidooco.data.readers.cells import label
 from mpidooco.data.readers.files import expand
 from mpidooco.data.readers.formats import open_reader
+from mpidooco.data.site_names import site_places
 from mpidooco.errors import InputError
 from mpidooco.parallel.world import World
 from mpidooco.settings import ReadSettings, Settings
+from mpidooco.text import fold
 
 
-def encoded_rows(data: Any, saved: Saved, settings: Settings) -> Iterator[tuple[Array, Any]]:
-    """Blocks of row numbers and encoded features, from paths, arrays or a frame. No target is needed.
+def encoded_rows(
+    data: Any, saved: Saved, settings: Settings, site: str | None = None
+) -> Iterator[tuple[Array, Any, Array]]:
+    """Blocks of row numbers, encoded features and learners, from paths, arrays or a frame, with no target.
 
+    The learner is that of the row's ``site``, a column or "file"; -1 where there is none.
     At the end it says, on standard error, how many rows held something that the model could not use.
     """
     given = data if isinstance(data, list | tuple) else [data]
@@ -33,14 +40,19 @@ def encoded_rows(data: Any, saved: Saved, settings: Settings) -> Iterator[tuple[
         if isinstance(data, list) and all(isinstance(row, list | tuple) for row in data):
             data = {"X": data}  # two rows are no (X, y)
         with tempfile.TemporaryDirectory() as folder:
-            yield from encoded_rows(spill(data, Path(folder))["data"], saved, settings)
+            yield from encoded_rows(
+                spill(data, Path(folder))["data"], saved, settings, None if site == "file" else site
+            )
         return
     encoding, first, options = saved.encoding, 0, settings.reading(saved.legacy)
     surprises = Counter[str]()
     for path in expand([os.fspath(item) for item in given], World()):
         reader, end = open_reader(path, options, saved.columns), first
         _check_unnamed(reader, saved, settings)
-        for rows in reader.blocks(_reading(reader, saved, options)):
+        reading = _reading(reader, saved, options)
+        if site and site != "file" and fold(site) in map(fold, reader.columns):
+            reading.site, reading.kinds[site] = site, "category"
+        for rows in reader.blocks(reading):
             if not len(rows):
                 continue
             features = rows.features
@@ -53,7 +65,15 @@ def encoded_rows(data: Any, saved: Saved, settings: Settings) -> Iterator[tuple[
             if isinstance(encoding, Tabular | Hashed):
                 surprises += encoding.surprises(features)
             end = first + int(rows.numbers[-1]) + 1
-            yield first + rows.numbers, saved.encode(features, rows.words)
+            learners = np.full(len(rows), site_places(saved.sites, [path.name])[0] if site == "file" else -1)
+            if rows.sites is not None:
+                codes, places = np.unique(rows.sites, return_inverse=True)
+                learners = np.array(site_places(saved.sites, [label(code, reading.texts) for code in codes]))[
+                    places
+                ]
+            if site and (learners < 0).any():
+                surprises["an unseen site, or none, and get the shared model"] += int((learners < 0).sum())
+            yield first + rows.numbers, saved.encode(features, rows.words), learners
         if end == first:
             raise InputError(f"{path} has no rows")
         first = end

@@ -38,7 +38,9 @@ def open_data(
     If the folder holds an earlier reading of the data, it is used as it is, and nothing is written.
     """
     earlier = world.from_root(lambda: read_saved(folder))
-    opening = Opening(settings, world, earlier, learners, fallback)
+    source = None if earlier else settings.start_from
+    inherited = world.from_root(lambda: read_saved(Path(source))) if source else None
+    opening = Opening(settings, world, earlier, learners, fallback, inherited)
     stream: Stream
     if live is not None:
         refuse(settings, ["ahead"], "generators, whose rows are used as they are")
@@ -77,6 +79,9 @@ def _open_files(paths: list[Path], opening: Opening, folder: Path) -> tuple[Stre
     reading, laid_out = world.share(chosen)[0]
     if earlier:
         reading.kinds, reading.date_formats = earlier.kinds, earlier.date_formats
+    elif old := opening.inherited:
+        reading.kinds |= {name: old.kinds[name] for name in old.columns if name in old.kinds}
+        reading.date_formats, reading.vocabulary = old.date_formats, old.vocabulary
     rearranged = len(paths) > 1 or settings.shuffle or settings.batch > 1 or settings.site or settings.prices
     stream: Stream
     if laid_out and not rearranged:

@@ -32,6 +32,7 @@ from mpidooco.storage.claim import (
     unchanged_settings,
 )
 from mpidooco.storage.folder import Run, load_settings
+from mpidooco.storage.starting import inherited_settings
 
 
 @takes_settings()
@@ -155,7 +156,10 @@ def _adopt(saved: dict[str, Any], given: dict[str, Any], folder: Path, world: Wo
 
         more, live = adopt_data(given.pop("data"), folder, world)
         given |= more
-    settings = _fitting(parse_settings(saved, given), world)
+    under, over = inherited_settings(
+        saved | {key: value for key, value in given.items() if value is not None}
+    )
+    settings = _fitting(parse_settings(under, saved, given | over), world)
     world.barrier()
     require_agreement(world, msgspec.to_builtins(settings))
     return settings, live

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 from msgspec.structs import replace
 
 from mpidooco.arrays import Array
@@ -17,7 +18,7 @@ from mpidooco.storage.folder import Run
 def forecast_blocks(
     run: Run, saved: Saved, data: Any, spelling: Settings, weights: Array
 ) -> Iterator[dict[str, Array]]:
-    """The forecasts of the model ``weights[width, 1]``, with each site's own share and margins."""
+    """The forecasts of ``weights[1 or sites + 1, width, 1]``, with each site's own share and margins."""
     if run.summary["status"] != "finished":
         raise InputError(
             f"forecasts go on from the end of the data: `mpidooco resume {run.folder}` gets there"
@@ -26,7 +27,9 @@ def forecast_blocks(
     settings = replace(spelling, site=own.site, time=own.time, ahead=own.ahead).reading()
     for rows in coming_rows(run.folder, saved, data, settings):
         share, largest = (calibration[name][rows.learners] for name in ("shares", "largest"))
-        scores = share * (rows.features @ weights)[:, 0].clip(-largest, largest)
+        scores = share * np.vecdot(rows.features, weights[rows.learners % len(weights), :, 0]).clip(
+            -largest, largest
+        )
         changes = saved.target.predicted(scores)
         table = rows.labels | {"prediction": rows.offsets + rows.scales * changes}
         if own.coverage:

@@ -1,36 +1,31 @@
 """What a run's model says, in the data's own units. Tables are dicts of columns, as pandas takes them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from msgspec.structs import replace
-from scipy.special import expit, softmax
 
-from mpidooco.arrays import Array
 from mpidooco.data.encoding.features import AsIs
 from mpidooco.data.encoding.saved import Saved, read_saved
 from mpidooco.data.encoding.targets import Target
-from mpidooco.data.new_rows import encoded_rows
 from mpidooco.errors import InputError
 from mpidooco.parallel.world import World
 from mpidooco.problems.linear import LinearProblem
 from mpidooco.problems.losses import LOSSES
-from mpidooco.runtime.calibration import bounds, read_calibration, spread_of
+from mpidooco.runtime.calibration import bounds
 from mpidooco.runtime.experiment import prepare
-from mpidooco.runtime.forecasts import forecast_blocks
+from mpidooco.runtime.final.loaded import Model, Table, joined, outcomes, saved_weights
 from mpidooco.settings import parse_settings
 from mpidooco.storage.claim import at_origin
 from mpidooco.storage.folder import Run, RunLike, load_run
 from mpidooco.storage.records import read_records
 
-Table = dict[str, Array]
-
 
 def predict(
     run: RunLike, data: Any = None, learner: int | None = None, *, trust: bool = False, **spelling: Any
 ) -> Table:
-    """Apply the final model, the learners' average or one learner's, to files, arrays or a frame.
+    """Apply the saved model to files, arrays, a frame or one record: each row's site's, or one learner's.
 
     The columns are ``row`` (from 0) and ``prediction``. A classifier predicts a label, and adds its
     ``score`` or, under the logistic and softmax losses, each label's ``probability LABEL``.
@@ -38,14 +33,33 @@ def predict(
     After ``--coverage`` there are ``lower`` and ``upper``. After ``--ahead`` it forecasts the rows that
     follow the run's, and past the end of all data, which needs no ``data``: see docs/forecasting.md.
     """
-    return _joined(predicted_blocks(run, data, learner, trust=trust, **spelling))
+    if spelling or not isinstance(run, Run):
+        return load_model(run, learner, trust=trust, **spelling).predict(data)
+    kept = vars(run).setdefault("_models", {})  # so that a call costs little more than on a loaded model
+    if learner not in kept:
+        kept[learner] = load_model(run, learner, trust=trust)
+    return kept[learner].predict(data)
+
+
+def load_model(run: RunLike, learner: int | None = None, *, trust: bool = False, **spelling: Any) -> Model:
+    """The saved model, ready to be called again and again. The arguments are those of :func:`predict`."""
+    run = load_run(run)
+    saved = _saved(run, trust)
+    if saved.target.name is None:
+        raise InputError(
+            f"this run has no target to predict: `mpidooco export {run.folder} coefficients` has its decision"
+        )
+    _with_link(run, saved.target, trust)
+    settings = parse_settings({"decimal": run.settings.decimal, "dates": run.settings.dates}, spelling)
+    settings = replace(settings, missing=run.settings.missing + settings.missing, hash=run.settings.hash)
+    return Model(run, saved, settings, learner)
 
 
 def coefficients(run: RunLike, learner: int | None = None, *, trust: bool = False) -> Table:
-    """The final model by ``term``, in the units of the input: ``coefficient``, or one column per class."""
+    """The saved model by ``term``, in the units of the input: ``coefficient``, or one column per class."""
     run = load_run(run)
     saved = _saved(run, trust)
-    terms, values = saved.terms(_weights(run, saved, learner))
+    terms, values = saved.terms(saved_weights(run, saved, learner)[-1])
     names = (
         [f"coefficient {label}" for label in saved.target.labels] if values.shape[1] > 1 else ["coefficient"]
     )
@@ -58,35 +72,14 @@ def saved_predictions(run: RunLike, *, trust: bool = False) -> Table:
     The columns are ``row`` (of the input, from 0), ``round`` (from 1), ``learner``, ``target`` and those
     of :func:`predict`. Rows and targets come from reading the data again, so it must be unchanged.
     """
-    return _joined(saved_blocks(run, trust))
+    return joined(saved_blocks(run, trust))
 
 
 def predicted_blocks(
     run: RunLike, data: Any, learner: int | None = None, *, trust: bool = False, **spelling: Any
 ) -> Iterator[Table]:
     """:func:`predict`, in constant memory."""
-    run = load_run(run)
-    saved = _saved(run, trust)
-    if saved.target.name is None:
-        raise InputError(
-            f"this run has no target to predict: `mpidooco export {run.folder} coefficients` has its decision"
-        )
-    weights, target = _weights(run, saved, learner), _with_link(run, saved.target, trust)
-    settings = parse_settings({"decimal": run.settings.decimal, "dates": run.settings.dates}, spelling)
-    settings = replace(settings, missing=run.settings.missing + settings.missing, hash=run.settings.hash)
-    if saved.forecast:
-        yield from forecast_blocks(run, saved, data, settings, weights)
-        return
-    if data is None:
-        raise InputError("say which rows to predict with --data. Only a run with --ahead needs none")
-    margins = read_calibration(run.folder)["margins"] if run.settings.coverage else None
-    for numbers, features in encoded_rows(data, saved, settings):
-        table = {"row": numbers, **_outcomes(features @ weights, target)}
-        if margins is not None:
-            own = margins.mean(axis=0) if learner is None else margins[learner]
-            spread = spread_of(target.loss, table["prediction"] / target.scale)
-            table |= bounds(target.loss, table["prediction"], spread[:, None] * own)
-        yield table
+    yield from load_model(run, learner, trust=trust, **spelling).blocks(data)
 
 
 def saved_blocks(run: RunLike, trust: bool = False) -> Iterator[Table]:
@@ -110,7 +103,7 @@ def saved_blocks(run: RunLike, trust: bool = False) -> Iterator[Table]:
             "round": start + t + 1,
             "learner": learner,
             **({"target": target.restore(samples.scored()[slots])} if target.name else {}),
-            **_outcomes(scores.reshape(len(rounds), -1, batch, outputs)[slots], target),
+            **outcomes(scores.reshape(len(rounds), -1, batch, outputs)[slots], target),
         }
         if units := samples.units:
             table["target"] = units.truth[slots]
@@ -157,31 +150,3 @@ def _saved(run: Run, trust: bool) -> Saved:
         target.codes = [-1.0, 1.0] if loss.target == "binary" else [float(k) for k in range(loss.outputs)]
         target.labels = [f"{code:g}" for code in target.codes]
     return Saved(AsIs(problem.stream.width), target, [])
-
-
-def _weights(run: Run, saved: Saved, learner: int | None) -> Array:
-    """``[width, outputs]``."""
-    model = run.stored_model
-    if learner is not None and not 0 <= learner < model.shape[0]:
-        raise InputError(f"there is no learner {learner}: this run has 0 to {model.shape[0] - 1}")
-    decision = (model if learner is None else model[[learner]]).mean(axis=0)
-    return decision.reshape(-1, saved.encoding.width).T
-
-
-def _outcomes(scores: Array, target: Target) -> Table:
-    """The columns for the model's ``scores[rows, outputs]``."""
-    if not target.labels:
-        return {"prediction": target.predicted(scores[:, 0])}
-    if scores.shape[1] > 1:
-        guess, chances = scores.argmax(axis=1), softmax(scores, axis=1)
-    else:
-        guess, chances = np.where(scores[:, 0] > 0, 1, -1), expit(scores * [-1, 1])
-    if target.loss not in ("logistic", "softmax"):
-        return {"prediction": target.decode(guess), "score": scores.max(axis=1)}
-    names = [f"probability {label}" for label in target.labels]
-    return {"prediction": target.decode(guess), **dict(zip(names, chances.T, strict=True))}
-
-
-def _joined(blocks: Iterable[Table]) -> Table:
-    parts = list(blocks)
-    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]} if parts else {}

@@ -1,13 +1,15 @@
 """For ``--start-from``: an earlier run's encoding, widened by what is new, and where its features go."""
 
+from collections import Counter
 from collections.abc import Hashable
 from copy import deepcopy
 
 from msgspec.structs import replace
 
-from mpidooco.data.encoding.features import Encoding, Levels, Numbered, Tabular
-from mpidooco.data.encoding.saved import Saved
+from mpidooco.data.encoding.features import AsIs, Levels, Numbered, Tabular
+from mpidooco.data.encoding.saved import Encoding, Saved
 from mpidooco.data.encoding.statistics import Statistics
+from mpidooco.data.encoding.targets import Target
 from mpidooco.data.readers.base import Reading, listed
 from mpidooco.data.readers.cells import in_order, label
 from mpidooco.errors import InputError
@@ -24,10 +26,20 @@ def widened(old: Saved, fresh: Encoding, stats: Statistics, reading: Reading) ->
         centre = encoding.centre and encoding.centre + [0.0] * len(more)
         size = encoding.row_size + len(more) if centre else encoding.row_size
         encoding = replace(encoding, scale=encoding.scale + more, centre=centre, row_size=size)
-    elif type(encoding) is not type(fresh):
-        raise InputError("--start-from needs data of the same form as the earlier run's")
+    elif not (isinstance(encoding, AsIs) and isinstance(fresh, AsIs)):
+        raise InputError(
+            "--start-from needs data of the same form as the earlier run's, and none that is hashed"
+        )
     added = encoding.width - old.encoding.width
     return encoding, [f"{encoding.width:,} features: those of the earlier run, and {added:,} more"]
+
+
+def with_labels(
+    old: Target, seen: Counter[float], texts: dict[float, str], format: str, categorical: bool
+) -> tuple[Counter[float], dict[float, str], str, bool]:
+    """What ``choose_target`` takes, with the earlier classes, which need not all come again."""
+    words = {code: text for code, text in zip(old.codes, old.labels, strict=True) if text != label(code, {})}
+    return seen + Counter(old.codes), texts | words, format, categorical or bool(old.codes)
 
 
 def _table(table: Tabular, fresh: Tabular, stats: Statistics, reading: Reading) -> Tabular:

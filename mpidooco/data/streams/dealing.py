@@ -7,6 +7,7 @@ import numpy as np
 
 from mpidooco.data.encoding.decorrelation import decorrelation
 from mpidooco.data.encoding.features import standardised
+from mpidooco.data.encoding.inheritance import widened, with_labels
 from mpidooco.data.encoding.outliers import named
 from mpidooco.data.encoding.planning import plan
 from mpidooco.data.encoding.saved import Saved
@@ -26,7 +27,7 @@ def open_parsed(parsed: Parsed, opening: Opening) -> tuple[Stream, Saved]:
     settings, world, sites = opening.settings, opening.world, parsed.sites()
     if not (saved := opening.earlier):
         screened = screen(lambda: parsed.blocks(parsed.reading.features), parsed.stats, parsed.reading, world)
-        saved = world.from_root(lambda: _decide(parsed, screened))
+        saved = world.from_root(lambda: _decide(parsed, screened, opening.inherited))
     learners = opening.learners(len(sites), "each site is a learner")
     assignment = Assignment(parsed.stats, parsed.reading, learners, sites)
     shape = min(assignment.rounds, settings.rounds or assignment.rounds), learners, settings.batch
@@ -34,13 +35,15 @@ def open_parsed(parsed: Parsed, opening: Opening) -> tuple[Stream, Saved]:
     stream.weighted = bool(settings.weight)
     target, loss = saved.target, saved.target.make_loss()
     LinearProblem(stream, loss, settings.domain, settings.l2)  # refuse what it refuses before the work
-    if not (opening.earlier or settings.domain or settings.l2):  # those two would change their meaning
+    if opening.inherited:
+        saved.decorrelation = opening.inherited.decorrelation
+    elif not (opening.earlier or settings.domain or settings.l2):  # those two would change their meaning
         _decorrelate(parsed, saved)
     deal(parsed, _encoded(parsed, assignment, saved, stream.rounds), stream)
     parsed.spill.close()
     if loss.target == "number" and not (opening.earlier or parsed.reading.verbatim):
         centre, scale, target.ordinary, rounds = scale_from_start(stream, world)
-        if loss.degree:
+        if loss.degree and not opening.inherited:
             target.centre, target.scale = centre, scale = loss.scaling(centre, scale)
             scaling = f"centre {centre:.4g} and scale {scale:.4g}"
             saved.notes.append(f"the target's {scaling} are from the first {rounds:,} rounds")
@@ -56,7 +59,7 @@ def open_parsed(parsed: Parsed, opening: Opening) -> tuple[Stream, Saved]:
     return LimitedStream(stream, outliers, target), saved
 
 
-def _decide(parsed: Parsed, screened: Screened) -> Saved:
+def _decide(parsed: Parsed, screened: Screened, old: Saved | None) -> Saved:
     reading, stats, first = parsed.reading, parsed.stats, parsed.first
     assert first is not None
     if not stats.samples:
@@ -68,9 +71,14 @@ def _decide(parsed: Parsed, screened: Screened) -> Saved:
     if reading.kinds.get(reading.time or "") == "category":
         raise InputError(f"--time {reading.time} must hold numbers or dates. --dates gives their format")
     found = stats.targets, reading.texts, first.format, kind == "category"
-    target = choose_target(reading.target, reading.settings.loss, *found)
+    target = choose_target(
+        reading.target, reading.settings.loss, *(with_labels(old.target, *found) if old else found)
+    )
     encoding, lines = plan(first, screened, reading, target.make_loss().outputs)
-    if not reading.verbatim:
+    if old:
+        encoding, lines = widened(old, encoding, stats, reading)
+        target.centre, target.scale = old.target.centre, old.target.scale
+    elif not reading.verbatim:
         lines.append("feature statistics, categories and labels are from a set-up pass over all rows")
     notes = [target.describe(), *parsed.describe(), *lines]
     spelling: dict[str, Any] = {"kinds": reading.kinds, "date_formats": reading.date_formats}

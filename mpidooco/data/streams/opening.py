@@ -17,6 +17,8 @@ class Opening:
     #: The number of learners that the user or the graph file gave, and the one for when nobody says.
     asked: int | None
     fallback: int
+    #: How the run of --start-from read its data, while this one is set up.
+    inherited: Saved | None = None
 
     def learners(self, stated: int | None = None, why: str = "") -> int:
         """The number of learners, where the data has ``stated`` one for the reason ``why``, or has not."""

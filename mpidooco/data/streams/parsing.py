@@ -44,7 +44,7 @@ class Parsed:
         later = (open_reader(paths[file], chosen.settings) for file in own[1:])
         readers = chain([first] if first else [], later)
         if self.by_file:
-            chosen = replace(chosen, vocabulary=self._vocabulary(chosen.settings))
+            chosen = replace(chosen, vocabulary=self._vocabulary(chosen.settings, chosen.vocabulary))
         # A site is judged alone, so that it does not matter who else is here. Other files are one series.
         self._series = own if self.by_file else own[:1]
         readings = [(paths[series], _fresh(chosen)) for series in self._series]
@@ -53,9 +53,9 @@ class Parsed:
         self.reading = _fresh(chosen)
         self._agree(readings)
 
-    def _vocabulary(self, settings: ReadSettings) -> list[str]:
+    def _vocabulary(self, settings: ReadSettings, known: list[str]) -> list[str]:
         """The names of all sites' features, where a sparse format has names: sites must number them alike."""
-        reading = Reading(settings)
+        reading = Reading(settings, vocabulary=list(known))
         if isinstance(self.first, VowpalWabbitReader) and not settings.hash:
             for file in self.own:
                 deque(open_reader(self.paths[file], settings).blocks(reading), 0)
