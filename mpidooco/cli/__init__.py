@@ -21,6 +21,7 @@ from mpidooco.threads import ONE_THREAD
 COMMANDS = (
     "run",
     "resume",
+    "serve",
     "evaluate",
     "report",
     "compare",

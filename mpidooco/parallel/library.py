@@ -8,6 +8,13 @@ from mpidooco.errors import InputError, unknown
 
 _THREAD_LEVELS = ("single", "funneled", "serialized", "multiple")
 _NAMES_OF_MPICH = ("libmpich.so.12", "libmpi_cray.so.12", "libmpi_gnu.so.12")
+#: For the mpiexec of Open MPI 5. Without the second, the survivors may hang as they end.
+SURVIVAL_FLAGS = ("--with-ft", "ulfm", "--mca", "async_mpi_finalize", "1", "--mca", "pml", "ob1")
+_ULFM_VARIABLE = "OMPI_MCA_mpi_ft_enable"
+NO_SURVIVORS = (
+    "this MPI, as it was started, ends all ranks when one dies, and a restart goes on from the last "
+    "checkpoint. `mpidooco doctor` says how to survive a death"
+)
 
 
 def load_mpi(start: bool = True) -> Any:
@@ -24,6 +31,17 @@ def load_mpi(start: bool = True) -> Any:
     if start and not MPI.Is_initialized():
         MPI.Init_thread(getattr(MPI, f"THREAD_{_thread_level(mpi4py.rc).upper()}"))
     return MPI
+
+
+def can_survive() -> bool:
+    """Whether the library has fault tolerance (ULFM), which :data:`SURVIVAL_FLAGS` turn on."""
+    vendor, release = load_mpi(start=False).get_vendor()
+    return vendor == "Open MPI" and release[0] >= 5
+
+
+def survives_deaths() -> bool:
+    """Whether this rank was started with it."""
+    return os.environ.get(_ULFM_VARIABLE, "").lower() in ("1", "true")
 
 
 def _thread_level(rc: Any) -> str:

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import sysconfig
 import tempfile
+from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 
@@ -85,11 +86,21 @@ def check_room(ranks: int, learners: int | None) -> None:
 
 def launch(folder: Path, settings: Settings, progress: bool) -> None:
     """Run the folder's job on new ranks, and raise here what went wrong there."""
-    ranks = settings.ranks or 1
-    environment = local_environment(ranks)
+    changes = json.dumps({name: getattr(settings, name) for name in OPERATIONAL})
+    try:
+        start_ranks(settings.ranks or 1, ["mpidooco.runtime.rank", str(folder), str(int(progress)), changes])
+    except RunError as failure:
+        record_failure(folder, failure)
+        raise
+
+
+def start_ranks(
+    ranks: int, program: Sequence[str], flags: Sequence[str] = (), variables: dict[str, str] | None = None
+) -> bool:
+    """Run a module, with the parent's socket before its arguments. Returns whether a rank said it stopped."""
+    environment = local_environment(ranks) | (variables or {})
     environment["PYTHONPATH"] = os.pathsep.join(path or os.getcwd() for path in sys.path)
     environment.setdefault("OMPI_MCA_btl_vader_eager_limit", "32768")  # no handshake up to 4,000 numbers
-    changes = json.dumps({name: getattr(settings, name) for name in OPERATIONAL})
     roomy = None if len(tempfile.gettempdir()) < 60 else "/tmp"  # a socket's whole path has about 100 bytes
     with (
         tempfile.TemporaryDirectory(prefix="mpidooco-", dir=roomy) as scratch,
@@ -98,9 +109,18 @@ def launch(folder: Path, settings: Settings, progress: bool) -> None:
     ):
         door.bind(address := os.path.join(scratch, "ranks"))
         door.listen(ranks)
-        program = [sys.executable, "-m", "mpidooco.runtime.rank", address, str(folder), str(int(progress))]
         launcher = subprocess.Popen(
-            [find_mpiexec(), "-n", str(ranks), *program, changes],
+            [
+                find_mpiexec(),
+                *flags,
+                "-n",
+                str(ranks),
+                sys.executable,
+                "-m",
+                program[0],
+                address,
+                *program[1:],
+            ],
             env=environment,
             stdin=subprocess.DEVNULL,
             stdout=log,
@@ -115,7 +135,6 @@ def launch(folder: Path, settings: Settings, progress: bool) -> None:
             failure = RunError(
                 f"mpiexec ended with status {launcher.returncode}; see `mpidooco doctor`\n{said}"
             )
-    if isinstance(failure, RunError):
-        record_failure(folder, failure)
     if failure is not None:
         raise failure
+    return supervisor.stopped

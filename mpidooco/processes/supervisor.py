@@ -19,6 +19,7 @@ from mpidooco.processes.faults import KILLED
 _TICK_SECONDS = 0.05
 _REPORT_SECONDS = 0.5  # for a survivor to report a death: it knows the round better
 _EXIT_SECONDS = 5
+_LAST_SECONDS = 15  # for the rest of a service to end, once one rank has: one may be stopped for good
 
 
 @dataclass
@@ -40,7 +41,7 @@ class Supervisor:
         self.selector = selectors.DefaultSelector()
         self.selector.register(door, selectors.EVENT_READ)
         self.ranks: list[_Rank] = []  # those alive
-        self.finished = 0
+        self.finished, self.stopped = 0, False
         self.reported: Exception | None = None
         self.death: Exception | None = None
         self.deadline = math.inf
@@ -99,6 +100,11 @@ class Supervisor:
         rank.line.close()
         if "done" in rank.news:
             self.finished += 1
+            self.stopped |= rank.news.get("stopped", False)
+            if "survivable" in rank.news and (signals.received or "error" not in rank.news):
+                self.deadline = min(self.deadline, time.monotonic() + _LAST_SECONDS)
+        elif rank.news.get("survivable"):
+            self.death = self.death or RunError(f"{rank.news['place']}: {KILLED}")
         elif self.death is None:
             self.death = RunError(f"{rank.news.get('place', 'a rank, in set-up')}: {KILLED}")
             self.deadline = time.monotonic() + (0 if self.reported else _REPORT_SECONDS)

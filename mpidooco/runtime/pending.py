@@ -16,6 +16,8 @@ from mpidooco.problems.feedback import Feedback
 
 #: A round, or the id of a record.
 Key = int | str
+#: Past this many predictions that wait for a label by id, the oldest is forgotten.
+MAX_PENDING = 100_000
 
 
 @dataclass(slots=True)

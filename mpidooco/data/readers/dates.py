@@ -74,6 +74,17 @@ def sql(cell: str, spelling: str) -> str:
         year = f"regexp_replace({text}, '[- ]?Q[1-4][- /]?', '')"
         quarter = f"regexp_extract({text}, 'Q([1-4])', 1)"
         return f"epoch(try_strptime({year} || '-' || (3 * try_cast({quarter} AS INT) - 2), '%Y-%m'))"
+    literals = ", ".join("'" + item.replace("'", "''") + "'" for item in variants(spelling))
+    return f"epoch(try_strptime({text}, [{literals}]))"
+
+
+def _words(name: str) -> set[str]:
+    words = {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)}
+    return set() if words & {"to", "per"} else words
+
+
+def variants(spelling: str) -> list[str]:
+    """The strptime formats that count as this one."""
     days = [spelling.replace("%Y", "%y"), spelling] if re.search(r"\W%Y", spelling) else [spelling]
     if spelling in TIMES:
         formats = [spelling, *TIMES]
@@ -82,13 +93,12 @@ def sql(cell: str, spelling: str) -> str:
     else:
         times = [gap + time for gap in (" ", ", ") for time in TIMES]
         formats = [day + time for time in ("", *times, " %H:%M:%S %z", " %H:%M:%S GMT") for day in days]
-    literals = ", ".join("'" + item.replace("'", "''") + "'" for item in formats)
-    return f"epoch(try_strptime({text}, [{literals}]))"
+    return formats
 
 
-def _words(name: str) -> set[str]:
-    words = {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)}
-    return set() if words & {"to", "per"} else words
+def spellings(text: str) -> list[str]:
+    """The formats that a cell of this shape may have."""
+    return [spelling for shape in _SHAPES if re.match(shape, text) for spelling in _SHAPES[shape]]
 
 
 def says_date(name: str) -> bool:

@@ -1,0 +1,1 @@
+"""``mpidooco serve``: records in, predictions out, at each site on its own."""

@@ -1,0 +1,88 @@
+"""The learners' models as that of a run on a table, which `predict` and `export` can read."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import reduce
+
+import numpy as np
+from msgspec.structs import replace
+
+from mpidooco.arrays import Array
+from mpidooco.data.encoding.features import Levels, Tabular
+from mpidooco.data.encoding.live.encoder import Layout, Term
+from mpidooco.data.encoding.live.numbers import Number
+from mpidooco.data.encoding.live.target import Targets
+from mpidooco.data.encoding.saved import Saved
+from mpidooco.data.encoding.targets import Target
+from mpidooco.data.readers.base import Kind, Reading
+from mpidooco.data.readers.cells import code
+from mpidooco.data.readers.dates import FIELDS
+from mpidooco.runtime.records.translation import Translation
+from mpidooco.settings import ReadSettings, Settings
+
+Model = tuple[Layout, Target, list[float]]
+
+
+def table_model(models: Sequence[Model], settings: Settings) -> tuple[Saved, Array]:
+    """The encoding, and a row of weights for each model. All is in the data's own units.
+
+    A model that has learned nothing yet, or another kind of target than the rest, gets the rest's mean.
+    """
+    first = max(models, key=lambda model: model[0].records)[1]
+    fits = [
+        bool(layout.records or len(layout.terms) > 1) and bool(t.labels) == bool(first.labels)
+        for layout, t, _ in models
+    ]
+    kept = [model for model, fit in zip(models, fits, strict=True) if fit]
+    labels = [label for _, each, _ in kept for label in each.labels if label not in first.labels]
+    target = replace(reduce(Targets(settings).with_label, labels, first), centre=0.0, scale=1.0)
+    terms = {term for layout, _, _ in kept for term in layout.terms}
+    numbers = {name: Number() for name, kind, _ in terms if kind == "number"}
+    union = Layout(sorted(terms | {(name, "missing", "") for name in numbers}), numbers)
+    weights = np.array(
+        [Translation(*model[:2], union, target, exact=True).weights(np.array(model[2])) for model in kept]
+    )
+    weights = weights.reshape(len(kept), -1, union.width)
+    spellings = {key: text for layout, _, _ in kept for key, text in layout.spellings.items()}
+    encoding, kinds, order, constant = _tabular(union, spellings)
+    places = {term: place for place, term in enumerate(union.terms)}
+    weights[..., 0] += weights[..., [places[term] for term in constant]].sum(axis=2)
+    rows = weights[..., [places[term] for term in order]].reshape(len(kept), -1)
+    everyone = np.tile(rows.mean(axis=0), (len(models), 1))
+    everyone[fits] = rows
+    return Saved(encoding, target, [], kinds=kinds, legacy=False), everyone
+
+
+def _tabular(
+    union: Layout, spellings: dict[str, str]
+) -> tuple[Tabular, dict[str, Kind], list[Term], list[Term]]:
+    """Also the terms in its order, and those that are always 1: a table's column has only one kind."""
+    fields: defaultdict[str, defaultdict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    for name, kind, value in union.terms[1:]:
+        fields[name][kind].append(value)
+    table, kinds = Tabular([], [], [], [], [], [], [], True, []), dict[str, Kind]()
+    numeric, leveled, constant = list[str](), list[Term](), list[Term]()
+    for at, (name, parts) in enumerate(fields.items()):
+        table.columns.append(column := spellings.get(name, name))
+        table.mean.append(0.0)
+        kinds[column] = "date" if "hour" in parts else "number"
+        if "number" not in parts or len(parts.get("level", ())) > 1:
+            kinds[column] = "category"
+            constant += [(name, "missing", "")] if "number" in parts else []
+        else:
+            numeric.append(name)
+            table.numbers.append(at)
+            table.dates += [at] if "hour" in parts else []
+        for kind in [
+            k for k in (["level"] if kinds[column] == "category" else ["cycle", *FIELDS]) if k in parts
+        ]:
+            values = parts[kind] if kind == "level" else sorted(parts[kind], key=float)
+            texts = [
+                FIELDS[kind][int(v)] if kind in FIELDS else spellings.get(f"{name}={v}", v) for v in values
+            ]
+            codes = [code(value, Reading(ReadSettings())) for value in values]
+            table.levels.append(Levels(at, kind if kind in FIELDS else "", codes, texts))
+            leveled += [(name, kind, value) for value in values]
+    table.centre, table.scale, table.gaps = [0.0] * len(numeric), [1.0] * len(numeric), table.numbers
+    order = [(name, kind, "") for kind in ("number", "missing") for name in numeric]
+    return table, kinds, [*order, union.terms[0], *leveled], constant
