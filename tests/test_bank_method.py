@@ -35,8 +35,7 @@ class Naive:
         self.relaxed = min(0.5, (self.sigma2 + low) / (2 - self.sigma2 - low))
         a = n / (P**2).sum()
         first, second = (2 * s * d / (s + d - 1) for s in (min(1.4 * a, n), 0.7 * a))
-        last = 2.3 * n**0.35
-        self.caps, self.trust = [first, *np.geomspace(max(second, last), last, 7)], 0.9 * n**0.25 * a**0.5
+        self.caps, self.trust = [first, *np.geomspace(max(second, 2.3), 2.3, 7)], 0.9 * n**0.25 * a**0.5
 
     def project(self, x):
         return x * self.radius / np.maximum(self.radius, np.linalg.norm(x, axis=-1, keepdims=True))

@@ -69,7 +69,7 @@ def _set_ridges(state: State, c: Any, held: Array, active: Array) -> None:
     """
     sizes, ridges = state.sizes[:, None], state.ridges
     ridges[:, :-1], ridges[:, -1:] = c["ridge"] * c["batch"] * sizes, c["prior"] / c["learners"] * sizes
-    if c["unitless"]:  # the ridge of a margin stays, however small the curvature gets
+    if c["margins"]:  # the ridge of a margin stays, however small the curvature gets
         ridges *= np.maximum(c["flatness"] * state.noise[:, ROW] / state.sizes.sum(axis=1), 1)[:, None, None]
     state.pulls[:, :-1] = ridges[:, :-1] * active[:, None]
     ridges += (held - 1).clip(0)[:, None] * sizes

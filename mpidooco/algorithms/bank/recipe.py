@@ -32,7 +32,7 @@ class Recipe(NamedTuple):
     fastest: float = 0.7  # the largest rate
     slowest: float = 1.0  # the smallest rate, times t + d / 5
     sharing: float = 0.7  # how far the fast ones count on averaging to shorten their steps
-    cap_growth: float = 0.35  # the slowest one's cap is 2.3 n^cap_growth
+    cap_growth: float = 0.35  # the slowest one's cap is 2.3, times n^cap_growth for two classes
     extrapolation: float = 1.0  # the share of a descent's lag that its extrapolation cancels
     momentum: float = 0.75  # of gossip, as a share of the value that converges fastest
     dual: float = 1.0  # the gain of the correction for learners whose data differ
@@ -102,7 +102,8 @@ def constants(setup: Setup, recipe: Recipe, shape: Shape) -> Array:
     # A cap of 2 takes a squared loss to 0, but averaging shortens steps that point different ways.
     steps = (recipe.sharing * averaged * np.array([2, 1])).clip(1, n)
     first, second = 2 * steps * d / (steps + d - 1)
-    last = 2.3 * n**recipe.cap_growth
+    margins = bool(model and model.loss.target == "binary")  # no unit, and no harm in going too far
+    last = 2.3 * n ** (recipe.cap_growth * margins)
     # Relaxed, P keeps a diagonal that is not negative, and no mode that dies more slowly than its second.
     own = network.matrix.diagonal().min()
     useful = (network.sigma2 + network.smallest) / (2 - network.sigma2 - network.smallest)
@@ -114,7 +115,7 @@ def constants(setup: Setup, recipe: Recipe, shape: Shape) -> Array:
         "relaxation": min(recipe.relaxation * min(own / (1 - own + TINY), 1), useful),
         "learners": n,
         "ridge": recipe.ridge + recipe.shared_ridge / n,
-        "unitless": bool(model and model.loss.target == "binary"),
+        "margins": margins,
         "ageing": 0.0 if form == SQUARED else recipe.ageing,
         "batch": batch,
         "l2": problem.l2 if model else 0.0,  # else it is in the gradient

@@ -57,7 +57,7 @@ def accumulate(
                 mean_loss[i],
                 t,
             )
-        _track_noise(c, noise[i], mean_loss[i], rows[i], losses[i], slopes[i], fits > 0, t)
+        _track_noise(c, noise[i], mean_loss[i], rows[i], losses[i], slopes[i], t)
 
 
 @lean_kernel
@@ -160,7 +160,7 @@ def _remove_offset(
 
 @subkernel
 def _track_noise(
-    c: Any, noise: Array, mean_loss: float, rows: Array, losses: Array, slopes: Array, sized: bool, t: int
+    c: Any, noise: Array, mean_loss: float, rows: Array, losses: Array, slopes: Array, t: int
 ) -> None:
     beta = forgetting(t)
     for column in range(len(noise)):
@@ -169,7 +169,7 @@ def _track_noise(
         square = beta / len(rows) * _square(slopes[b, DECISION])
         noise[SLOPE] += square
         noise[CURVATURE] += square / _spread(c, losses[b, DECISION], mean_loss)
-        if sized and square:
+        if c.margins:
             noise[ROW] += beta / len(rows) * _square(rows[b])
 
 
