@@ -42,7 +42,7 @@ class Naive:
 
     def renew_metric(self, t, a):
         self.first = a if t == 1 else self.first * (abs(a - self.first) <= abs(self.first) / 100)
-        size, share = np.sqrt(self.h / 5), 0.3 + min(self.d / t, 30)
+        size, share = np.sqrt(self.h / 5), 0.6 + min(self.d / t, 30)
         floor = share * max(np.sort(size)[self.d // 2], size.max() / 100)
         evidence, small = self.drift**2 / (max(1 / t, 0.002) * size), size < floor
         asleep = small & (self.first != 0)

@@ -37,7 +37,7 @@ class Recipe(NamedTuple):
     momentum: float = 0.75  # of gossip, as a share of the value that converges fastest
     dual: float = 1.0  # the gain of the correction for learners whose data differ
     # Their metric.
-    shrinkage: float = 0.3  # of each coordinate's curvature toward the median
+    shrinkage: float = 0.6  # of each coordinate's curvature toward the median
     evidence: float = 10.0  # the squared standard errors of mean gradient that exempt a coordinate from that
     widest: int = 256  # the longest row whose correlations are tracked
     # The fits.
