@@ -178,3 +178,14 @@ def test_long_runs_of_one_label_leave_no_wild_weights(loss):
     labels = np.repeat(np.resize([1.0, -1.0], 24), rng.multinomial(12_000, rng.dirichlet(np.ones(24))))
     run = play(rows, labels[:, None], loss=loss)
     assert run.summary["mean_loss"] < 0.1 and abs(run.decisions).max() < 1000
+
+
+@pytest.mark.parametrize("empty", [np.s_[:40], np.s_[:1500], np.s_[20:2500]])
+@pytest.mark.parametrize("width", [6, 54])
+def test_rounds_without_samples_cost_nothing_later(empty, width):
+    rng = np.random.default_rng(width)
+    rows = changed(rng.normal(size=(T, 4, width)), empty, 0)
+    targets = changed(rows.sum(axis=2) / width**0.5 + NOISE[:, :4], empty, 0)
+    run, alone = play(rows, targets), play(np.delete(rows, empty, 0), np.delete(targets, empty, 0))
+    assert run.summary["mean_loss"] * T < 1.2 * alone.summary["mean_loss"] * alone.summary["rounds"]
+    assert abs(run.decisions).max() < 10

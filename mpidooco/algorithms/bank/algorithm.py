@@ -90,7 +90,7 @@ class Bank(Algorithm):
 
     def init(self) -> State:
         reduction = self.reduction.init() if self.reduction else None
-        state = State(**self._arrays(self.setup.start()), reduction=reduction, renewal=1)
+        state = State(**self._arrays(self.setup.start()), reduction=reduction)
         if start := self.setup.inherited:
             ageing = 1 + self.constants["ageing"][0] * (self.setup.problem.rounds or start.rounds) / 2
             inheritance.begin_at(state, start, self.reduction, self.recipe, ageing)
@@ -112,10 +112,10 @@ class Bank(Algorithm):
             predictions = slopes * np.vecdot(gradient, state.x)[:, None, None, None]
             row_losses = slopes[..., 0] * losses[:, None, DECISION:]
 
-        calls.track(t, losses, gradient)
+        due = calls.track(losses, gradient)
         calls.accumulate(t, gradient, rows, row_losses, predictions, slopes)
-        if t >= state.renewal:
-            self._renew_metric(state, t, given)
+        if due:
+            self._renew_metric(state, given)
         calls.descend(t, losses, gradients, rows, slopes)
         played = feedback.played_losses
         calls.score(t, losses if played is None else np.ascontiguousarray(played))
@@ -147,6 +147,11 @@ class Bank(Algorithm):
         weights = np.exp(state.scores[:, 0])
         return weights / weights.sum(axis=1, keepdims=True)
 
+    def expert_names(self) -> list[str]:
+        descents, fits = ([f"{name} {k + 1}" for k in range(n)] for name, n in (("descent", DESCENTS), ("fit", self.shape.fits)))
+        ahead = [[f"{name}, extrapolated" for name in family[:-1]] for family in (descents, fits)]
+        return ["reduction" if self.reduction else "start", *descents, *ahead[0], *fits, *ahead[1]]
+
     def sums(self, state: State) -> dict[str, Array]:
         """The guard's regret to each of its choices, and the squares of its terms. Gossip keeps both sums."""
         if self.setup.stages:  # they keep no sum exactly
@@ -176,15 +181,18 @@ class Bank(Algorithm):
             "duals": np.zeros_like(descents),
             "velocities": np.zeros_like(descents),
             # Their metric.
+            "clock": np.zeros(m),
+            "renewal": np.ones(m),
             "mean_loss": np.zeros(m),
             "fourth": np.zeros((m, width)),
             "drift": np.zeros((m, d // width, width)),
             "exemption": np.zeros((m, width)),
             "steady": np.full((m, width), np.nan),
+            "asleep": np.zeros((m, width)),
             "sizes": np.zeros((m, width)),
             "metric": np.zeros((m, width if shape.sums else 1, width)),
             # The fits.
-            "ridges": np.zeros((m, shape.fits, width)),
+            "ridges": np.full((m, shape.fits, width), 1e100),  # no fit moves before the first renewal
             "pulls": np.zeros((m, shape.fits, width)),
             "curvatures": np.zeros((m, shape.sums, shape.triangle)),
             "responses": np.zeros((m, shape.fits, width)),
@@ -203,17 +211,11 @@ class Bank(Algorithm):
         descents, fits = np.linspace(1, 0, DESCENTS), np.linspace(0, 1, self.shape.fits)[::-1]
         return -self.recipe.handicap * np.hstack([0, descents, descents[:-1], fits, fits[:-1]])
 
-    def _renew_metric(self, state: State, t: int, given: tuple[Array, Array] | None) -> None:
-        constant = np.zeros(state.steady.shape, bool)
-        if given:
-            rows, targets = given
-            constant = metric.watch_constants(
-                state.steady, np.where(np.isnan(targets[:, :1]), np.nan, rows[:, 0])
-            )
-        asleep = metric.renew(state, self.constants[0], t, constant)
+    def _renew_metric(self, state: State, given: tuple[Array, Array] | None) -> None:
+        features = np.where(np.isnan(given[1][:, :1]), np.nan, given[0][:, 0]) if given else None
+        metric.renew(state, self.constants[0], features)
         if self.reduction:
-            self.reduction.keep_floors(state.reduction, np.tile(asleep, state.drift.shape[1]))
-        state.renewal = t + min(1 + t // 4, 256)
+            self.reduction.keep_floors(state.reduction, np.tile(state.asleep, state.drift.shape[1]))
 
     def _prepare(self, s: State) -> SimpleNamespace:
         """The message, and the kernels with the state's arrays bound."""
@@ -238,7 +240,7 @@ class Bank(Algorithm):
         return SimpleNamespace(
             whole_message=whole,
             short_message=whole if self.setup.stages else Message(**fields),  # a stage keeps one layout
-            track=bind(metric.track, (c, s.mean_loss, s.fourth, s.drift), (0, matrix, matrix)),
+            track=bind(metric.track, (c, s.mean_loss, s.fourth, s.drift, s.clock, s.renewal), (matrix, matrix)),
             accumulate=bind(
                 second_order.accumulate,
                 (c, *sums, s.mean_loss, s.sizes, s.scores),

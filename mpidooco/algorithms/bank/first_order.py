@@ -18,7 +18,7 @@ SMALLEST_FORGETTING = 0.002
 
 
 @subkernel
-def forgetting(t: int) -> float:
+def forgetting(t: float) -> float:
     """The weight of round t in a running mean."""
     return max(1 / t, SMALLEST_FORGETTING)
 

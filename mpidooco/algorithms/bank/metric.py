@@ -14,51 +14,78 @@ from mpidooco.algorithms.bank.recipe import DECISION, TINY
 from mpidooco.algorithms.bank.second_order import ROW
 from mpidooco.arrays import Array, State, lean_kernel
 
+_LONGEST_WAIT = 256  # rounds between two renewals
+# The arrays of the state that a renewal uses.
+_READ = "clock", "fourth", "drift", "noise"
+_WRITTEN = "renewal", "steady", "asleep", "exemption", "sizes", "metric", "ridges", "pulls"
+
 
 @lean_kernel
 def track(
-    constants: Array, mean_loss: Array, fourth: Array, drift: Array, t: int, losses: Array, gradient: Array
-) -> None:
-    """Update the running means of the loss, of u, and of u^4 over the outputs."""
-    c, beta, (m, outputs, width) = constants[0], forgetting(t), drift.shape
+    constants: Array, mean_loss: Array, fourth: Array, drift: Array, clock: Array, renewal: Array,
+    losses: Array, gradient: Array,
+) -> bool:  # fmt: skip
+    """Update the running means of the loss, of u, and of u^4 over the outputs. Returns whether to renew.
+
+    A learner's ``clock`` starts when it first has, or hears of, a gradient. A round without a loss says
+    nothing about sizes, and changes no mean.
+    """
+    c, (m, outputs, width), due = constants[0], drift.shape, False
     for i in range(m):
-        loss = height(c, losses[i, DECISION])
-        if loss > 0:  # a round with no sample says nothing about the size of a loss
+        loss, beta = height(c, losses[i, DECISION]), forgetting(clock[i] + 1)
+        if loss > 0:
             mean_loss[i] += beta * (loss - mean_loss[i])
-        root = math.sqrt(c.batch / (loss + mean_loss[i] + TINY))
-        for q in range(outputs):
-            g, kept = gradient[i, q * width :], 1.0 if q else 1 - beta
-            for j in range(width):
-                u = root * g[j]
-                fourth[i, j] = kept * fourth[i, j] + beta / outputs * (u * u) * (u * u)
-                drift[i, q, j] += beta * (u - drift[i, q, j])
+            root = math.sqrt(c.batch / (loss + mean_loss[i]))
+            for q in range(outputs):
+                g, kept = gradient[i, q * width :], 1.0 if q else 1 - beta
+                for j in range(width):
+                    u = root * g[j]
+                    fourth[i, j] = kept * fourth[i, j] + beta / outputs * (u * u) * (u * u)
+                    drift[i, q, j] += beta * (u - drift[i, q, j])
+        started = clock[i] > 0
+        for j in range(0 if started else width):
+            started = started or fourth[i, j] > 0
+        clock[i] += started
+        due = due or clock[i] >= renewal[i]
+    return due
 
 
-def renew(state: State, c: Any, t: int, constant: Array) -> Array:
+def renew(state: State, c: Any, features: Array | None) -> None:
+    """Renew the learners that are due. ``features[m, width]`` are a row of the round, or NaN."""
+    due = np.flatnonzero(state.clock >= state.renewal)
+    part = State(**{name: getattr(state, name)[due] for name in _READ + _WRITTEN})
+    part.curvatures = state.curvatures[due, -1:]
+    constant = np.zeros(part.steady.shape, bool) if features is None else _constant(part.steady, features[due])
+    _renew(part, c, part.clock[:, None], constant)
+    part.renewal = part.clock + np.minimum(1 + part.clock // 4, _LONGEST_WAIT)
+    for name in _WRITTEN:
+        getattr(state, name)[due] = getattr(part, name)
+
+
+def _renew(state: State, c: Any, t: Array, constant: Array) -> None:
     """Set ``metric``, which is ``[m, 1, width]`` if diagonal and else square, and the ridges of the fits.
 
     A coordinate's size is the root of its fourth moment, so that a feature that is seldom nonzero gets a
-    longer step than a common one, but not in proportion. Returns the features that may be asleep:
-    those that are ``constant`` and under the floor.
+    longer step than a common one, but not in proportion. A feature that is ``constant`` and under the floor
+    may be asleep.
     """
-    (_, outputs, width), beta = state.drift.shape, max(1 / t, SMALLEST_FORGETTING)
+    (_, outputs, width), beta = state.drift.shape, np.maximum(1 / t, SMALLEST_FORGETTING)
     sizes = np.sqrt(state.fourth / 5)  # on Gaussian rows, close to the second moment
-    share = c["shrinkage"] + min(outputs * width / t, 30.0)
+    share = c["shrinkage"] + np.minimum(outputs * width / t, 30.0)
     floor = share * _typical(sizes)
     evidence = (state.drift**2).mean(axis=1) / (beta * sizes + TINY)
-    asleep = constant & (sizes < floor)
-    exempt = _stands_out(evidence, sizes < floor, c["evidence"]) & ~asleep
-    np.maximum(state.exemption, exempt / (share * sizes + TINY), out=state.exemption)
+    state.asleep = constant & (sizes < floor)
+    exempt = _stands_out(evidence, sizes < floor, c["evidence"]) & ~state.asleep
+    state.exemption = np.maximum(state.exemption, exempt / (share * sizes + TINY))
     floor = 1 / (1 / floor + state.exemption)
-    state.sizes[:] = (sizes + floor) / (1 + share)
-    if state.responses.size:
-        _set_ridges(state, c, t * asleep, sizes > floor / 100)
+    state.sizes = (sizes + floor) / (1 + share)
+    if state.ridges.size:
+        _set_ridges(state, c, t * state.asleep, sizes > floor / 100)
     if state.curvatures.size:
         roots = state.sizes[:, None] ** -0.5
-        state.metric[:] = np.linalg.inv(_correlations(state, sizes / (sizes + floor), t)) * roots * roots.mT
+        state.metric = np.linalg.inv(_correlations(state, sizes / (sizes + floor), t)) * roots * roots.mT
     else:
-        state.metric[:, 0] = 1 / state.sizes
-    return asleep
+        state.metric = 1 / state.sizes[:, None]
 
 
 def _set_ridges(state: State, c: Any, held: Array, active: Array) -> None:
@@ -75,14 +102,14 @@ def _set_ridges(state: State, c: Any, held: Array, active: Array) -> None:
     ridges += (held - 1).clip(0)[:, None] * sizes
 
 
-def _correlations(state: State, above_floor: Array, t: int) -> Array:
+def _correlations(state: State, above_floor: Array, t: Array) -> Array:
     """Of the slowest fit's rows, shrunk while they are few, and where a size is mostly floor."""
     width = above_floor.shape[1]
     correlations = state.curvatures[:, -1].take(_places(width), axis=1)
     diagonal = correlations.reshape(len(correlations), -1)[:, :: width + 1]
     scales = np.sqrt(above_floor) / np.sqrt(np.maximum(diagonal, TINY))
     correlations *= scales[:, None]
-    correlations *= scales[..., None] / (1.1 + 0.25 * width / t)
+    correlations *= scales[..., None] / (1.1 + 0.25 * width / t[..., None])
     diagonal[:] = 1.0
     return correlations
 
@@ -110,7 +137,7 @@ def _stands_out(evidence: Array, small: Array, needed: float) -> Array:
     return small & (evidence > needed + 4 * np.where(small, 0.0, evidence).max(axis=1, keepdims=True))
 
 
-def watch_constants(steady: Array, features: Array) -> Array:
+def _constant(steady: Array, features: Array) -> Array:
     """The features that have kept one value so far, within 1%, other than an intercept's 1.
 
     Such a feature can stand in for a missing intercept, so its mean gradient does stand out. But if it is

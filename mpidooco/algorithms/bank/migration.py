@@ -20,6 +20,7 @@ def from_format_1(old: State, state: State, reduction: Reduction | None, recipe:
     state.descents[:] = descents.reshape(m, DESCENTS, d)
     state.duals[:], state.velocities[:] = old.gossip.swapaxes(0, 1)
     state.mean_loss[:], state.drift[:], state.steady[:] = mean_loss[:, 0], drift, old.steady[:, :width]
+    state.clock[:] = old.due
     state.fourth[:], state.exemption[:] = fourth.mean(axis=1), exemption.max(axis=1)
     state.scores[:], state.scores[..., DESCENT:FIT] = recipe.floor, scores[:, None]
 

@@ -105,7 +105,7 @@ def _age(triangle: Array, sizes: Array) -> float:
     trace = total = 0.0
     for j in range(len(sizes)):
         trace, total = trace + triangle[j * (j + 3) // 2], total + sizes[j]
-    return trace / total if trace > 0 else 0.0
+    return trace / total if trace > 0 and total > 0 else 0.0
 
 
 @subkernel
@@ -162,15 +162,14 @@ def _remove_offset(
 def _track_noise(
     c: Any, noise: Array, mean_loss: float, rows: Array, losses: Array, slopes: Array, t: int
 ) -> None:
-    beta = forgetting(t)
-    for column in range(len(noise)):
-        noise[column] *= 1 - beta
+    beta = forgetting(t) / len(rows)
     for b in range(len(rows)):
-        square = beta / len(rows) * _square(slopes[b, DECISION])
-        noise[SLOPE] += square
-        noise[CURVATURE] += square / _spread(c, losses[b, DECISION], mean_loss)
-        if c.margins:
-            noise[ROW] += beta / len(rows) * _square(rows[b])
+        square, length = _square(slopes[b, DECISION]), _square(rows[b]) if c.margins else 0.0
+        if square:
+            noise[SLOPE] += beta * (square - noise[SLOPE])
+            noise[CURVATURE] += beta * (square / _spread(c, losses[b, DECISION], mean_loss) - noise[CURVATURE])
+        if length:
+            noise[ROW] += beta * (length - noise[ROW])
 
 
 @subkernel
