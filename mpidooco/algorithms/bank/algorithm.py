@@ -86,7 +86,7 @@ class Bank(Algorithm):
     def numbers_per_learner(cls, problem: Problem) -> int:
         shape = Shape.of(problem, cls.recipe)
         matrices = 3 * shape.sums * shape.triangle + 4 * bool(shape.sums) * shape.width**2
-        return 90 * problem.dimension + matrices + Reduction.numbers_per_learner(problem)
+        return 90 * problem.dimension + matrices + Reduction.numbers_per_learner(problem, SHORTEST_BLOCK)
 
     def init(self) -> State:
         reduction = self.reduction.init() if self.reduction else None
@@ -101,6 +101,8 @@ class Bank(Algorithm):
 
     def step(self, state: State, feedback: Feedback, mix: Mix) -> None:
         calls, t, reduction = self.calls(state), feedback.t, self.reduction
+        if reduction and reduction.late:
+            reduction.charge(state.reduction, feedback)
         gradient = feedback.borrow_gradient()
         losses, gradients, predictions, slopes, row_losses = feedback.borrow_probe(
             state.points, self.gradients
@@ -148,7 +150,8 @@ class Bank(Algorithm):
         return weights / weights.sum(axis=1, keepdims=True)
 
     def expert_names(self) -> list[str]:
-        descents, fits = ([f"{name} {k + 1}" for k in range(n)] for name, n in (("descent", DESCENTS), ("fit", self.shape.fits)))
+        descents = [f"descent {k + 1}" for k in range(DESCENTS)]
+        fits = [f"fit {k + 1}" for k in range(self.shape.fits)]
         ahead = [[f"{name}, extrapolated" for name in family[:-1]] for family in (descents, fits)]
         return ["reduction" if self.reduction else "start", *descents, *ahead[0], *fits, *ahead[1]]
 
@@ -157,9 +160,8 @@ class Bank(Algorithm):
         if self.setup.stages:  # they keep no sum exactly
             return {}
         named = list(enumerate(mixing.GUARDED if self.reduction else (*mixing.GUARDED[:-1], "start")))
-        regrets = {
-            f"regret to the {name}": state.regrets[:, g] for g, name in named[1:]
-        }  # the first is damped
+        # The regret to the first is damped, so it is no true sum.
+        regrets = {f"regret to the {name}": state.regrets[:, g] for g, name in named[1:]}
         return regrets | {f"variation of the {name}": state.variation[:, g] for g, name in named}
 
     def extra_regret(self, known: Any) -> float:
@@ -240,7 +242,9 @@ class Bank(Algorithm):
         return SimpleNamespace(
             whole_message=whole,
             short_message=whole if self.setup.stages else Message(**fields),  # a stage keeps one layout
-            track=bind(metric.track, (c, s.mean_loss, s.fourth, s.drift, s.clock, s.renewal), (matrix, matrix)),
+            track=bind(
+                metric.track, (c, s.mean_loss, s.fourth, s.drift, s.clock, s.renewal), (matrix, matrix)
+            ),
             accumulate=bind(
                 second_order.accumulate,
                 (c, *sums, s.mean_loss, s.sizes, s.scores),

@@ -55,7 +55,9 @@ def renew(state: State, c: Any, features: Array | None) -> None:
     due = np.flatnonzero(state.clock >= state.renewal)
     part = State(**{name: getattr(state, name)[due] for name in _READ + _WRITTEN})
     part.curvatures = state.curvatures[due, -1:]
-    constant = np.zeros(part.steady.shape, bool) if features is None else _constant(part.steady, features[due])
+    constant = (
+        np.zeros(part.steady.shape, bool) if features is None else _constant(part.steady, features[due])
+    )
     _renew(part, c, part.clock[:, None], constant)
     part.renewal = part.clock + np.minimum(1 + part.clock // 4, _LONGEST_WAIT)
     for name in _WRITTEN:

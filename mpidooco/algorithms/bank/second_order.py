@@ -167,7 +167,9 @@ def _track_noise(
         square, length = _square(slopes[b, DECISION]), _square(rows[b]) if c.margins else 0.0
         if square:
             noise[SLOPE] += beta * (square - noise[SLOPE])
-            noise[CURVATURE] += beta * (square / _spread(c, losses[b, DECISION], mean_loss) - noise[CURVATURE])
+            noise[CURVATURE] += beta * (
+                square / _spread(c, losses[b, DECISION], mean_loss) - noise[CURVATURE]
+            )
         if length:
             noise[ROW] += beta * (length - noise[ROW])
 
