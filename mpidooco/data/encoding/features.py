@@ -10,11 +10,15 @@ from scipy import sparse
 
 from mpidooco.arrays import Array
 from mpidooco.data.encoding.outliers import Outliers
+from mpidooco.data.readers.base import MAX_MAGNITUDE
 from mpidooco.data.readers.cells import positions
 from mpidooco.data.readers.dates import DAY, FIELDS, calendar_field
 from mpidooco.errors import InputError
 
 INTERCEPT = "(intercept)"
+#: A classifier's standardised features are held within this many deviations of their mean. A margin that
+#: grew with a heavy tail would be sure of itself just where it has seen the fewest rows.
+CLASSIFIER_LIMIT = 8.0
 
 
 class AsIs(msgspec.Struct, tag="as-is"):
@@ -50,6 +54,7 @@ class Numbered(msgspec.Struct, tag="numbered", dict=True):
     intercept: float
     row_size: int
     outliers: list[Outliers] = []
+    limit: float = MAX_MAGNITUDE
 
     @property
     def count(self) -> int:
@@ -75,7 +80,8 @@ class Numbered(msgspec.Struct, tag="numbered", dict=True):
             matrix.data = np.where(far, outliers.mean, matrix.data)
         ones = np.full((matrix.shape[0], 1 if self.intercept else 0), self.intercept)
         if self.centre:
-            return np.hstack([(matrix.toarray() - self.centre) / self._scale, ones])
+            numbers = (matrix.toarray() - self.centre) / self._scale
+            return np.hstack([numbers.clip(-self.limit, self.limit), ones])
         matrix.data = matrix.data / self._scale[matrix.indices]
         return sparse.hstack([matrix, sparse.csr_array(ones)], format="csr")
 
@@ -105,7 +111,8 @@ class Levels(msgspec.Struct):
 class Tabular(msgspec.Struct, tag="table", dict=True):
     """A table's features, in order: ``numbers``, flags for ``gaps``, ``outliers``, intercept, ``levels``.
 
-    Those name places in ``columns``. A number is (value - centre) / scale, and a missing one its ``mean``.
+    Those name places in ``columns``. A number is (value - centre) / scale, held within the ``limit``, and a
+    missing one is its ``mean``.
     """
 
     columns: list[str]
@@ -118,6 +125,7 @@ class Tabular(msgspec.Struct, tag="table", dict=True):
     intercept: bool
     levels: list[Levels]
     outliers: list[Outliers] = []
+    limit: float = MAX_MAGNITUDE
 
     @property
     def _recurring(self) -> list[Outliers]:
@@ -150,7 +158,7 @@ class Tabular(msgspec.Struct, tag="table", dict=True):
         numbers -= self.centre
         numbers /= self.scale
         values = np.empty((len(cells), fixed + len(self.levels)))
-        values[:, :count] = numbers
+        numbers.clip(-self.limit, self.limit, out=values[:, :count])
         values[:, count : count + len(self.gaps)] = np.isnan(cells[:, self.gaps])
         values[:, count + len(self.gaps) : fixed] = 1.0
         for at, outliers in enumerate(self._recurring, count + len(self.gaps)):

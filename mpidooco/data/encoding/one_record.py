@@ -61,6 +61,8 @@ class RecordEncoder:
             ((v if (v := cells[at]) == v else mean) - centre) / scale
             for at, mean, centre, scale in self.numbers
         ]
+        if values and max(map(abs, values)) > table.limit:
+            raise ValueError("past the limit")
         values += [cells[at] != cells[at] for at in table.gaps]
         found = [
             known.get(_field(cells[at], field) if field else cells[at]) for at, field, known in self.levels

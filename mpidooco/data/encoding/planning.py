@@ -6,20 +6,22 @@ from collections.abc import Container
 import numpy as np
 from msgspec.structs import replace
 
-from mpidooco.data.encoding.features import AsIs, Levels, Numbered, Tabular
+from mpidooco.data.encoding.features import CLASSIFIER_LIMIT, AsIs, Levels, Numbered, Tabular
 from mpidooco.data.encoding.saved import Encoding
 from mpidooco.data.encoding.screening import Screened
 from mpidooco.data.encoding.statistics import Statistics
 from mpidooco.data.encoding.wide_planning import hashed_columns, plan_hashed, plan_wide
-from mpidooco.data.readers.base import Kind, Reader, Reading, listed
+from mpidooco.data.readers.base import MAX_MAGNITUDE, Kind, Reader, Reading, listed
 from mpidooco.data.readers.cells import in_order, label
 from mpidooco.data.readers.dates import FIELDS
 from mpidooco.errors import InputError
+from mpidooco.problems.losses.base import Loss
 
 
-def plan(reader: Reader, screened: Screened, reading: Reading, outputs: int) -> tuple[Encoding, list[str]]:
+def plan(reader: Reader, screened: Screened, reading: Reading, loss: Loss) -> tuple[Encoding, list[str]]:
     """The encoding, and lines for the log."""
     stats = screened.stats
+    limit = MAX_MAGNITUDE if loss.target == "number" or reading.verbatim else CLASSIFIER_LIMIT
     if reader.exact:
         width = max(stats.moments.shape[1], stats.extent.width)
         return AsIs(width), [f"{width:,} features, used as they are"]
@@ -27,17 +29,19 @@ def plan(reader: Reader, screened: Screened, reading: Reading, outputs: int) -> 
         return plan_wide(stats, reading, counts_from_one=reader.format == "LIBSVM")
     if not reader.columns:
         numbered, lines = _numbered(stats, reading, counts_from_one=reader.format == "LIBSVM")
-        numbered.outliers = [
-            replace(each, column=at - numbered.first) for at, each in screened.outliers.items()
-        ]
+        numbered.limit, numbered.outliers = (
+            limit,
+            [replace(each, column=at - numbered.first) for at, each in screened.outliers.items()],
+        )
         return numbered, lines + _outlying({f"feature {at}": words for at, words in screened.words.items()})
     categories = hashed_columns(stats, reading)
     table, lines = _tabular(stats, reading, categories, unnamed=list(reader.columns).count(""))
     used = {at: name for at in screened.outliers if (name := reading.features[at]) in table.columns}
-    table.outliers = [
-        replace(screened.outliers[at], column=table.columns.index(name)) for at, name in used.items()
-    ]
-    hashed, said = plan_hashed(table, categories, stats, reading, outputs)
+    table.limit, table.outliers = (
+        limit,
+        [replace(screened.outliers[at], column=table.columns.index(name)) for at, name in used.items()],
+    )
+    hashed, said = plan_hashed(table, categories, stats, reading, loss.outputs)
     if not (encoding := hashed or table).columns:
         raise InputError("; ".join([f"no column is left to learn from in {stats.samples:,} row(s)", *lines]))
     size = f"{len(encoding.columns):,} column(s) give {encoding.width:,} features"

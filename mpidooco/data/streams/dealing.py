@@ -74,7 +74,7 @@ def _decide(parsed: Parsed, screened: Screened, old: Saved | None) -> Saved:
     target = choose_target(
         reading.target, reading.settings.loss, *(with_labels(old.target, *found) if old else found)
     )
-    encoding, lines = plan(first, screened, reading, target.make_loss().outputs)
+    encoding, lines = plan(first, screened, reading, target.make_loss())
     if old:
         encoding, lines = widened(old, encoding, stats, reading)
         target.centre, target.scale = old.target.centre, old.target.scale
