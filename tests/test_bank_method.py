@@ -25,7 +25,9 @@ class Naive:
         self.n, self.d, self.radius, self.due = n, d, radius, 1
         self.z, self.dual, self.velocity = np.zeros((3, 8, d))
         self.H, self.r, self.fits = np.zeros((self.F, d, d)), np.zeros((self.F, d)), np.zeros((self.F, d))
-        self.h, self.drift, self.exempt, self.own, self.common, self.sizes, self.x = np.zeros((7, d))
+        self.h, self.drift, self.exempt, self.own, self.common, self.sizes, self.x, self.centre = np.zeros(
+            (8, d)
+        )
         self.y = np.zeros((16 + max(2 * self.F - 1, 0), d))
         descents, fits = np.linspace(-5, 0, 8), np.linspace(0, -5, self.F)[::-1]
         self.S = np.tile([0, *descents, *descents[:-1], *fits, *fits[:-1]], (2, 1))
@@ -124,13 +126,14 @@ class Naive:
         for k in range(self.F):
             age = np.trace(self.H[k]) / self.sizes.sum()
             if t % min(max(-(-self.d // 16), min(1 + int(age / 20), 8)), t) == 0:
-                rows, centre = (0.05 + 1.5 / self.n, self.x) if k < self.F - 1 else (0.5 / self.n, 0)
+                rows, centre = (0.05 + 1.5 / self.n, self.centre) if k < self.F - 1 else (0.5 / self.n, 0)
                 matrix = self.H[k] + np.diag(rows * self.sizes + self.held)
                 self.fits[k] = np.linalg.solve(matrix, self.r[k] + rows * self.sizes * self.active * centre)
         lagless = self.z[:-1] - np.diff(self.z, axis=0) / (max(self.rates[0] / self.rates[1], 2) - 1)
         trends = self.fits[:-1] - 0.4 * np.diff(self.fits, axis=0)
         self.y = self.project(np.vstack([reduction, self.z, lagless, self.fits, trends]))
         self.fits = self.project(self.fits)
+        self.centre = softmax(self.S[0]) @ np.vstack([self.y[: 16 + self.F], self.fits[:-1]])
         slowest = self.y[[8, 15 + self.F if self.F else 8, 0]]
         self.choices = np.vstack([softmax(self.S, axis=1) @ self.y, slowest])
         weights = self.R * (self.R > 1e-13) / self.V  # two choices that are equal must tie

@@ -124,7 +124,7 @@ def test_list_names_everything(cli):
 def test_graph_prints_the_gap_and_the_schedules_and_draws(cli, tmp_path):
     text = cli("graph", "ring", "--learners", 16, "--draw", tmp_path / "ring.png").stdout
     assert "spectral gap 0.0380602" in text  # sin^2(pi / 16)
-    assert [line.split()[-1] for line in text.splitlines()[-3:]] == ["209", "29", "8"]
+    assert [line.split()[-1] for line in text.splitlines()[-4:-1]] == ["209", "29", "8"]
     assert (tmp_path / "ring.png").read_bytes().startswith(b"\x89PNG")
 
 

@@ -34,7 +34,7 @@ def test_gradients_probes_and_rows_are_the_callers_to_keep():
 
 def test_a_borrowed_probe_has_the_predictions_and_slopes():
     points = np.random.default_rng(0).normal(size=(3, 4, 3))
-    seen, _ = watched(lambda feedback, x: np.array(feedback.borrow_probe(points, 0)[2:]), l2=0.1)
+    seen, _ = watched(lambda feedback, x: np.array(feedback.borrow_probe(points, 0)[2:4]), l2=0.1)
     predictions = np.vecdot(FEATURES[:, :, None], points)
     assert_allclose(np.squeeze(seen).swapaxes(0, 1), [predictions, predictions - TARGETS[..., None]])
 

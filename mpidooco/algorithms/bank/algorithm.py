@@ -194,7 +194,8 @@ class Bank(Algorithm):
             "sizes": np.zeros((m, width)),
             "metric": np.zeros((m, width if shape.sums else 1, width)),
             # The fits.
-            "ridges": np.full((m, shape.fits, width), 1e100),  # no fit moves before the first renewal
+            "ridges": np.zeros((m, shape.fits, width)),
+            "centre": x.copy(),
             "pulls": np.zeros((m, shape.fits, width)),
             "curvatures": np.zeros((m, shape.sums, shape.triangle)),
             "responses": np.zeros((m, shape.fits, width)),
@@ -238,6 +239,7 @@ class Bank(Algorithm):
         matrix, cube, slopes = s.x, s.points, self.ones  # only their types count
         scratch, factor = np.empty((3, self.domain.dimension)), np.empty((width * bool(self.shape.fits),) * 2)
         sums = s.curvatures, s.responses, s.noise, s.own_gradient, s.mean_gradient
+        guard = self.guarded, s.regrets, s.variation
         heard_sums = s.curvatures, heard["curvatures"], s.responses, heard["responses"]
         return SimpleNamespace(
             whole_message=whole,
@@ -255,30 +257,18 @@ class Bank(Algorithm):
                 (c, s.descents, s.duals, s.metric, s.points, s.scores, scratch),
                 (0, matrix, cube, cube, slopes),
             ),
-            score=bind(
-                mixing.score, (c, self.guarded, s.scores, s.regrets, s.variation, s.noise), (0, matrix)
-            ),
+            score=bind(mixing.score, (c, *guard, s.scores, s.noise), (0, matrix)),
             agree=bind(
                 first_order.agree, (c, s.descents, heard["descents"], s.duals, s.velocities, s.points), (0,)
             ),
             solve=bind(
                 second_order.solve,
-                (c, *heard_sums, s.sizes, s.ridges, s.pulls, self.domain.start, s.points, factor),
+                (c, *heard_sums, s.sizes, s.ridges, s.pulls, self.domain.start, s.centre, s.points, factor),
                 (0,),
             ),
             blend=bind(
                 mixing.blend,
-                (
-                    c,
-                    self.guarded,
-                    s.scores,
-                    heard["scores"],
-                    s.regrets,
-                    s.variation,
-                    s.distance,
-                    s.points,
-                    s.x,
-                ),
+                (c, *guard, s.scores, heard["scores"], s.distance, s.points, s.centre, s.x),
                 (0.0,),
             ),
         )

@@ -14,7 +14,7 @@ def begin_at(state: State, start: Start, reduction: Reduction | None, recipe: Re
     The two slow fits also take on its sums. They are raised by the ``ageing`` that they will undergo.
     """
     x, fits = start.x, state.responses.shape[1]
-    state.x[:], state.points[:], state.descents[:] = x, x[:, None], x[:, None]
+    state.x[:], state.centre[:], state.points[:], state.descents[:] = x, x, x[:, None], x[:, None]
     state.scores[:] = recipe.floor
     state.scores[..., FIT + fits - 1 if fits else state.descents.shape[1]] = 0.0
     if start.curvature is not None and state.curvatures.size:

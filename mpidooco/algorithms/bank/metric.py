@@ -91,7 +91,7 @@ def _renew(state: State, c: Any, t: Array, constant: Array) -> None:
 
 
 def _set_ridges(state: State, c: Any, held: Array, active: Array) -> None:
-    """The slowest fit's ridge is toward the start. The others' is toward the decision, by their ``pulls``.
+    """The slowest fit's ridge is toward the start. The others' is toward the centre, by their ``pulls``.
 
     That would let the weight of a feature that is not ``active`` grow from round to round, so its ridge is
     toward the start too. One that may be asleep is ``held`` there by that many rounds more.

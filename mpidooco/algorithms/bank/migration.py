@@ -17,7 +17,7 @@ def from_format_1(old: State, state: State, reduction: Reduction | None, recipe:
     fourth, drift, exemption = moments.reshape(m, -1, outputs, width).swapaxes(0, 1)[:3]
 
     state.x[:], state.points[:], state.points[:, DESCENT:FIT] = x, x[:, None], old.points[:, :-1]
-    state.descents[:] = descents.reshape(m, DESCENTS, d)
+    state.centre[:], state.descents[:] = x, descents.reshape(m, DESCENTS, d)
     state.duals[:], state.velocities[:] = old.gossip.swapaxes(0, 1)
     state.mean_loss[:], state.drift[:], state.steady[:] = mean_loss[:, 0], drift, old.steady[:, :width]
     state.clock[:] = old.due

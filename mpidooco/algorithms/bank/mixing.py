@@ -5,7 +5,7 @@ The guard is ML-Poly (Gaillard, Stoltz and van Erven, 2014) on gossiped sums. do
 
 import math
 
-from mpidooco.algorithms.bank.recipe import BOLD, CAUTIOUS, DECISION, REDUCTION
+from mpidooco.algorithms.bank.recipe import BOLD, CAUTIOUS, DECISION, FIT, REDUCTION
 from mpidooco.algorithms.bank.second_order import relax, temperature
 from mpidooco.arrays import Array, lean_kernel, subkernel
 
@@ -18,7 +18,7 @@ _WORST = -1e6  # the most that a score loses in a round: it must stay finite to 
 
 @lean_kernel
 def score(
-    constants: Array, guarded: Array, scores: Array, regrets: Array, variation: Array, noise: Array,
+    constants: Array, guarded: Array, regrets: Array, variation: Array, scores: Array, noise: Array,
     t: int, losses: Array,
 ) -> None:  # fmt: skip
     """Enter the ``losses[m, K]`` of all the points."""
@@ -41,8 +41,8 @@ def score(
 
 @lean_kernel
 def blend(
-    constants: Array, guarded: Array, scores: Array, heard_scores: Array, regrets: Array, variation: Array,
-    distance: Array, points: Array, x: Array, allowed: float,
+    constants: Array, guarded: Array, regrets: Array, variation: Array, scores: Array, heard_scores: Array,
+    distance: Array, points: Array, centre: Array, x: Array, allowed: float,
 ) -> None:  # fmt: skip
     """Form the mixtures and the decision from candidates that are in the domain.
 
@@ -51,7 +51,8 @@ def blend(
     relax(constants[0], scores.reshape(-1), heard_scores.reshape(-1))
     for i in range(len(scores)):
         own, decision = points[i], points[i, DECISION]
-        _mixture(scores[i, 0], own, own[BOLD])
+        total = _mixture(scores[i, 0], own, own[BOLD])
+        _without_trends(scores[i, 0], total, own, centre[i])
         _mixture(scores[i, 1], own, own[CAUTIOUS])
         if allowed - distance[i] < math.inf:
             for g in range(len(guarded)):
@@ -77,8 +78,8 @@ def _damped(gain: float, damping: float) -> float:
 
 
 @subkernel
-def _mixture(scores: Array, points: Array, out: Array) -> None:
-    """The candidates' mean, weighted by exp(score). The top score becomes 0."""
+def _mixture(scores: Array, points: Array, out: Array) -> float:
+    """The candidates' mean, weighted by exp(score). The top score becomes 0. Returns the sum of weights."""
     top, total = -math.inf, 0.0
     for k in range(len(scores)):
         top = max(top, scores[k])
@@ -93,6 +94,21 @@ def _mixture(scores: Array, points: Array, out: Array) -> None:
                 out[j] += weight * points[k, j]
     for j in range(len(out)):
         out[j] /= total
+    return total
+
+
+@subkernel
+def _without_trends(scores: Array, total: float, points: Array, out: Array) -> None:
+    """The bold mixture with each fit in place of its extrapolation, which the fast fits' ridges pull toward.
+
+    In a direction that no row tests, an extrapolation of that pull would grow from round to round.
+    """
+    _add(0.0, out, 1.0, points[BOLD])
+    fits = (len(scores) - FIT + 1) // 2
+    for k in range(FIT, FIT + fits - 1):
+        weight = math.exp(scores[k + fits]) / total
+        for j in range(len(out)):
+            out[j] += weight * (points[k, j] - points[k + fits, j])
 
 
 @subkernel

@@ -46,7 +46,7 @@ class Recipe(NamedTuple):
     slower: float = 0.3  # the forgetting of each next one, over the last's
     ageing: float = 1.5  # the slowest weighs round t as t^ageing, unless the loss is quadratic
     trend: float = 0.4  # how far their extrapolations reach
-    ridge: float = 0.05  # toward the decision, in rows for each learner
+    ridge: float = 0.05  # toward the bold mixture, in rows for each learner
     shared_ridge: float = 1.5  # more of it, in rows for all learners
     prior: float = 0.5  # the slowest's ridge, toward the start, in rows for all learners
     flatness: float = 0.3  # the least curvature that a ridge on margins is measured in

@@ -63,7 +63,8 @@ def accumulate(
 @lean_kernel
 def solve(
     constants: Array, curvatures: Array, heard_curvatures: Array, responses: Array, heard_responses: Array,
-    sizes: Array, ridges: Array, pulls: Array, start: Array, points: Array, factor: Array, t: int,
+    sizes: Array, ridges: Array, pulls: Array, start: Array, centre: Array, points: Array, factor: Array,
+    t: int,
 ) -> None:  # fmt: skip
     """Take in the neighbours' average, and form the points, which are still to be projected.
 
@@ -73,15 +74,13 @@ def solve(
     relax(c, curvatures.reshape(-1), heard_curvatures.reshape(-1))
     relax(c, responses.reshape(-1), heard_responses.reshape(-1))
     for i in range(m):
-        for k in range(fits):
+        for k in range(fits if sizes[i, 0] else 0):  # there is no ridge before the first gradient
             age = _age(curvatures[i, k], sizes[i]) / c.batch
             if t % min(max((width + 15) // 16, int(min(1 + age / c.patience, _LONGEST_WAIT))), t):
                 continue
             z, ridge, pull = points[i, FIT + k], ridges[i, k], pulls[i, k]
             for j in range(width):
-                z[j] = (
-                    responses[i, k, j] + ridge[j] * start[j] + pull[j] * (points[i, DECISION, j] - start[j])
-                )
+                z[j] = responses[i, k, j] + ridge[j] * start[j] + pull[j] * (centre[i, j] - start[j])
             _solve(curvatures[i, k], ridge, factor, z)
         for k in range(fits - 1):
             extrapolate(points[i, FIT + k], points[i, FIT + k + 1], c.trend, points[i, FIT + fits + k])
