@@ -142,11 +142,20 @@ def test_d_bocg(mu, link_failure):
     assert c.run.summary["exchanges"] == T // K
 
 
-@pytest.mark.parametrize("feedback", ["full", "one-point"])
-def test_doco_ltc(feedback):
-    c = Case("doco-ltc", "constrained-regression", {"feedback": feedback, "G": 0.5, "limit": 0.02})
-    alpha, eta = 1 / (2 * 3 * 0.25 * T**0.75), T**-0.75
-    epsilon = T**-0.25 if feedback == "one-point" else 0
+@pytest.mark.parametrize(
+    ("feedback", "options"),
+    [("full", {}), ("one-point", {}), ("one-point", {"kappa": 0.6}), ("one-point", {"alpha": 30})],
+)
+def test_doco_ltc(feedback, options):
+    c = Case("doco-ltc", "constrained-regression", {"feedback": feedback, "G": 0.5, "limit": 0.02} | options)
+    kappa, mu = options.get("kappa", 0.75), options.get("alpha")
+    epsilon = T ** (-1 / 3 if mu else -kappa / 3) if feedback == "one-point" else 0
+
+    def alpha(t):
+        return 1 / (mu * t) if mu else 1 / (2 * 3 * 0.25 * T**kappa)
+
+    def eta(t):
+        return 2 * 3 * 0.25 / (mu * t) if mu else T**-kappa
 
     def slope(t, i, x):
         return (
@@ -157,22 +166,30 @@ def test_doco_ltc(feedback):
         x, dual = np.zeros((2, N, 3))
         for t in rounds():
             yield x
-            y = [x[i] - alpha * (slope(t, i, x[i]) + dual[i] * (x[i] > 0.02)) for i in LEARNERS]
+            y = [x[i] - alpha(t) * (slope(t, i, x[i]) + dual[i] * (x[i] > 0.02)) for i in LEARNERS]
             x = np.array([ball(row, 1 - epsilon) for row in c.W(t) @ y])
-            dual = np.maximum(x - 0.02, 0) / eta
+            dual = np.maximum(x - 0.02, 0) / eta(t + 1)
 
     c.check(transcription())
 
 
-@pytest.mark.parametrize("feedback", ["full", "two-point"])
-def test_doa(feedback):
-    c = Case("doa", "constrained-regression", {"feedback": feedback})
+def traded(t, kappa=0.5, step=1, alpha=None):
+    """alpha, beta and gamma of Algorithm 7."""
+    return 1 / (alpha * t) if alpha else step / t**kappa, t**-kappa, t ** (kappa - 1)
+
+
+@pytest.mark.parametrize(
+    ("feedback", "options"),
+    [("full", {}), ("two-point", {}), ("full", {"kappa": 0.3, "step": 0.5}), ("full", {"alpha": 0.4})],
+)
+def test_doa(feedback, options):
+    c = Case("doa", "constrained-regression", {"feedback": feedback} | options)
 
     def transcription():
         x, dual = np.zeros((2, N, 3))
         for t in rounds():
             yield x.copy()
-            z, step, delta = c.W(t) @ x, t**-0.5, 1 / (t + 1)
+            z, (step, beta, gamma), delta = c.W(t) @ x, traded(t, **options), 1 / (t + 1)
             for i in LEARNERS:
                 slope, jacobian, radius = c.gradient(t, i, x[i]), np.eye(3), 1
                 if feedback == "two-point":
@@ -182,7 +199,7 @@ def test_doa(feedback):
                 jacobian = jacobian * (x[i] > 0.1)[:, None]
                 moved = ball(z[i] - step * (slope + jacobian.T @ dual[i]), radius)
                 ahead = np.maximum(x[i] - 0.1, 0) + jacobian @ (moved - x[i])
-                x[i], dual[i] = moved, np.maximum((1 - step * step) * dual[i] + step * ahead, 0)
+                x[i], dual[i] = moved, np.maximum((1 - beta * gamma) * dual[i] + gamma * ahead, 0)
 
     c.check(transcription())
 
@@ -192,11 +209,13 @@ def prices(c, t):
     return map(np.array, zip(*(c.conditions(t, i) for i in LEARNERS), strict=True))
 
 
-@pytest.mark.parametrize("sigma", [None, 1])
-def test_dispdol(sigma):
-    c = Case("dispdol", "vehicle-charging", {"load": 0.75} | ({"sigma": sigma} if sigma else {}))
+@pytest.mark.parametrize(("sigma", "kappa"), [(None, 0.5), (1, 0.3)])
+def test_dispdol(sigma, kappa):
+    c = Case(
+        "dispdol", "vehicle-charging", {"load": 0.75} | ({"sigma": sigma, "kappa": kappa} if sigma else {})
+    )
     sigma = sigma or 2 * N * (N * 2.5**2 + 1)
-    alpha = 1 / (sigma * math.sqrt(T))
+    alpha = 1 / (sigma * T**kappa)
 
     def transcription():
         x, dual = np.zeros((2, N, 1))
@@ -211,31 +230,37 @@ def test_dispdol(sigma):
     c.check(transcription())
 
 
-@pytest.mark.parametrize("l1", [0, 0.3])
-def test_disopdm(l1):
+@pytest.mark.parametrize(("l1", "options"), [(0, {}), (0.3, {"kappa": 0.7}), (0, {"alpha": 0.5})])
+def test_disopdm(l1, options):
     A = np.array([[0.9, 0.1], [0.0, 0.8]])
-    c = Case("disopdm", "vehicle-charging", {"load": 0.75, "l1": l1, "dimension": 2, "dynamics": A.tolist()})
+    c = Case(
+        "disopdm",
+        "vehicle-charging",
+        {"load": 0.75, "l1": l1, "dimension": 2, "dynamics": A.tolist()} | options,
+    )
 
     def transcription():
         x, dual = np.zeros((2, N, 2))
         for t in rounds():
             yield x
-            (a, b, d), mixed, step = prices(c, t), c.W(t) @ dual, t**-0.5
+            (a, b, d), mixed, (step, beta, gamma) = prices(c, t), c.W(t) @ dual, traded(t, **options)
             v = x - step * (a * x + b + mixed)
             moved = np.clip(np.sign(v) * np.maximum(abs(v) - step * l1, 0), -1, 1)
-            x, dual = moved @ A.T, np.maximum(mixed + step * (moved + d - step * mixed), 0)
+            x, dual = moved @ A.T, np.maximum(mixed + gamma * (moved + d - beta * mixed), 0)
 
     c.check(transcription())
 
 
-def test_dbod_osge():
-    c = Case("dbod-osge", "vehicle-charging", {"load": 0.75, "dimension": 2, "F": 0.5})
+@pytest.mark.parametrize("options", [{}, {"theta1": 0.9, "theta2": 0.1, "theta3": 0.4}])
+def test_dbod_osge(options):
+    first, second, third = options.values() or (5 / 6, 1 / 6, 1 / 3)
+    c = Case("dbod-osge", "vehicle-charging", {"load": 0.75, "dimension": 2, "F": 0.5} | options)
 
     def transcription():
         z, dual = np.zeros((2, N, 2))
         for t in rounds():
-            alpha, beta, gamma = 1 / (4 * 2 * 4 * 0.25 * t ** (5 / 6)), 2 / t ** (1 / 6), t ** (-5 / 6)
-            delta, u = (t + 1) ** (-1 / 3), np.array([c.u(t, i) for i in LEARNERS])
+            alpha, beta, gamma = 1 / (4 * 2 * 4 * 0.25 * t**first), 2 / t**second, t ** (second - 1)
+            delta, u = (t + 1) ** -third, np.array([c.u(t, i) for i in LEARNERS])
             yield (x := z + delta * u)
             (a, b, d), mixed = prices(c, t), c.W(t) @ dual
             value = (a / 2 * x * x + b * x + (x + d) * mixed).sum(axis=1, keepdims=True)
@@ -270,13 +295,15 @@ def test_disopdm_og():
     c.check(transcription())
 
 
-def test_disopdm_og_with_one_point():
-    c = Case("disopdm-og", "nash-cournot", {"capacity": 2, "feedback": "one-point"})
+@pytest.mark.parametrize("options", [{}, {"a1": 0.4, "a2": 0.15, "a3": 0.5}])
+def test_disopdm_og_with_one_point(options):
+    a1, a2, a3 = options.values() or (0.45, 0.1, 0.11)
+    c = Case("disopdm-og", "nash-cournot", {"capacity": 2, "feedback": "one-point"} | options)
 
     def transcription():
-        z, dual = np.full(N, 15 * 2**-0.11), np.zeros(N)
+        z, dual = np.full(N, 15 * 2**-a3), np.zeros(N)
         for t in rounds():
-            alpha, beta, gamma, delta = t**-0.45, t**-0.1, t**-0.9, 15 * (t + 1) ** -0.11
+            alpha, beta, gamma, delta = t**-a1, t**-a2, t ** (a2 - 1), 15 * (t + 1) ** -a3
             u, mixed = np.array([c.u(t, i)[0] for i in LEARNERS]), c.W(t) @ dual
             yield (x := z + delta * u)[:, None]
             for i in LEARNERS:

@@ -31,6 +31,7 @@ ALGORITHMS = {
     "dbod-osge": "mpidooco.algorithms.survey.dbod_osge:DBODOSGE",
     "disopdm-og": "mpidooco.algorithms.survey.disopdm_og:DisOPDMOG",
     "aggregative-tracking": "mpidooco.algorithms.survey.aggregative:AggregativeTracking",
+    "admm": "mpidooco.algorithms.survey.admm:ADMM",
     "push-sum": "mpidooco.algorithms.survey.push_sum:PushSum",
 }
 

@@ -3,8 +3,9 @@
 import math
 from collections.abc import Callable
 from types import SimpleNamespace
-from typing import Literal
+from typing import Annotated, Literal
 
+import msgspec
 import numpy as np
 
 from mpidooco.algorithms.base import Mix, Setup
@@ -17,6 +18,7 @@ from mpidooco.problems.domains import Simplex
 Constants = Literal["adaptive", "paper"]
 #: (c, a) for c / t^a.
 Schedule = tuple[float, float]
+Exponent = Annotated[float, msgspec.Meta(gt=0, lt=1)]
 
 # The units: r, and the sums of G^2, of J^2, and of the losses or, where there are constraints, of |grad f|^2.
 _REACH, _SLOPES, _NORMALS, _COSTS = range(4)
@@ -26,14 +28,19 @@ _EASING = 30  # rounds over which gamma comes in, lest the multipliers wind up w
 
 def printed(constants: Constants, problem: Problem, **theirs: float | None) -> int:
     """The horizon T for the printed constants, or 0 for adaptive ones, which take none of ``theirs``."""
-    if constants == "paper":
-        if problem.rounds is None:
-            raise InputError("the printed constants need to know the number of rounds")
-        return problem.rounds
+    if not is_printed(constants, **theirs):
+        return 0
+    if problem.rounds is None:
+        raise InputError("the printed constants need to know the number of rounds")
+    return problem.rounds
+
+
+def is_printed(constants: Constants, **theirs: float | None) -> bool:
+    """The same for schedules that need no horizon."""
     for name, value in theirs.items():
-        if value is not None:
+        if value is not None and constants != "paper":
             raise InputError(f"--set {name} goes with --set constants=paper")
-    return 0
+    return constants == "paper"
 
 
 class Steps:

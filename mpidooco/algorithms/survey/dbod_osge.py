@@ -3,7 +3,7 @@
 import numpy as np
 
 from mpidooco.algorithms.base import Mix, Setup
-from mpidooco.algorithms.steps import Constants, Steps, printed
+from mpidooco.algorithms.steps import Constants, Exponent, Steps, printed
 from mpidooco.algorithms.survey.bandit import NO_ROOM, Explorer
 from mpidooco.algorithms.survey.primal_dual import PrimalDual, ascend, lagrangian
 from mpidooco.arrays import State
@@ -20,8 +20,9 @@ class DBODOSGE(PrimalDual):
         z_i(t+1)      = project_shrunk(z_i(t) - alpha (d / delta) (f_i(t) + <g_i(t), lambda~_i(t)>) u_i(t))
         lambda_i(t+1) = max((1 - beta gamma) lambda~_i(t) + gamma g_i(t), 0)
 
-    ``constants=paper`` takes the printed schedules with the exponents 5/6, 1/6 and 1/3, where ``F`` bounds
-    |g|. By default the steps are those of :class:`Steps`, beta gamma is 1 / (2t), and the values are centred.
+    ``constants=paper`` takes the printed schedules, where ``F`` bounds |g|. Their exponents ``theta1`` to
+    ``theta3`` are 5/6, 1/6 and 1/3 unless given. By default the steps are those of :class:`Steps`, beta gamma
+    is 1 / (2t), and the values are centred.
     """
 
     setting = "coupled constraints that change; one-point bandit feedback"
@@ -30,13 +31,23 @@ class DBODOSGE(PrimalDual):
     kinds = frozenset({"coupled"})
     sees = frozenset({"t", "value", "constraints"})
 
-    def __init__(self, setup: Setup, *, constants: Constants = "adaptive", F: Positive | None = None) -> None:
+    def __init__(
+        self,
+        setup: Setup,
+        *,
+        constants: Constants = "adaptive",
+        theta1: Exponent | None = None,
+        theta2: Exponent | None = None,
+        theta3: Exponent | None = None,
+        F: Positive | None = None,
+    ) -> None:
         super().__init__(setup)
         self.explorer = Explorer(setup, centred=constants != "paper")
+        self.theta3 = theta3 or 1 / 3
         r, d = self.explorer.radius, self.domain.dimension
-        if printed(constants, setup.problem, F=F):
+        if printed(constants, setup.problem, theta1=theta1, theta2=theta2, theta3=theta3, F=F):
             alpha = r**2 / (4 * max(self.p, 1) * d**2 * (F or 1.0) ** 2)
-            self.steps = Steps(setup, (alpha, 5 / 6), (1.0, 5 / 6))
+            self.steps = Steps(setup, (alpha, theta1 or 5 / 6), (1.0, 1 - theta2 if theta2 else 5 / 6))
         else:
             self.steps = Steps(setup, reach=r / 4)
 
@@ -45,7 +56,7 @@ class DBODOSGE(PrimalDual):
         return super().objection(problem, network) or (None if problem.domain.inradius else NO_ROOM)
 
     def exploration(self, t: int) -> float:
-        return 0.75 * (t + 1) ** (-1 / 4) if self.steps.adaptive else (t + 1) ** (-1 / 3)
+        return 0.75 * (t + 1) ** (-1 / 4) if self.steps.adaptive else (t + 1) ** -self.theta3
 
     def init(self) -> State:
         state = super().init()

@@ -3,11 +3,12 @@
 from typing import Any
 
 from mpidooco.algorithms.base import Mix, Setup
-from mpidooco.algorithms.steps import Constants, Steps
+from mpidooco.algorithms.steps import Constants, Exponent, Steps, is_printed
 from mpidooco.algorithms.survey.mirror import Divergence, Dynamics, Mirror, Motion
-from mpidooco.algorithms.survey.primal_dual import PrimalDual, ascend, lagrangian, linearise
+from mpidooco.algorithms.survey.primal_dual import PrimalDual, ascend, lagrangian, linearise, traded_steps
 from mpidooco.arrays import State
 from mpidooco.errors import InputError
+from mpidooco.plugins import Positive
 from mpidooco.problems.feedback import Feedback
 
 
@@ -19,8 +20,8 @@ class DisOPDM(PrimalDual):
         lambda_i(t+1) = max((1 - beta gamma) lambda~_i(t) + gamma (g_i(t) + grad g_i(t) (x~ - x_i(t))), 0)
         x_i(t+1)      = A x~
 
-    The survey gives no schedule: ``constants=paper`` takes alpha = beta = gamma = 1 / sqrt t. By default the
-    steps are those of :class:`Steps`, and beta is 0.
+    The survey gives no schedule: ``constants=paper`` takes those of :class:`DOA`, with its ``kappa`` and
+    ``alpha``. By default the steps are those of :class:`Steps`, and beta is 0.
     """
 
     setting = "coupled constraints that change, a regulariser, known dynamics"
@@ -35,6 +36,8 @@ class DisOPDM(PrimalDual):
         mirror: Divergence = "euclidean",
         dynamics: Dynamics = "problem",
         constants: Constants = "adaptive",
+        kappa: Exponent | None = None,
+        alpha: Positive | None = None,
     ) -> None:
         super().__init__(setup)
         problem: Any = setup.problem
@@ -42,7 +45,9 @@ class DisOPDM(PrimalDual):
         self.proximal = problem.proximal if problem.regularised else None
         if self.proximal and self.mirror.entropic:
             raise InputError("--set mirror=entropic takes no regulariser")
-        self.steps = Steps(setup, (1.0, 0.5) if constants == "paper" else None, reach=self.mirror.reach)
+        self.steps = Steps(setup, reach=self.mirror.reach)
+        if is_printed(constants, kappa=kappa, alpha=alpha):
+            self.steps = traded_steps(setup, kappa or 0.5, None, alpha)
 
     def step(self, state: State, feedback: Feedback, mix: Mix) -> None:
         x, t, gradient, jacobian = state.x, feedback.t, feedback.gradient, feedback.jacobian

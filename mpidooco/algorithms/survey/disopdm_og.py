@@ -5,15 +5,15 @@ from typing import Literal
 import numpy as np
 
 from mpidooco.algorithms.base import Mix, Setup
-from mpidooco.algorithms.steps import Constants, Steps
+from mpidooco.algorithms.steps import Constants, Exponent, Steps, is_printed
 from mpidooco.algorithms.survey.bandit import Explorer
 from mpidooco.algorithms.survey.primal_dual import PrimalDual, ascend, lagrangian
 from mpidooco.arrays import Array, State
 from mpidooco.errors import InputError
+from mpidooco.plugins import Positive
 from mpidooco.problems.feedback import Feedback
 
 MAX_ESTIMATES = 25_000_000
-_A1, _A2, _A3 = 0.45, 0.1, 0.11
 
 
 class DisOPDMOG(PrimalDual):
@@ -26,10 +26,13 @@ class DisOPDMOG(PrimalDual):
     and then averages its estimates with its neighbours', but for its own action. With ``feedback=one-point``
     it keeps no estimates: it plays near x, and takes s from its cost and g at what all the players did.
 
-    ``constants=paper`` takes w = alpha = t^-0.45, beta = t^-0.1 and gamma = t^-0.9. The printed estimates lag
-    n times longer than an average does, and players who trust them overshoot together. So by default a player
-    adds n times each move to its own entry, which keeps the mean estimate exact. The steps are then those of
-    :class:`Steps`, with alpha over 2 sqrt n; w is 1 and beta is 0.
+    ``constants=paper`` takes w = t^-a1, alpha = ``step`` w, beta = t^-a2 and gamma = t^(a2 - 1), and explores
+    by the share (t + 1)^-a3 of the domain. Unless given, ``a1`` is 0.45, ``a2`` 0.1, ``a3`` 0.11 and ``step``
+    1. ``step`` is the scale of the mirror map, which the survey leaves open.
+
+    The printed estimates lag n times longer than an average does, and players who trust them overshoot
+    together. So by default a player adds n times each move to its own entry, which keeps the mean estimate
+    exact. The steps are then those of :class:`Steps`, with alpha over 2 sqrt n; w is 1 and beta is 0.
     """
 
     setting = "strongly monotone games with coupled constraints; full or one-point bandit feedback"
@@ -46,6 +49,10 @@ class DisOPDMOG(PrimalDual):
         *,
         feedback: Literal["full", "one-point"] = "full",
         constants: Constants = "adaptive",
+        a1: Exponent | None = None,
+        a2: Exponent | None = None,
+        a3: Exponent | None = None,
+        step: Positive | None = None,
     ) -> None:
         super().__init__(setup)
         self.explorer = Explorer(setup, constants != "paper") if feedback == "one-point" else None
@@ -57,17 +64,17 @@ class DisOPDMOG(PrimalDual):
                 f"{n:,} players would estimate {n * n * d:,} numbers; the limit is {MAX_ESTIMATES:,}. "
                 "--set feedback=one-point keeps no estimates"
             )
-        self.steps = (
-            Steps(setup, (1.0, _A1), (1.0, 1 - _A2))
-            if constants == "paper"
-            else Steps(setup, caution=2 * n**0.5)
-        )
+        self.a1, self.a3, self.steps = a1 or 0.45, a3 or 0.11, Steps(setup, caution=2 * n**0.5)
+        if is_printed(constants, a1=a1, a2=a2, a3=a3, step=step):
+            self.steps = Steps(setup, (step or 1.0, self.a1), (1.0, 1 - (a2 or 0.1)))
+        if a3 and not self.explorer:
+            raise InputError("--set a3 goes with --set feedback=one-point")
         self.n = n
         #: Where each player's own action lies among the estimates.
         self.own = np.add.outer((np.arange(len(setup.hosted)) * n + setup.hosted) * d, np.arange(d))
 
     def exploration(self, t: int) -> float:
-        return (t + 1) ** (-1 / 3) / 4 if self.steps.adaptive else (t + 1) ** -_A3
+        return (t + 1) ** (-1 / 3) / 4 if self.steps.adaptive else (t + 1) ** -self.a3
 
     def init(self) -> State:
         state = super().init()
@@ -115,4 +122,4 @@ class DisOPDMOG(PrimalDual):
         y = self.explorer.project(y, self.exploration(t)) if self.explorer else self.domain.project(y)
         damping = 0.0 if steps.adaptive else 1 / t
         state.multipliers = ascend(multipliers, damping, steps.gamma(state, t, *slopes), g)
-        return y if steps.adaptive else x + t**-_A1 * (y - x)
+        return y if steps.adaptive else x + t**-self.a1 * (y - x)

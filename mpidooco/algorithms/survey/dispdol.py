@@ -3,7 +3,7 @@
 import numpy as np
 
 from mpidooco.algorithms.base import Mix, Setup
-from mpidooco.algorithms.steps import Constants, Steps, printed
+from mpidooco.algorithms.steps import Constants, Exponent, Steps, printed
 from mpidooco.algorithms.survey.primal_dual import PrimalDual, ascend, lagrangian
 from mpidooco.arrays import State
 from mpidooco.network.mixing import Network
@@ -22,8 +22,9 @@ class DisPDOL(PrimalDual):
     Here y tracks the mean of the g_i, not their sum. The printed tracker takes g_i(t) twice, and would never
     see the constraints change.
 
-    ``constants=paper`` takes alpha = 1 / (sigma sqrt T) with sigma = 2 N (N G^2 + 1), which all but freezes
-    it; ``sigma`` overrides that. By default the two steps are those of :class:`Steps`, with no damping.
+    ``constants=paper`` takes alpha = 1 / (sigma T^kappa), with ``kappa`` = 1/2 and ``sigma`` =
+    2 N (N G^2 + 1) unless given. That sigma all but freezes it. By default the two steps are those of
+    :class:`Steps`, with no damping.
     """
 
     setting = "coupled constraints that change"
@@ -37,15 +38,16 @@ class DisPDOL(PrimalDual):
         setup: Setup,
         *,
         constants: Constants = "adaptive",
+        kappa: Exponent | None = None,
         sigma: Positive | None = None,
         G: Positive | None = None,
     ) -> None:
         super().__init__(setup)
         N = setup.problem.learners
         self.steps, self.damping = Steps(setup), 0.0
-        if T := printed(constants, setup.problem, sigma=sigma, G=G):
+        if T := printed(constants, setup.problem, kappa=kappa, sigma=sigma, G=G):
             sigma = sigma or 2 * N * (N * (G or setup.gradient_bound()) ** 2 + 1)
-            alpha = 1 / (sigma * T**0.5)
+            alpha = 1 / (sigma * T ** (kappa or 0.5))
             self.steps, self.damping = Steps(setup, (alpha, 0), (N * alpha, 0)), sigma * alpha**2
 
     @classmethod

@@ -5,10 +5,11 @@ from typing import Literal
 import numpy as np
 
 from mpidooco.algorithms.base import Mix, Setup
-from mpidooco.algorithms.steps import Constants, Steps
+from mpidooco.algorithms.steps import Constants, Exponent, Steps, is_printed
 from mpidooco.algorithms.survey.bandit import Explorer
-from mpidooco.algorithms.survey.primal_dual import PrimalDual, ascend, lagrangian, linearise
+from mpidooco.algorithms.survey.primal_dual import PrimalDual, ascend, lagrangian, linearise, traded_steps
 from mpidooco.arrays import Array, State
+from mpidooco.plugins import Positive
 from mpidooco.problems.feedback import Feedback
 
 
@@ -20,8 +21,10 @@ class DOA(PrimalDual):
         x_i(t+1)      = project(sum_j P_ij x_j(t) - alpha (grad f_i(t) + H^T lambda_i(t)))
         lambda_i(t+1) = max((1 - beta gamma) lambda_i(t) + gamma (h + H (x_i(t+1) - x_i(t))), 0)
 
-    ``constants=paper`` takes alpha = beta = gamma = 1 / sqrt t. With ``feedback=two-point``, the gradients of
-    f and g are estimated from their values at x and at a point r / (t + 1) away, and the domain is shrunk.
+    ``constants=paper`` takes alpha = ``step`` / t^kappa, beta = 1 / t^kappa and gamma = 1 / t^(1 - kappa),
+    where ``kappa`` is 1/2 unless given. The option ``alpha`` is the losses' strong convexity, and makes the
+    primal step 1 / (``alpha`` t). With ``feedback=two-point``, the gradients of f and g are estimated from
+    their values at x and at a point r / (t + 1) away, and the domain is shrunk.
     """
 
     setting = "local constraints that change, or none; full or two-point bandit feedback"
@@ -35,6 +38,9 @@ class DOA(PrimalDual):
         *,
         feedback: Literal["full", "two-point"] = "full",
         constants: Constants = "adaptive",
+        kappa: Exponent | None = None,
+        step: Positive | None = None,
+        alpha: Positive | None = None,
     ) -> None:
         super().__init__(setup)
         self.explorer = Explorer(setup, centred=False) if feedback == "two-point" else None
@@ -44,7 +50,9 @@ class DOA(PrimalDual):
         # An estimate is sqrt d times as long as the gradient. Polyak's limit makes it safe to step as far.
         bold = self.explorer and setup.problem.nonnegative and not self.constrained
         caution = self.domain.dimension**-0.5 if bold else 1.0
-        self.steps = Steps(setup, (1.0, 0.5) if constants == "paper" else None, caution=caution)
+        self.steps = Steps(setup, caution=caution)
+        if is_printed(constants, kappa=kappa, step=step, alpha=alpha):
+            self.steps = traded_steps(setup, kappa or 0.5, step, alpha)
 
     def init(self) -> State:
         state = super().init()

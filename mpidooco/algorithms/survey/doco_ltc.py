@@ -5,9 +5,10 @@ from typing import Literal
 import numpy as np
 
 from mpidooco.algorithms.base import Algorithm, Mix, Setup
-from mpidooco.algorithms.steps import Constants, Steps, printed
+from mpidooco.algorithms.steps import Constants, Exponent, Steps, printed
 from mpidooco.algorithms.survey.bandit import Explorer
 from mpidooco.arrays import Array, State
+from mpidooco.errors import InputError
 from mpidooco.plugins import Positive
 from mpidooco.problems.feedback import Feedback
 
@@ -25,8 +26,9 @@ class DOCOLTC(Algorithm):
     The constraints are known, with their gradients. It projects onto the domain, where the paper takes a ball
     around it.
 
-    ``constants=paper`` takes (38), with a = 2 and kappa = 3/4. By default alpha / eta is the multiple that
-    steps just back to the violated constraints.
+    ``constants=paper`` takes (38), with a = 2, and ``kappa`` = 3/4 unless given. The option ``alpha`` is the
+    losses' strong convexity: the step is then 1 / (``alpha`` t), eta falls with it, and b is 1/3. By default
+    alpha / eta is the multiple that steps just back to the violated constraints.
     """
 
     setting = "long-term constraints, or none; full or one-point bandit feedback"
@@ -41,10 +43,15 @@ class DOCOLTC(Algorithm):
         *,
         feedback: Literal["full", "one-point"] = "full",
         constants: Constants = "adaptive",
+        kappa: Exponent | None = None,
+        alpha: Positive | None = None,
         G: Positive | None = None,
     ) -> None:
         super().__init__(setup)
-        self.p, T = setup.problem.constraint_count, printed(constants, setup.problem, G=G)
+        self.p, T = (
+            setup.problem.constraint_count,
+            printed(constants, setup.problem, kappa=kappa, alpha=alpha, G=G),
+        )
         self.explorer = Explorer(setup, constants != "paper") if feedback == "one-point" else None
         if self.explorer:
             self.sees = frozenset({"t", "values", "constraints", "jacobian"})
@@ -54,9 +61,12 @@ class DOCOLTC(Algorithm):
             self.steps = Steps(setup, reach=self.explorer.radius / 2 if self.explorer else None)
             return
         self.pull = 1 / (_A * max(self.p, 1) * (G or setup.gradient_bound()) ** 2)
-        self.steps = Steps(setup, (self.pull / T**_KAPPA, 0))
+        if kappa and alpha:
+            raise InputError("give either --set kappa or --set alpha, not both")
+        power = 1.0 if alpha else kappa or _KAPPA
+        self.steps = Steps(setup, (1 / alpha, 1.0) if alpha else (self.pull / T**power, 0))
         if self.explorer:
-            self.exploration = min(T ** (-_KAPPA / 3) / self.explorer.radius, 1.0), 0
+            self.exploration = min(T ** (-power / 3) / self.explorer.radius, 1.0), 0
 
     def init(self) -> State:
         x = self.setup.start()

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from mpidooco.algorithms.base import Algorithm
+from mpidooco.algorithms.base import Algorithm, Setup
 from mpidooco.algorithms.steps import Steps
 from mpidooco.arrays import Array, State
+from mpidooco.errors import InputError
 
 
 class PrimalDual(Algorithm):
@@ -20,6 +21,13 @@ class PrimalDual(Algorithm):
     def init(self) -> State:
         x = self.setup.start()
         return State(x=x, multipliers=np.zeros((len(x), self.p)), units=self.steps.init())
+
+
+def traded_steps(setup: Setup, kappa: float, step: float | None, convexity: float | None) -> Steps:
+    """The steps with which kappa trades regret for violation. Strong convexity changes the primal one."""
+    if step and convexity:
+        raise InputError("give either --set step or --set alpha, not both")
+    return Steps(setup, (1 / convexity, 1.0) if convexity else (step or 1.0, kappa), (1.0, 1 - kappa))
 
 
 def lagrangian(gradient: Array, jacobian: Array, multipliers: Array) -> Array:
