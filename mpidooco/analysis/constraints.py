@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mpidooco.analysis.equilibrium import Unsolved, solve
+from mpidooco.analysis.survey import Survey
 from mpidooco.arrays import Array
 from mpidooco.problems.formulas import Formulas, RoundData, each
 from mpidooco.problems.kinds import FunctionProblem, Game
@@ -23,7 +24,7 @@ _PART_NUMBERS = 2**20
 
 
 def measure(
-    experiment: "Experiment", plays: Iterable[tuple[int, Array]], rounds: int
+    experiment: "Experiment", plays: Iterable[tuple[int, Array]], rounds: int, survey: Survey | None
 ) -> tuple[dict[str, Any], dict[str, Array]]:
     """The final figures and their cumulative curves, from all learners' decisions ``(start, x[k, n, d])``."""
     problem = experiment.problem
@@ -31,7 +32,7 @@ def measure(
         for _ in plays:
             pass
         return {"notes": [f"No regret is defined for a problem of the kind {problem.kind}."]}, {}
-    scores = _Scores(problem, rounds)
+    scores = _Scores(problem, rounds, survey)
     for start, x in plays:
         scores.add(start, x)
     curves = scores.curves()
@@ -39,7 +40,8 @@ def measure(
 
 
 class _Scores:
-    def __init__(self, problem: Formulas, rounds: int) -> None:
+    def __init__(self, problem: Formulas, rounds: int, survey: Survey | None) -> None:
+        self.survey = survey
         self.problem, self.everyone = problem, range(problem.learners)
         self.notes: list[str] = []
         self.parts: dict[str, list[Array]] = defaultdict(list)
@@ -57,6 +59,8 @@ class _Scores:
         now = problem.over(start, start + len(played), self.everyone)
         best = self._solve("dynamic", each(now, lambda v: v[:, None])) if self.dynamic else None
         self.dynamic = best is not None
+        if self.survey:
+            self.survey.add(played, best)
         if best is not None:
             path = best if not start else np.concatenate([self.last, best])
             moves = np.linalg.norm(np.diff(path, axis=0, prepend=best[: int(not start)]), axis=(1, 2))
@@ -116,9 +120,9 @@ def _violations(problem: Formulas, x: Array, now: RoundData) -> Iterator[tuple[s
     """Each round's share of (40), (41) and the sum in (42)."""
     if not problem.constraint_count:
         return
-    g = problem.constraint(x, now)
+    g = problem.inequalities(x, now)
     if problem.shared:
-        everyones = np.maximum(problem.constraint(x[:, :, None], each(now, lambda v: v[:, None])), 0)
+        everyones = np.maximum(problem.inequalities(x[:, :, None], each(now, lambda v: v[:, None])), 0)
         copies = problem.learners / everyones.shape[2]  # of a constraint that is the same for all learners
         yield "violation", np.sqrt(copies * (everyones**2).sum(axis=(2, 3))).mean(axis=1)
         yield "absolute_violation", np.maximum(g, 0).sum(axis=(1, 2))

@@ -50,7 +50,7 @@ def solve(problem: Formulas, now: RoundData) -> Array:
 
 def _worst_rounds(problem: Formulas, now: RoundData, x: Array) -> Array:
     """``[programmes, p]``: the round in which each constraint is most violated."""
-    g = problem.constraint(x, now)
+    g = problem.inequalities(x, now)
     return np.broadcast_to(g, (*now.t.shape[:3], g.shape[-1])).mean(axis=2).argmax(axis=1)
 
 
@@ -69,7 +69,7 @@ class _Programmes:
 
     def constraints(self, x: Array) -> Array:
         """``[programmes, W, p]``, as fractions of the diameter."""
-        g = np.broadcast_to(self.problem.constraint(x, self.kept), self.shape)
+        g = np.broadcast_to(self.problem.inequalities(x, self.kept), self.shape)
         return g.mean(axis=2) / (self.sizes * self.length)
 
     def solve(self) -> Array:
@@ -113,7 +113,11 @@ class _Programmes:
         return np.broadcast_to(slopes, np.broadcast_shapes(slopes.shape, x.shape)).mean(axis=1, keepdims=True)
 
     def _jacobian(self, x: Array) -> Array:
-        return self.problem.jacobian(x, self.kept) if all(self.shape) else np.zeros((*self.shape, x.shape[3]))
+        return (
+            self.problem.inequality_jacobian(x, self.kept)
+            if all(self.shape)
+            else np.zeros((*self.shape, x.shape[3]))
+        )
 
     def _push(self, x: Array, multipliers: Array) -> Array:
         """J^T lambda."""

@@ -15,6 +15,7 @@ from mpidooco.analysis.playback import Playback, rebuild
 from mpidooco.analysis.regret import measure_regret, steps
 from mpidooco.analysis.saved_losses import measure_saved_losses
 from mpidooco.analysis.site_regret import NOTE, site_regret
+from mpidooco.analysis.survey import Survey
 from mpidooco.analysis.switches import MAX_SWITCHES
 from mpidooco.arrays import Array
 from mpidooco.errors import InputError
@@ -56,6 +57,8 @@ def evaluate(
     comparator: Any = None,
     switches: int | None = None,
     effort: float = 1.0,
+    survey: bool = False,
+    beta: float | None = None,
     replay: bool = False,
     trust: bool = False,
     progress: bool = False,
@@ -69,15 +72,22 @@ def evaluate(
     for a lower bound. ``replay`` plays the run again even if it recorded its decisions. Under mpirun, call it
     on every rank (of ``comm``, if given). ``trust`` allows the import of code that the folder names and that
     you have not run yourself.
+
+    ``survey`` adds the survey's other measures, with ``beta`` (by default 1/2) as the exponent in its (47).
     """
     check_options(comparator, switches, effort)
+    if beta is not None and not 0 <= beta < 1:
+        raise InputError(f"bad --beta {beta}: use at least 0, and less than 1")
     asked = None if intervals is None else [operator.index(length) for length in intervals]
 
     def work() -> Evaluation:
         lengths = interval_lengths(asked, playback.rounds)
+        more = None
+        if survey or beta is not None:
+            more = Survey(playback.experiment, playback.rounds, 0.5 if beta is None else beta)
         if playback.experiment.problem.kind == "consensus":
             with closing(Progress(steps(lengths), progress and world.rank == 0, "step")) as bar:
-                done, how = count(1), (bool(asked), comparator, switches, effort)
+                done, how = count(1), (bool(asked), comparator, switches, effort, more)
                 measured = measure_saved_losses if lost else measure_regret
                 figures, curves = measured(playback, lengths, *how, lambda: bar.update(next(done)))
             if "personal" in opened.summary:
@@ -91,8 +101,8 @@ def evaluate(
         else:
             from mpidooco.analysis.constraints import measure
 
-            figures, curves = measure(playback.experiment, iter(playback), playback.rounds)
-        return _assemble(playback, figures, curves)
+            figures, curves = measure(playback.experiment, iter(playback), playback.rounds, more)
+        return _assemble(playback, more.extend(figures) if more else figures, curves)
 
     world = launched_world() if comm is None else World(comm)
     opened = world.together(lambda: load_run(run))

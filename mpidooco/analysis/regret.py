@@ -19,6 +19,7 @@ from mpidooco.analysis.hindsight.losses import score
 from mpidooco.analysis.hindsight.solver import TOLERANCE, Hindsight
 from mpidooco.analysis.intervals import Found, Intervals, proven
 from mpidooco.analysis.playback import Playback, check_loss
+from mpidooco.analysis.survey import Survey
 from mpidooco.analysis.switches import Grid
 from mpidooco.arrays import Array
 from mpidooco.storage.claim import superseded
@@ -46,7 +47,8 @@ class Ledger:
         self.outside = False  # whether the comparator leaves the domain
         self._last: Array | None = None
 
-    def add(self, start: int, x: Array) -> None:
+    def add(self, start: int, x: Array) -> Array:
+        """Enter the decisions ``[rounds, n, D]``. Returns the comparator's."""
         problem, (rounds, n, d) = self.hindsight.problem, x.shape
         when, t = slice(start, start + rounds), np.arange(start, start + rounds)
         if self.least is not None:
@@ -63,6 +65,7 @@ class Ledger:
         steps = np.diff(u, axis=0, prepend=u[:1] if self._last is None else self._last)
         self.path_length, self._last = self.path_length + np.linalg.norm(steps, axis=1).sum(), u[-1:]
         self.penalty += problem.l2 / 2 * np.vecdot(x, x).sum()
+        return u
 
 
 def steps(lengths: list[int]) -> int:
@@ -77,6 +80,7 @@ def measure_regret(
     given: Any,
     switches: int | None,
     effort: float,
+    survey: Survey | None,
     step: Callable[[], None],
 ) -> tuple[dict[str, Any], dict[str, Array]]:
     """The figures, and cumulative curves. Lengths that the user ``asked`` for get a larger budget.
@@ -87,11 +91,13 @@ def measure_regret(
     ledger = Ledger(hindsight, given, switches, hindsight.problem.learners)
     step()
     for start, x in playback:
-        ledger.add(start, x)
+        u = ledger.add(start, x)
+        if survey:
+            survey.add(x, None if ledger.comparator.stand_in else u[:, None])
     if hindsight.problem.linear_model:
         check_loss(playback.run, playback.experiment, ledger.own.sum() - ledger.penalty)
     step()
-    figures, curves = regrets(ledger, lengths, asked, step)
+    figures, curves = regrets(ledger, lengths, asked, step, network=survey is not None)
     if superseded(playback.run):
         return figures | {"bounds": NO_BOUNDS, "trivial_bounds": []}, curves
     path_length = None if ledger.outside or ledger.comparator.stand_in else float(ledger.path_length)
@@ -102,9 +108,9 @@ def measure_regret(
 
 
 def regrets(
-    ledger: Ledger, lengths: list[int], asked: bool, step: Callable[[], None]
+    ledger: Ledger, lengths: list[int], asked: bool, step: Callable[[], None], network: bool
 ) -> tuple[dict[str, Any], dict[str, Array]]:
-    """The figures and curves of a ledger that is complete."""
+    """The figures and curves of a complete ledger, with or without the ``network``'s adaptive regrets."""
     unit = ledger.hindsight.problem.loss_unit
     curves = {
         "static_regret": unit * np.cumsum(ledger.paid - ledger.fixed[:, None], axis=0),
@@ -115,12 +121,15 @@ def regrets(
     figures: dict[str, Any] = {name: curve[-1] for name, curve in curves.items()}
     figures |= _beside_regret(ledger, unit) | {"notes": _notes(ledger), "tolerance": TOLERANCE}
     figures["lower_bounds"] = _inexact(ledger)
-    if lengths:
-        adaptive, weak = _adaptive(ledger, ledger.grid or Grid(ledger.hindsight, 0), lengths, asked, step)
-        figures["adaptive_regret"] = {length: unit * found.regret for length, found in adaptive.items()}
-        figures["weakly_adaptive_regret"] = unit * weak.regret
-        named = {f"adaptive_regret.{length}": found for length, found in adaptive.items()}
-        named["weakly_adaptive_regret"] = weak
+    payers = {"": ledger.paid} if ledger.paid.size else {}
+    payers |= {"network_": ledger.own[:, None]} if network else {}
+    for whose, paid in payers.items() if lengths else ():
+        adaptive, weak = _adaptive(ledger, paid, lengths, asked, (lambda: None) if whose else step)
+        each, name = 0 if whose else slice(None), f"{whose}adaptive_regret"
+        figures[name] = {length: unit * found.regret[each] for length, found in adaptive.items()}
+        figures[f"{whose}weakly_adaptive_regret"] = unit * weak.regret[each]
+        named = {f"{name}.{length}": found for length, found in adaptive.items()}
+        named[f"{whose}weakly_adaptive_regret"] = weak
         figures["lower_bounds"] += [name for name, found in named.items() if not found.exact]
     if ledger.comparator.stand_in:
         figures |= dict.fromkeys(_OF_A_PATH)
@@ -140,14 +149,13 @@ def _trivial(bounds: dict[str, Any], hindsight: Hindsight) -> list[str]:
 
 
 def _adaptive(
-    ledger: Ledger, grid: Grid, lengths: list[int], asked: bool, step: Callable[[], None]
+    ledger: Ledger, paid: Array, lengths: list[int], asked: bool, step: Callable[[], None]
 ) -> tuple[dict[int, Found], Found]:
     """The strongly adaptive regret for each length, and the weakly adaptive regret."""
     hindsight = ledger.hindsight
+    grid = ledger.grid = ledger.grid or Grid(hindsight, 0)
     floor = np.zeros(hindsight.rounds) if hindsight.problem.nonnegative else None
-    intervals = Intervals(
-        hindsight, ledger.paid, floor if ledger.least is None else np.subtract(*ledger.least)
-    )
+    intervals = Intervals(hindsight, paid, floor if ledger.least is None else np.subtract(*ledger.least))
     budget = math.inf if hindsight.sums else 4 * hindsight.budget / (1 if asked else len(lengths))
     adaptive = {}
     for length in lengths:

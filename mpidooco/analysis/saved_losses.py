@@ -10,6 +10,7 @@ from mpidooco.analysis.hindsight.losses import WORKING_NUMBERS
 from mpidooco.analysis.hindsight.solver import Hindsight
 from mpidooco.analysis.playback import Playback
 from mpidooco.analysis.regret import Ledger, regrets
+from mpidooco.analysis.survey import Survey
 from mpidooco.arrays import Array
 from mpidooco.settings import PLUGINS
 from mpidooco.storage.folder import Run
@@ -26,6 +27,7 @@ def measure_saved_losses(
     given: Any,
     switches: int | None,
     effort: float,
+    survey: Survey | None,
     step: Callable[[], None],
 ) -> tuple[dict[str, Any], dict[str, Array]]:
     """As ``measure_regret``, with null for what needs the decisions.
@@ -37,7 +39,9 @@ def measure_saved_losses(
     step()
     length = max(1, min(WORKING_NUMBERS // (4 * problem.dimension), 4096))
     for start in range(0, rounds, length):
-        ledger.add(start, np.empty((min(length, rounds - start), 0, problem.dimension)))
+        u = ledger.add(start, np.empty((min(length, rounds - start), 0, problem.dimension)))
+        if survey:
+            survey.add(None, None if ledger.comparator.stand_in else u[:, None])
     step()
     ends, paid = _paid(run)
     ledger.own[:] = 0
@@ -45,15 +49,15 @@ def measure_saved_losses(
     alone = problem.learners == 1
     if alone:  # its own loss is the global one
         ledger.paid = ledger.own[:, None]
-    by_round = alone and not problem.l2 and len(ends) == rounds
-    figures, curves = regrets(ledger, lengths if by_round else [], asked, step)
+    by_round = not problem.l2 and len(ends) == rounds
+    figures, curves = regrets(ledger, lengths if by_round else [], asked, step, survey is not None)
 
     unknown = {"tracking_error"} | set(_OF_EACH_LEARNER if problem.l2 or not alone else ())
     unknown |= set(_OF_THE_NETWORK if problem.l2 else ())
     curves = {name: curve for name, curve in curves.items() if name not in unknown}
     for curve in curves.values():
         curve[np.setdiff1d(np.arange(rounds), ends - 1)] = np.nan
-    notes = [*_why(run, unknown, by_round), *figures["notes"]]
+    notes = [*_why(run, unknown, alone and by_round), *figures["notes"]]
     if problem.l2 and ledger.hindsight.best.gap.any():
         notes.append("The best fixed loss is an upper bound: its minimum was not reached to the tolerance.")
     figures |= dict.fromkeys(unknown) | {"disagreement": 0.0 if alone else None}

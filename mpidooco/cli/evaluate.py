@@ -45,6 +45,14 @@ def evaluation_flags(function: Callable[..., Any]) -> Callable[..., Any]:
 @click.command("evaluate")
 @click.argument("folder", metavar="DIR")
 @evaluation_flags
+@click.option(
+    "--survey",
+    is_flag=True,
+    help="Add the network's adaptive regret, best-response regrets, variations and switching costs.",
+)
+@click.option(
+    "--beta", metavar="B", type=float, help="With --survey, weigh the path's steps by t^B. Default: 0.5."
+)
 @trust_option
 @click.option("--json", "as_json", is_flag=True, help="Print every figure, for each learner, as JSON.")
 def command(folder: str, as_json: bool, **options: Any) -> None:

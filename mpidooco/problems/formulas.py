@@ -70,6 +70,28 @@ class Formulas(Problem):
         """The gradients ``[..., p, d]`` of :meth:`constraint`."""
         return differences(lambda point: self.constraint(point, now), x)
 
+    def equality(self, x: Array, now: RoundData) -> Array:
+        """h(x) ``[..., l]``, affine in x, which should be 0 where g should be at most 0: (7)."""
+        return x[..., :0]
+
+    def inequalities(self, x: Array, now: RoundData) -> Array:
+        """What algorithms and regrets see: g, h and -h, none of which should be positive."""
+        g = self.constraint(x, now)
+        if not self._has_equality:
+            return g
+        return _joined(g, self.equality(x, now), -1)
+
+    def inequality_jacobian(self, x: Array, now: RoundData) -> Array:
+        """The gradients of :meth:`inequalities`."""
+        jacobian = self.jacobian(x, now)
+        if not self._has_equality:
+            return jacobian
+        return _joined(jacobian, differences(lambda point: self.equality(point, now), x), -2)
+
+    @cached_property
+    def _has_equality(self) -> bool:
+        return type(self).equality is not Formulas.equality
+
     def proximal(self, x: Array, step: Array) -> Array:
         """The minimiser over the domain of |y - x|^2 / 2 + step * regulariser(y), for each row of x."""
         return self.domain.project(x)
@@ -104,14 +126,17 @@ class Formulas(Problem):
         x = np.tile(self.domain.start, (rounds, n, 1))
         constraints = np.shape(self.constraint(x, now))
         p = constraints[-1] if len(constraints) == 3 else 1
-        if p and self.kind in ("consensus", "aggregative"):
+        equalities = np.shape(self.equality(x, now))
+        q = equalities[-1] if len(equalities) == 3 else 1
+        if (p or q) and self.kind in ("consensus", "aggregative"):
             raise InputError("constraints go with a ConstrainedProblem, a CoupledProblem or a Game")
         _expect("constraint", constraints, (rounds, n, p), "[..., p]")
+        _expect("equality", equalities, (rounds, n, q), "[..., l]")
         _expect("jacobian", np.shape(self.jacobian(x, now))[-2:], (p, d), "[..., p, d]")
         _expect("cost", np.shape(self.charge(x, lambda: x, now)), (rounds, n), "[...]")
         _expect("gradient", np.shape(self.field(x, now))[-1:], (d,), "[..., d]")
         self._require_pure(now, rounds)
-        return p
+        return p + 2 * q
 
     def _require_pure(self, now: RoundData, rounds: int) -> None:
         """The formulas change no argument, and treat each of the rounds that come together on its own."""
@@ -122,6 +147,7 @@ class Formulas(Problem):
             "cost": lambda x, now: self.charge(x, lambda: x, now),
             "gradient": lambda x, now: np.broadcast_to(self.field(x, now), x.shape),
             "constraint": self.constraint,
+            "equality": self.equality,
         }
         for name, formula in formulas.items():
             with np.errstate(all="ignore"):
@@ -133,6 +159,17 @@ class Formulas(Problem):
                 together[-1:], alone, rtol=1e-3, atol=1e-3 * np.abs(alone).max(initial=0), equal_nan=True
             ):
                 raise InputError(f"`{name}` mixes the rounds in x[..., d]: sum over axis=-1 only")
+        if self._has_equality:
+            ends = self.equality(x, now), self.equality(x[..., ::-1, :, ::-1].copy(), now)
+            middle = self.equality((x + x[..., ::-1, :, ::-1]) / 2, now)
+            if not np.allclose(2 * middle, sum(ends), atol=1e-6 * np.abs(ends).max(initial=0)):
+                raise InputError("`equality` must be affine in x, or the problem is not convex")
+
+
+def _joined(g: Array, h: Array, axis: int) -> Array:
+    """g, h and -h along the axis of the constraints. Either may lack some axes before it."""
+    leading = np.broadcast_shapes(g.shape[:axis], h.shape[:axis])
+    return np.concatenate([np.broadcast_to(part, leading + part.shape[axis:]) for part in (g, h, -h)], axis)
 
 
 def _expect(name: str, found: tuple[int, ...], wanted: tuple[int, ...], pattern: str) -> None:
@@ -173,16 +210,16 @@ class FormulaFeedback(Feedback):
 
     @property
     def constraints(self) -> Array:
-        return np.ascontiguousarray(self.problem.constraint(self._x, self._now), float)
+        return np.ascontiguousarray(self.problem.inequalities(self._x, self._now), float)
 
     @property
     def jacobian(self) -> Array:
         if self._jacobian.size:
-            self._jacobian[:] = self.problem.jacobian(self._x, self._now)
+            self._jacobian[:] = self.problem.inequality_jacobian(self._x, self._now)
         return self._jacobian
 
     def constraint_values(self, points: Array) -> Array:
-        return np.array(self.problem.constraint(points.swapaxes(0, 1), self._now), float).swapaxes(0, 1)
+        return np.array(self.problem.inequalities(points.swapaxes(0, 1), self._now), float).swapaxes(0, 1)
 
     def probe(self, points: Array, gradients: int | None = None) -> tuple[Array, Array]:
         raise AttributeError("these losses depend on the other learners' decisions, so they cannot be probed")

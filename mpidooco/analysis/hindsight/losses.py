@@ -61,11 +61,11 @@ def _score_rows(experiment: Experiment, start: int, points: Array) -> Iterator[t
 
 
 def _score_probes(experiment: Experiment, start: int, points: Array) -> Iterator[tuple[slice, slice, Array]]:
-    for t, (values, _) in enumerate(_probe(experiment, start, points)):
+    for t, (values, _) in enumerate(probed(experiment, start, points)):
         yield slice(t, t + 1), slice(0, points.shape[1]), values[None]
 
 
-def _probe(experiment: Experiment, start: int, points: Array) -> Iterator[tuple[Array, Array]]:
+def probed(experiment: Experiment, start: int, points: Array) -> Iterator[tuple[Array, Array]]:
     """Round by round, the hosted learners' losses and gradients at ``points[rounds, K, D]``."""
     m = len(experiment.hosted)
     for t, x in enumerate(points):
@@ -86,7 +86,7 @@ class ProbedSums:
         sums = np.zeros((len(which), 1 + x.shape[1]))
         for row, w, point in zip(sums, which, x, strict=True):
             held = np.broadcast_to(point, (self.stops[w] - self.starts[w], 1, len(point)))
-            for values, gradients in _probe(self.experiment, self.starts[w], held):
+            for values, gradients in probed(self.experiment, self.starts[w], held):
                 row[0] += values.sum()
                 row[1:] += gradients.sum(axis=(0, 1))
         sums = total(self.experiment.world, sums)
