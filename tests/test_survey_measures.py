@@ -1,4 +1,4 @@
-"""``evaluate --survey``, equality constraints and ADMM, against answers in closed form."""
+"""``evaluate --survey``, equality constraints, separate domains and ADMM, against answers in closed form."""
 
 import numpy as np
 import pytest
@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from pytest import approx
 
 import mpidooco
-from mpidooco.testing import small_experiment
+from mpidooco.testing import check_algorithm, small_experiment
 
 
 class Points(mpidooco.FunctionProblem):
@@ -126,3 +126,38 @@ def test_admm_reaches_the_minimiser_where_dogd_stays_biased(channel):
         for name in ("admm", "dogd")
     ]
     assert errors[0] < 1e-4 and errors[1] > 0.1
+
+
+def test_each_learner_keeps_to_its_own_domain():
+    limits = "box:0.5,1;box:-9,9;ball:1;box:4,5"
+    run = mpidooco.run(problem=Balance, domain=limits, learners=4, rounds=1500, record="decisions")
+    best, x = np.array([0.5, -0.75, 0.25, 4]), run.decisions[..., 0]
+    assert (x >= [0.5, -9, -1, 4]).all() and (x <= [1, 9, 1, 5]).all()
+    assert run.model[:, 0] == approx(best, abs=0.1)
+    paid = ((x - np.arange(4)) ** 2 - (best - np.arange(4)) ** 2).sum() / 2
+    assert mpidooco.evaluate(run, survey=True)["network_regret"] == approx(paid, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "problem", "options"),
+    [
+        ("dispdol", "vehicle-charging", {}),
+        ("disopdm", "vehicle-charging", {"l1": 0.1, "dimension": 2}),
+        ("dbod-osge", "vehicle-charging", {}),
+        ("disopdm-og", "nash-cournot", {"dimension": 2}),
+        ("disopdm-og", "nash-cournot", {"feedback": "one-point"}),
+        ("aggregative-tracking", "target-surrounding", {}),
+    ],
+)
+def test_separate_domains_pass_the_shared_suite(algorithm, problem, options):
+    limits = "box:-2,-1;ball:0.3;box:0.5,3;l1:0.5;ball:0.3"
+    check_algorithm(algorithm, problem=problem, domain=limits, learners=5, rounds=40, set=options)
+
+
+@pytest.mark.parametrize(
+    ("problem", "cause"),
+    [("nash-cournot", "2 domains for 3"), (Points, "share one --domain"), ("regression", "for each learner")],
+)
+def test_domains_that_do_not_fit_the_learners_are_refused(problem, cause):
+    with pytest.raises(mpidooco.InputError, match=cause):
+        mpidooco.run(problem=problem, domain="box:0,1;box:0,2", learners=3)

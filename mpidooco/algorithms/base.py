@@ -17,6 +17,7 @@ from mpidooco.messaging.ragged import Ragged
 from mpidooco.messaging.stage import Stage
 from mpidooco.network.mixing import Network
 from mpidooco.problems.base import Problem
+from mpidooco.problems.domains import Domain
 
 
 class Mix(Protocol):
@@ -86,11 +87,16 @@ class Setup:
         """Who is at each place of the arrays ``[m, K, ...]`` that ``mix.each`` takes and gives."""
         return Neighbours(self.network, self.hosted)
 
+    @cached_property
+    def domain(self) -> Domain:
+        """The problem's, for the rows of the learners here."""
+        return self.problem.domain.of(self.hosted)
+
     def start(self) -> Array:
         """A fresh ``[m, D]`` array of first decisions."""
         if self.inherited:
             return self.inherited.x.copy()
-        return np.tile(self.problem.domain.start, (len(self.hosted), 1))
+        return np.full((len(self.hosted), self.problem.dimension), self.domain.start)
 
 
 class Algorithm(ABC):
@@ -129,7 +135,7 @@ class Algorithm(ABC):
 
     def __init__(self, setup: Setup) -> None:
         self.setup = setup
-        self.domain = setup.problem.domain
+        self.domain = setup.domain
 
     @classmethod
     def objection(cls, problem: Problem, network: Network) -> str | None:

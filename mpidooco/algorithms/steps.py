@@ -66,13 +66,13 @@ class Steps:
         reach: float | None = None,
         caution: float = 1.0,
     ) -> None:
-        m, problem, domain = len(setup.hosted), setup.problem, setup.problem.domain
+        m, problem, domain = len(setup.hosted), setup.problem, setup.domain
         self.adaptive = primal is None
         self.polyak = self.adaptive and problem.kind == "consensus" and problem.nonnegative
         # A model's weights may be far smaller than its domain, but the bounds on a decision are meant.
         first = 1e-6 if self.polyak else 0.01 if problem.kind == "consensus" else math.inf
         self.reach = reach or min(first, domain.diameter / 20)
-        self.start = domain.start if reach is None else domain.start[:0]
+        self.start = np.atleast_2d(domain.start) if reach is None else np.zeros((1, 0))
         c, a = primal or (1 / caution, 0.5)
         self.primal = np.array([c, a, isinstance(domain, Simplex)], float)
         self.dual, self.mixing_time = (float(dual[0]), float(dual[1])), 1 / setup.network.gap
@@ -125,8 +125,9 @@ def _primal(
         if not units.shape[1]:
             continue
         own, distance, square, level = units[i], 0.0, 0.0, 0.0
-        for j in range(len(start)):
-            distance += (x[i, j] - start[j]) ** 2
+        first = min(i, len(start) - 1)  # one row may serve all
+        for j in range(start.shape[1]):
+            distance += (x[i, j] - start[first, j]) ** 2
         for j in range(direction.shape[1]):
             square += direction[i, j] ** 2
             level += direction[i, j]

@@ -35,7 +35,7 @@ def solve(problem: Formulas, now: RoundData) -> Array:
     if problem.shared:  # then each learner's round is just another round
         now = each(now, lambda values: values.reshape(len(values), -1, 1, values.shape[-1]))
     programmes, _, learners, _ = now.t.shape
-    x = np.tile(problem.domain.centre, (programmes, 1, learners, 1))
+    x = np.full((programmes, 1, learners, problem.dimension), problem.domain.centre)
     chosen = np.unique(_worst_rounds(problem, now, x), axis=1)
     for _ in range(_CUTS):
         x = _Programmes(problem, now, chosen, x).solve()

@@ -37,7 +37,10 @@ FLAGS = {
         "or module:Name. Default: from the target.",
     ),
     "l2": ("LAMBDA", "Add (LAMBDA / 2) |x|^2 to every loss, which makes it strongly convex."),
-    "domain": ("SET", "ball:R, box:LO,HI, l1:R, simplex, none or module:Name."),
+    "domain": (
+        "SET",
+        "ball:R, box:LO,HI, l1:R, simplex, none or module:Name; A;B;... gives each player its own.",
+    ),
     "graph": (
         "GRAPH",
         "ring (default), path, grid, torus, hypercube, complete, star, regular:K, random:P, "

@@ -29,6 +29,10 @@ class Domain:
         """The linear oracle: a point that minimises <g, x>, for each row of ``g[rows, d]``."""
         raise InputError(f"the domain {type(self).__name__} has no linear oracle (`minimise_linear`)")
 
+    def of(self, learners: range) -> "Domain":
+        """For the rows of these learners alone. It matters only where each has a domain of its own."""
+        return self
+
     @property
     def bounded(self) -> bool:
         return math.isfinite(self.diameter)
@@ -138,6 +142,8 @@ def make_domain(spec: str | None, dimension: int) -> Domain:
             raise InputError(
                 f"bad --domain {spec!r}: use ball:R or l1:R with R > 0, box:LO,HI with LO < HI, "
                 "simplex, none or module:Name"
+                + ". Only a coupled or aggregative problem, or a game, takes one for each learner"
+                * (";" in text)
             )
     own = build("domain", str(spec), (), Domain, dimension)
     check_own_domain(own, dimension, has_oracle=type(own).minimise_linear is not Domain.minimise_linear)

@@ -1,7 +1,7 @@
 """Problems written as numpy formulas: what all their kinds share, and their feedback."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from types import SimpleNamespace
 from typing import Any
@@ -11,8 +11,8 @@ import numpy as np
 from mpidooco.arrays import Array
 from mpidooco.errors import InputError
 from mpidooco.problems.base import Problem, Request
-from mpidooco.problems.domains import make_domain
 from mpidooco.problems.feedback import Feedback
+from mpidooco.problems.separate_domains import make_domains
 
 _NUDGE = 1e-5
 
@@ -46,11 +46,14 @@ class Formulas(Problem):
     rounds: int
     shared = False
 
-    def __init__(self, request: Request, dimension: int, domain: str, rounds: int = 2500) -> None:
+    def __init__(
+        self, request: Request, dimension: int, domain: str | Sequence[str], rounds: int = 2500
+    ) -> None:
+        """``domain`` is as for ``--domain``, or a list with one for each learner."""
         if request.loss or request.l2 or request.batch > 1:
             raise InputError("this problem has its own costs: it takes no --loss, --l2 or --batch")
         self.learners, self.rounds, self.seed = request.learners, request.rounds or rounds, request.seed
-        self.domain = make_domain(request.domain or domain, dimension)
+        self.domain = make_domains(request.domain or domain, dimension, self.learners, self.shared)
         if not self.domain.bounded:
             raise InputError("this problem needs a bounded --domain")
 
@@ -123,7 +126,7 @@ class Formulas(Problem):
         n, d = self.learners, self.dimension
         rounds = min({2, 3, 4} - {n, d})
         now = each(self.over(0, 1, range(n)), lambda values: values.repeat(rounds, axis=0))
-        x = np.tile(self.domain.start, (rounds, n, 1))
+        x = np.full((rounds, n, d), self.domain.start)
         constraints = np.shape(self.constraint(x, now))
         p = constraints[-1] if len(constraints) == 3 else 1
         equalities = np.shape(self.equality(x, now))
@@ -141,8 +144,8 @@ class Formulas(Problem):
     def _require_pure(self, now: RoundData, rounds: int) -> None:
         """The formulas change no argument, and treat each of the rounds that come together on its own."""
         shape = rounds, self.learners, self.dimension
-        points = np.random.default_rng(0).normal(size=shape).reshape(-1, self.dimension)
-        x = np.array(self.domain.project(points + self.domain.centre)).reshape(shape)
+        points = self.domain.centre + np.random.default_rng(0).normal(size=shape)
+        x = np.array(self.domain.project(points.reshape(-1, self.dimension))).reshape(shape)
         formulas: dict[str, Callable[[Array, RoundData], Array]] = {
             "cost": lambda x, now: self.charge(x, lambda: x, now),
             "gradient": lambda x, now: np.broadcast_to(self.field(x, now), x.shape),
@@ -160,8 +163,8 @@ class Formulas(Problem):
             ):
                 raise InputError(f"`{name}` mixes the rounds in x[..., d]: sum over axis=-1 only")
         if self._has_equality:
-            ends = self.equality(x, now), self.equality(x[..., ::-1, :, ::-1].copy(), now)
-            middle = self.equality((x + x[..., ::-1, :, ::-1]) / 2, now)
+            ends = self.equality(x, now), self.equality(x[::-1].copy(), now)
+            middle = self.equality((x + x[::-1]) / 2, now)
             if not np.allclose(2 * middle, sum(ends), atol=1e-6 * np.abs(ends).max(initial=0)):
                 raise InputError("`equality` must be affine in x, or the problem is not convex")
 
@@ -184,7 +187,8 @@ class FormulaFeedback(Feedback):
         self.problem: Any = problem
         self.start = self.t = start
         self.rounds, self._all = stop - start, problem.over(start, stop, hosted)
-        self._played = np.tile(problem.domain.start, (self.rounds, len(hosted), 1))
+        start_here = problem.domain.of(hosted).start
+        self._played = np.full((self.rounds, len(hosted), problem.dimension), start_here)
         self._jacobian = np.empty((len(hosted), problem.constraint_count, problem.dimension))
         self._columns = list(vars(self._all).items())
         self._now = RoundData()

@@ -10,6 +10,7 @@ import numpy as np
 from mpidooco.arrays import Array
 from mpidooco.problems.domains import Simplex
 from mpidooco.problems.formulas import FormulaFeedback, Formulas, RoundData, differences, each
+from mpidooco.problems.separate_domains import SeparateDomains
 
 
 class FunctionProblem(Formulas):
@@ -59,8 +60,10 @@ class CoupledProblem(FunctionProblem):
 
     def proximal(self, x: Array, step: Array) -> Array:
         """Shrinking, then projecting, is exact on the built-in domains. On the simplex |x|_1 is constant."""
-        if self.l1 and not isinstance(self.domain, Simplex):
-            x = x - x.clip(-self.l1 * step, self.l1 * step)
+        if self.l1:
+            domains = self.domain.each if isinstance(self.domain, SeparateDomains) else [self.domain]
+            shrinks = np.resize([not isinstance(own, Simplex) for own in domains], (len(x), 1))
+            x = x - shrinks * x.clip(-self.l1 * step, self.l1 * step)
         return self.domain.project(x)
 
     def charge(self, x: Array, joint: Callable[[], Array], now: RoundData) -> Array:

@@ -22,7 +22,7 @@ class Explorer:
     """
 
     def __init__(self, setup: Setup, centred: bool) -> None:
-        self.setup, self.domain, self.centred = setup, setup.problem.domain, centred
+        self.setup, self.domain, self.centred = setup, setup.domain, centred
         self.radius = self.domain.inradius
         if not self.radius:
             raise InputError(NO_ROOM)

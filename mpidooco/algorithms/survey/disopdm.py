@@ -1,5 +1,6 @@
 """Distributed online primal-dual dynamic mirror descent."""
 
+from copy import copy
 from typing import Any
 
 from mpidooco.algorithms.base import Mix, Setup
@@ -40,8 +41,9 @@ class DisOPDM(PrimalDual):
         alpha: Positive | None = None,
     ) -> None:
         super().__init__(setup)
-        problem: Any = setup.problem
-        self.mirror, self.move = Mirror(self.domain, mirror), Motion(problem, dynamics)
+        problem: Any = copy(setup.problem)
+        problem.domain = self.domain  # so that its proximal step is for the learners here
+        self.mirror, self.move = Mirror(self.domain, mirror), Motion(setup, dynamics)
         self.proximal = problem.proximal if problem.regularised else None
         if self.proximal and self.mirror.entropic:
             raise InputError("--set mirror=entropic takes no regulariser")

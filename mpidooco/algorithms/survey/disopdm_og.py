@@ -69,7 +69,7 @@ class DisOPDMOG(PrimalDual):
             self.steps = Steps(setup, (step or 1.0, self.a1), (1.0, 1 - (a2 or 0.1)))
         if a3 and not self.explorer:
             raise InputError("--set a3 goes with --set feedback=one-point")
-        self.n = n
+        self.n, self.everyones = n, setup.problem.domain
         #: Where each player's own action lies among the estimates.
         self.own = np.add.outer((np.arange(len(setup.hosted)) * n + setup.hosted) * d, np.arange(d))
 
@@ -84,7 +84,7 @@ class DisOPDMOG(PrimalDual):
             state.x = self.explorer.around(state.z, 1, self.exploration(1))
             state.usual = np.zeros((m, 1 + self.p))
         else:
-            state.estimates = np.tile(state.x, self.n)
+            state.estimates = np.tile(np.resize(self.everyones.start, self.n * state.x.shape[1]), (m, 1))
         return state
 
     def step(self, state: State, feedback: Feedback, mix: Mix) -> None:
@@ -97,7 +97,7 @@ class DisOPDMOG(PrimalDual):
         """Step along the gradient at the estimates, and renew them."""
         x, estimates, g = state.x, state.estimates, feedback.constraints
         mixed = self.steps.mix(state, mix, multipliers=state.multipliers, estimates=estimates)
-        everyone = self.domain.project(estimates.reshape(-1, x.shape[1]))  # tracking can leave the domain
+        everyone = self.everyones.project(estimates.reshape(-1, x.shape[1]))  # tracking can leave it
         everyone.put(self.own, x)
         slopes = feedback.own_gradient(everyone.reshape(len(x), -1, x.shape[1])), feedback.jacobian
         state.x = self._move(state, feedback.t, x, slopes, g, mixed.multipliers)

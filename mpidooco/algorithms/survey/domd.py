@@ -38,7 +38,7 @@ class DOMD(Algorithm):
     ) -> None:
         super().__init__(setup)
         problem = setup.problem
-        self.mirror, self.move = Mirror(self.domain, mirror), Motion(problem, dynamics)
+        self.mirror, self.move = Mirror(self.domain, mirror), Motion(setup, dynamics)
         if step is None and (T := printed(constants, problem, path_length=path_length)):
             if not self.domain.bounded:
                 raise InputError("the printed step needs a bounded --domain")

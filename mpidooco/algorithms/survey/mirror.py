@@ -5,9 +5,9 @@ from typing import Literal
 
 import numpy as np
 
+from mpidooco.algorithms.base import Setup
 from mpidooco.arrays import Array
 from mpidooco.errors import InputError
-from mpidooco.problems.base import Problem
 from mpidooco.problems.domains import Domain, Simplex
 
 Divergence = Literal["euclidean", "entropic"]
@@ -37,14 +37,15 @@ class Mirror:
 class Motion:
     """x -> A x, projected, since that can leave the domain."""
 
-    def __init__(self, problem: Problem, dynamics: Dynamics) -> None:
+    def __init__(self, setup: Setup, dynamics: Dynamics) -> None:
+        problem = setup.problem
         matrix = (
             {"problem": problem.dynamics, "none": None}[dynamics] if isinstance(dynamics, str) else dynamics
         )
         d = problem.dimension
         if matrix is not None and (len(matrix) != d or any(len(row) != d for row in matrix)):
             raise InputError(f"the dynamics must be a {d} by {d} matrix")
-        self.domain, self.transposed = problem.domain, None if matrix is None else np.array(matrix, float).T
+        self.domain, self.transposed = setup.domain, None if matrix is None else np.array(matrix, float).T
 
     def __call__(self, x: Array) -> Array:
         return x if self.transposed is None else self.domain.project(np.dot(x, self.transposed))
