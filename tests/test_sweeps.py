@@ -69,6 +69,12 @@ def test_one_command_gives_panels_labels_curves_and_latex(cli, drawn, tmp_path):
     ]
     assert_allclose(np.transpose(points), [np.arange(1, 31), (a + b) / 2, abs(a - b) / 2], atol=1e-9)
 
+    each = runs[0].summary["bytes_sent"] / 30
+    assert float(next(row for row in rows if row["label"] == "D_OGD n=5")["bytes_a_round"]) == each
+    assert "bytes a round" in result.stdout
+    by_bytes = drawn.figure("dynamic_regret_by_bytes").axes[1].lines[0]
+    assert_allclose(by_bytes.get_data(), [each * np.arange(1, 31), (a + b) / 2 / np.arange(1, 31)])
+
     figure = drawn.figure("dynamic_regret")
     assert [axes.get_title("left") for axes in figure.axes] == ["n=3", "n=5"]
     assert [text.get_text() for text in figure.legends[0].texts] == ["D_OGD", "local"]
@@ -153,7 +159,30 @@ def test_rounding_noise_is_not_plotted():
 
 
 def test_text_in_latex_stays_text():
-    summary = {"mean_loss": -1.5e-7, "bytes_sent": 12_000}
+    summary = {"mean_loss": -1.5e-7, "bytes_sent": 120_000, "rounds": 10}
     text = latex_table(rank([Digest(r"\input{x} 5% & $", summary)], "mean_loss"), "mean_loss").decode()
     label, numbers = r"\textbackslash{}input\{x\} 5\% \& \$", r"{\boldmath$-1.5 \times 10^{-7}$} & $12{,}000$"
     assert f"1 & {label} & 1 & {numbers}" in text
+
+
+def test_the_bytes_so_far_are_those_of_a_run_that_ends_there():
+    settings = {"problem": "drifting-regression", "algorithm": "dogd", "link_failure": 0.5}
+    rounds, sent = mpidooco.evaluate(mpidooco.run(rounds=30, **settings), intervals=()).sent
+    assert sent[rounds == 7] == mpidooco.run(rounds=7, **settings).summary["bytes_sent"] != sent[-1] * 7 / 30
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "settings"),
+    [
+        ("bank", {}),
+        ("reduction", {}),
+        ("reduction", {"domain": "none"}),
+        ("reduction", {"set": {"base": "cbce"}}),
+        ("reduction", {"set": {"constants": "paper", "gossip_steps": 2}}),
+    ],
+)
+def test_every_expert_has_its_own_name(algorithm, settings):
+    run = mpidooco.run(algorithm=algorithm, learners=2, **SMALL | settings)
+    found = digest(run, "a", intervals=(), comparator="own")
+    names = found.expert_names
+    assert len(set(names)) == len(names) == len(found.experts[1][0]) > 1

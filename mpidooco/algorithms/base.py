@@ -210,6 +210,10 @@ class Algorithm(ABC):
         """The weights ``[m, K]`` on its experts, if it has any, for the report. K may grow."""
         return None
 
+    def expert_names(self) -> list[str]:
+        """What the report calls them, in that order. With fewer names than experts, it numbers them."""
+        return []
+
     def sums(self, state: State) -> dict[str, Array]:
         """Named numbers ``[m]``, whose totals over the learners summary.json gives under ``sums``."""
         return {}

@@ -45,9 +45,9 @@ class Evaluation(dict[str, Any]):
     curves: dict[str, Array]
     #: For the report: some rounds, and the first learner's weights on its experts in them.
     experts: tuple[Array, Array] | None
-    expert_names: Sequence[str] = ()
-    #: In a replay: some rounds, and the bytes that all learners had sent by their ends.
-    sent: tuple[Array, Array] | None = None
+    expert_names: Sequence[str]
+    #: Some rounds, and the bytes that all learners had sent by their ends.
+    sent: tuple[Array, Array]
 
 
 def evaluate(
@@ -140,6 +140,7 @@ def _assemble(playback: Playback, figures: dict[str, Any], curves: dict[str, Arr
         name for name in inexact if evaluation.get(name.partition(".")[0]) is not None
     ]
     evaluation.curves, evaluation.experts = curves, playback.experts()
+    evaluation.expert_names, evaluation.sent = playback.expert_names(), playback.sent()
     return evaluation
 
 

@@ -74,7 +74,7 @@ def _without_liars(experiment: Experiment) -> Experiment:
 
 
 class Playback:
-    """One pass over a run. On the way it notes the disagreement and, in a replay, the weights on experts."""
+    """One pass over a run. On the way it notes the disagreement and, in a replay, experts and bytes."""
 
     def __init__(self, run: Run, experiment: Experiment, replay: bool) -> None:
         self.run, self._played, self.rounds = run, experiment, run.summary["rounds"]
@@ -84,6 +84,7 @@ class Playback:
         #: The root mean square distance of the learners' decisions from their mean, in each round.
         self.disagreement = np.zeros(self.rounds)
         self._weights: dict[int, Array] = {}
+        self._sent: dict[int, float] = {}
 
     def __iter__(self) -> Plays:
         for start, x in self._replay() if self.replayed else self._read():
@@ -99,6 +100,15 @@ class Playback:
         padded = [np.pad(weights, (0, width - len(weights))) for weights in self._weights.values()]
         return np.array(list(self._weights)), np.array(padded)
 
+    def expert_names(self) -> list[str]:
+        return self._played.algorithm.expert_names() if self._weights else []
+
+    def sent(self) -> tuple[Array, Array]:
+        """Some rounds, and the bytes that all had sent by their ends. Unless replayed, at an even pace."""
+        rounds = np.unique(np.linspace(1, self.rounds, _SNAPSHOTS).astype(int))
+        known = {0: 0} | self._sent | {self.rounds: self.run.summary["bytes_sent"]}
+        return rounds, np.interp(rounds, list(known), list(known.values()))
+
     def _read(self) -> Plays:
         problem = self.experiment.problem
         length = max(1, min(2**19 // (problem.learners * problem.dimension), 4096))
@@ -111,11 +121,14 @@ class Playback:
         mix = Exchange(experiment.network, world, experiment.settings.stall_timeout)
         engine, honest = Engine(algorithm, mix, watched=True), self.experiment.problem.learners
         stride, loss = -(-self.rounds // _SNAPSHOTS), 0.0
+        sent: dict[int, int] = {}
 
         def watch(t: int, rounds: int, x: Array, state: State) -> None:
             played[:, t - start : t - start + rounds] = x[:, None]
-            if -t % stride < rounds and (weights := algorithm.experts(state)) is not None:
-                self._weights[t + 1] = np.array(weights[0])
+            if -t % stride < rounds:
+                sent[t] = mix.traffic[1]
+                if (weights := algorithm.experts(state)) is not None:
+                    self._weights[t + 1] = np.array(weights[0])
 
         while engine.t < self.rounds:
             start, feedback = engine.t, engine.read()
@@ -126,4 +139,6 @@ class Playback:
             loss += feedback.losses[:rounds, :honest].sum()
             yield start, world.join(played, engine.problem.learners)[:honest].swapaxes(0, 1)
         engine.mix.close()
+        parts = world.share(sent)
+        self._sent = {t: sum(part[t] for part in parts) for t in sent if all(t in part for part in parts)}
         check_loss(self.run, experiment, sum(world.share(loss)))

@@ -226,6 +226,9 @@ class Reduction(Blocked):
     def experts(self, state: State) -> Array | None:
         return self.delayed.weights(state.learner)
 
+    def expert_names(self) -> list[str]:
+        return self.delayed.expert_names()
+
     def warm_up(self) -> None:
         state = self.init()
         for _ in range(self.pool):

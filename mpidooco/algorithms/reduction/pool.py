@@ -41,3 +41,6 @@ class Pool(DelayedLearner):
     def weights(self, state: State) -> Array | None:
         """Those of the first instance."""
         return self.base.weights(state.instances[0])
+
+    def expert_names(self) -> list[str]:
+        return self.base.expert_names()

@@ -103,6 +103,9 @@ class Relay(SparseAlgorithm):
         shares = np.exp(-state.scores[:, :EXPERTS])
         return shares / shares.sum(axis=1, keepdims=True)
 
+    def expert_names(self) -> list[str]:
+        return [f"step {step:g}" for step in rule.STEPS]
+
     def model(self, state: State) -> sparse.csr_array:
         m, used = len(state.scores), int(state.used[0]) - 1
         values = np.empty((m, used))

@@ -10,7 +10,7 @@ from mpidooco.storage.csv_text import csv_lines
 CURVES_MARK = b"label,curve,across,x,mean,standard_error,runs,"
 LATEX_MARK = b"% Ranked by mpidooco."
 
-_LATEX_COLUMNS = "dynamic_regret", "static_regret", "violation", "mean_loss", "accuracy", "bytes_sent"
+_LATEX_COLUMNS = "dynamic_regret", "static_regret", "violation", "mean_loss", "accuracy"
 _ESCAPES = str.maketrans(
     {mark: f"\\{mark}" for mark in "#$%&_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}

@@ -132,12 +132,12 @@ def _experts(digest: Digest, axes: Axes) -> None:
     mesh = axes.pcolormesh(edges, rows, weights, cmap="Blues", vmin=0, rasterized=True)
     axes.figure.colorbar(mesh, label="weight", pad=0.02).ax.spines[:].set_visible(False)
     axes.locator_params(axis="y", integer=True)
-    if len(digest.expert_names) >= len(weights):
-        names = digest.expert_names[: len(weights)]
+    names = digest.expert_names if len(digest.expert_names) == len(weights) else []
+    if names:
         axes.set_yticks(rows[:-1] + 0.5, names, fontsize=min(9, max(5, 190 / len(names))))
     axes.grid(False)
     axes.invert_yaxis()
-    axes.set(xlabel="round", ylabel="" if digest.expert_names else "expert")
+    axes.set(xlabel="round", ylabel="" if names else "expert")
 
 
 def _graph(digest: Digest, axes: Axes) -> None:

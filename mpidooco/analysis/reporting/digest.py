@@ -73,12 +73,13 @@ def digest(run: Run, label: str, comm: Any = None, **options: Any) -> Digest:
         worst = curve.reshape(len(curve), -1).max(axis=1)
         worst[abs(worst) < _ROUNDING * _size(name, run)] = 0
         made.curves[name] = plain(_thinned(name, worst))
-        if name in ("static_regret", "dynamic_regret") and evaluation.sent:
+        if name in ("static_regret", "dynamic_regret"):
             rounds, sent = evaluation.sent
-            made.curves[name + BY_BYTES] = plain([sent, worst[rounds - 1] / rounds])
+            known = ~np.isnan(worst[rounds - 1])
+            made.curves[name + BY_BYTES] = plain([sent[known], (worst[rounds - 1] / rounds)[known]])
     if evaluation.experts:
         made.experts = plain([evaluation.experts[0], evaluation.experts[1].round(4)])
-        made.expert_names = list(evaluation.expert_names)
+        made.expert_names = list(evaluation.expert_names[: evaluation.experts[1].shape[1]])
     return made
 
 

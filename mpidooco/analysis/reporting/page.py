@@ -17,7 +17,7 @@ from mpidooco.outputs import require_ours, write_outputs
 from mpidooco.parallel.world import World, launched_world
 from mpidooco.storage.folder import Run, RunLike, load_run
 
-_TABLE = [name for name in ranking.COLUMNS if name not in ("disagreement", "loop_seconds")]
+_TABLE = [name for name in ranking.COLUMNS if name not in ("disagreement", "bytes_sent", "loop_seconds")]
 
 
 def report(

@@ -19,6 +19,7 @@ COLUMNS = (
     "rmse",
     "accuracy",
     "disagreement",
+    "bytes_a_round",
     "bytes_sent",
     "loop_seconds",
 )
@@ -66,7 +67,11 @@ def _ranked(groups: dict[str, list[Digest]], by: str) -> list[dict[str, Any]]:
 
 
 def shown(rows: Sequence[Mapping[str, Any]], columns: Sequence[str]) -> tuple[list[str], list[list[str]]]:
-    """Headings and cells for a person: the mean +- the standard deviation, of the columns that apply."""
+    """Headings and cells for a person: the mean +- the standard deviation, of the columns that apply.
+
+    The first column is the one ranked by, and what it cost in bytes comes next.
+    """
+    columns = [columns[0], "bytes_a_round", *columns[1:]]
     columns = [name for name in dict.fromkeys(columns) if any(row[name] is not None for row in rows)]
     cells = [
         [str(row["rank"] or "-"), row["label"], str(row["runs"]), *(_cell(row, name) for name in columns)]
@@ -103,6 +108,9 @@ def _row(label: str, group: Sequence[Digest]) -> dict[str, Any]:
 
 
 def _value(digest: Digest, name: str) -> float | None:
+    if name == "bytes_a_round":
+        rounds = digest.summary.get("rounds")
+        return digest.summary["bytes_sent"] / rounds if rounds else None
     value = digest.figures.get(name, digest.summary.get(name))
     if isinstance(value, list):
         return None if None in value else max(value)

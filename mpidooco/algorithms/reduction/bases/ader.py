@@ -67,6 +67,9 @@ class Ensemble(Learning):
         """From the smallest step to the largest."""
         return state.weights
 
+    def expert_names(self) -> list[str]:
+        return [f"descent, step {length:.2g}" if length else "forecast" for length in self.lengths]
+
 
 def advise(ensemble: State, advice: Array, alarm: Array) -> Array:
     """Move expert 0 to ``advice[m, d]``, except where ``alarm[m, 1]`` is set, and return the new decision."""

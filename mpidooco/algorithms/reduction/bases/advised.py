@@ -52,3 +52,6 @@ class Advised(DelayedLearner):
         smoothers = state.forecaster.weights
         weights = self.aders.weights(state.aders) if self.aders else None
         return smoothers if weights is None else np.hstack([weights[:, :1] * smoothers, weights[:, 1:]])
+
+    def expert_names(self) -> list[str]:
+        return self.forecaster.names() + (self.aders.expert_names()[1:] if self.aders else [])

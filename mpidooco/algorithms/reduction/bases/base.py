@@ -79,6 +79,10 @@ class Learning:
         """The weights ``[m, K]`` on its experts, if it has any, for the report."""
         return None
 
+    def expert_names(self) -> list[str]:
+        """What the report calls them."""
+        return []
+
 
 class BaseLearner(Learning, ABC):
     """Plays, then learns that round's loss, and so on in turn."""

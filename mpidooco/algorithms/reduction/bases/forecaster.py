@@ -58,6 +58,13 @@ class Forecaster:
             **{name: np.zeros(copies) for name in _SUMMARY},
         )
 
+    def names(self) -> list[str]:
+        """Of the smoothers."""
+        kinds = ["trend" if k < _TRENDING else "level" for k in range(len(_GAINS))]
+        return [
+            f"{kind}, gain {gain:g}" if gain else "mean" for kind, gain in zip(kinds, _GAINS, strict=True)
+        ]
+
     def prepare(self, state: State, loss: Surrogate) -> list[Callable[[], None]]:
         """The calls that learn whatever the arrays of ``loss`` hold at the time."""
         scale, point = loss.scale, loss.point

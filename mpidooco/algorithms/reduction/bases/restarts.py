@@ -69,6 +69,9 @@ class Restarts(BaseLearner):
         """Column k holds the weight of all experts whose age is from 2^k up to 2^(k+1)."""
         return self._weights(state) @ np.eye(state.t.bit_length())[np.log2(self.ages(state)).astype(int)]
 
+    def expert_names(self) -> list[str]:
+        return [f"age from {2**k:,}" for k in range(64)]
+
     def _weights(self, state: State) -> Array:
         shares = self.shares(state)
         return shares / shares.sum(axis=1, keepdims=True)
