@@ -15,6 +15,7 @@ from mpidooco.analysis.playback import Playback, rebuild
 from mpidooco.analysis.regret import measure_regret, steps
 from mpidooco.analysis.saved_losses import measure_saved_losses
 from mpidooco.analysis.site_regret import NOTE, site_regret
+from mpidooco.analysis.sparse_regret import measure_sparse, too_wide
 from mpidooco.analysis.survey import Survey
 from mpidooco.analysis.switches import MAX_SWITCHES
 from mpidooco.arrays import Array
@@ -88,7 +89,8 @@ def evaluate(
         if playback.experiment.problem.kind == "consensus":
             with closing(Progress(steps(lengths), progress and world.rank == 0, "step")) as bar:
                 done, how = count(1), (bool(asked), comparator, switches, effort, more)
-                measured = measure_saved_losses if lost else measure_regret
+                measured = measure_sparse if too_wide(playback) else measure_regret
+                measured = measure_saved_losses if lost else measured
                 figures, curves = measured(playback, lengths, *how, lambda: bar.update(next(done)))
             if "personal" in opened.summary:
                 figures["site_regret"], exact = site_regret(opened, playback.experiment, effort)

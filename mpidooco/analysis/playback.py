@@ -36,7 +36,8 @@ def rebuild(run: Run, world: World, trust: bool = False) -> Experiment:
         raise Unplayable(f"the run in {run.folder} took its data from generators, which cannot be read again")
     world.hosted(run.summary["learners"])
     origin = world.together(lambda: at_origin(run.folder, trust))
-    dealt = World() if run.settings.liars else world  # else a rank of liars would have no loss to add
+    # A rank of liars would have no loss to add, and a sparse model scores other learners' rows where it is.
+    dealt = World() if run.settings.liars or run.settings.algorithm == "relay" else world
     try:
         with origin:
             settings, plays = replace(run.settings, ranks=None), "decisions" not in run.settings.record
