@@ -92,6 +92,17 @@ def test_statistics_stay_accurate_and_positive_and_whole_numbers_exact():
     assert (inbox["n"] == exact["n"]).all()
 
 
+@pytest.mark.parametrize("latency", [0, 3])
+def test_exact_fields_are_averaged_whole_and_together_once_in_a_while(latency):
+    mix, rng = exchange(compress="bits:8", latency=latency), np.random.default_rng(0)
+    P, sent = mix.network.matrix.toarray(), rng.normal(size=(20, 2, N, 5))
+    for t, (a, b) in enumerate(sent):
+        mean = mix.fields(a=statistic(a, exact=True), b=statistic(b, exact=True))
+        averaged = np.diag(P)[:, None] * sent[t] + (P - np.diag(np.diag(P))) @ sent[t - latency]
+        assert_allclose([mean.a, mean.b], averaged if t % 8 == latency else sent[t], atol=1e-14)
+    assert mix.traffic[1] == 3 * 2 * N * 10 * 8
+
+
 def test_four_bits_send_twelve_times_fewer_bytes_for_the_same_loss():
     settings = {
         "problem": "drifting-regression",
@@ -122,3 +133,12 @@ def test_one_learner_and_an_algorithm_that_needs_exact_mixing():
 def test_a_bad_code_is_named(text):
     with pytest.raises(mpidooco.InputError, match="--compress takes bits:B"):
         mpidooco.run(problem="drifting-regression", compress=text)
+
+
+def test_the_default_loses_little_at_four_bits_and_stays_stable_at_one():
+    settings = {"problem": "drifting-regression", "rounds": 320, "set": {"dimension": 64}}
+    exact, four, one = (
+        mpidooco.run(**settings, compress=code).summary for code in (None, "bits:4", "bits:1")
+    )
+    assert four["algorithm"] == "bank" and four["bytes_sent"] < exact["bytes_sent"] / 12
+    assert four["mean_loss"] < 1.15 * exact["mean_loss"] and one["mean_loss"] < 2 * exact["mean_loss"]

@@ -39,6 +39,7 @@ def test_dogd_averages_with_the_newest_message_that_has_arrived(latency):
         ("dogd", {"latency": 3}),
         ("dogd", {"latency": "random:5", "graph": "star", "link_failure": 0.3}),
         ("dogd", {"latency": 2, "learners": 1}),
+        ("bank", {"latency": "random:2", "compress": "bits:4"}),
         ("disopdm", {"latency": "random:2"}),
     ],
 )
@@ -46,8 +47,9 @@ def test_it_resumes_and_does_not_depend_on_placement(algorithm, settings):
     testing.check_algorithm(algorithm, rounds=60, **settings)
 
 
-def test_dogd_degrades_gradually_and_the_run_can_be_evaluated():
-    runs = [mpidooco.run(**DRIFT, rounds=600, latency=latency) for latency in (0, 2, 20)]
+@pytest.mark.parametrize("algorithm", ["dogd", "bank"])
+def test_it_degrades_gradually_and_the_run_can_be_evaluated(algorithm):
+    runs = [mpidooco.run(**DRIFT | {"algorithm": algorithm}, rounds=600, latency=late) for late in (0, 2, 20)]
     losses = [run.summary["mean_loss"] for run in runs]
     frozen = mpidooco.run(**DRIFT, rounds=600, set={"step": 1e-12}).summary["mean_loss"]
     assert losses == sorted(set(losses)) and losses[-1] < frozen

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -39,6 +40,11 @@ def make_stages(settings: Settings, learners: int) -> tuple[Stage, ...]:
     return tuple(filter(None, stages))
 
 
+@lru_cache
+def _kind(*layout: tuple[str, np.dtype, tuple[int, ...]]) -> str:
+    return " ".join(f"{name}:{dtype}{list(shape)}" for name, dtype, shape in layout)
+
+
 class Channel:
     """``state`` holds the inbox and the stages' states, apart for each set of fields' names and types."""
 
@@ -67,7 +73,7 @@ class Channel:
 
     def _begin(self, fields: dict[str, Field], number: int) -> tuple[State, Turn]:
         turn = Turn(number, fields, self.links.neighbours, self.links.telling)
-        kind = " ".join(f"{name}:{f.values.dtype}{list(f.row_shape)}" for name, f in fields.items())
+        kind = _kind(*[(name, f.values.dtype, f.row_shape) for name, f in fields.items()])
         if kind not in vars(self.state):
             self._admit(fields)
             inbox = State(round=np.zeros(turn.neighbours.shape, np.int64), fields=State())

@@ -6,7 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
-from mpidooco.arrays import Array
+from mpidooco.arrays import Array, lean_kernel
 
 _BLOCK = 64
 _LARGEST = float(np.finfo(np.float32).max)
@@ -17,6 +17,10 @@ class Compressor(Protocol):
     def gain(self) -> float:
         """The share of a gossip step that is safe to take with copies kept by this code."""
 
+    @property
+    def bits(self) -> float:
+        """About how many it spends on each number."""
+
     def encode(self, vectors: Array) -> list[Array]: ...
 
     def decode(self, parts: list[Array], width: int) -> Array: ...
@@ -26,14 +30,17 @@ class Compressor(Protocol):
 class Halves:
     """bfloat16, rounded toward 0: a copy never overshoots, so that of a positive number stays positive."""
 
-    gain = 1.0
+    gain, bits = 1.0, 16
 
     def encode(self, vectors: Array) -> list[Array]:
-        singles = (np.minimum(np.maximum(vectors, -_LARGEST), _LARGEST) * (1 - 2**-20)).astype(np.float32)
-        return [(singles.view(np.uint32) >> 16).astype(np.uint16)]
+        halves = np.empty(vectors.shape, np.uint16)
+        _halve_all(vectors.ravel(), halves.ravel())
+        return [halves]
 
     def decode(self, parts: list[Array], width: int = 0) -> Array:
-        return (parts[0].astype(np.uint32) << 16).view(np.float32).astype(float)
+        vectors = np.empty(parts[0].shape)
+        _widen_all(parts[0].ravel(), vectors.ravel())
+        return vectors
 
 
 HALVES = Halves()
@@ -53,27 +60,16 @@ class Quantiser:
         return {1: 0.2, 2: 0.4, 3: 0.8}.get(self.bits, 1.0)
 
     def encode(self, vectors: Array) -> list[Array]:
-        width, top = vectors.shape[-1], 2 ** (self.bits - 1) - 1
-        starts, sizes = np.arange(0, width, _BLOCK), np.abs(vectors)
-        if top:
-            scale = HALVES.encode(np.maximum.reduceat(sizes, starts, -1) / top)
-            levels = np.rint(vectors / (_spread(scale, width) + 1e-300))
-            codes = np.fmax(np.fmin(levels, top), -top) + top
-        else:
-            scale = HALVES.encode(np.add.reduceat(sizes, starts, -1) / np.minimum(width - starts, _BLOCK))
-            codes = vectors > 0
-        digits = np.unpackbits(codes.astype(np.uint8)[..., None], -1, self.bits, "little")
-        return [np.packbits(digits.reshape(*vectors.shape[:-1], width * self.bits), -1), *scale]
+        """One string of bytes for each vector: block after block, its scale and then its levels."""
+        *lead, width = vectors.shape
+        codes = np.empty((*lead, 2 * -(-width // _BLOCK) + -(-width * self.bits // 8)), np.uint8)
+        _quantise(np.ascontiguousarray(vectors).reshape(-1, width), self.bits, codes.ravel())
+        return [codes]
 
     def decode(self, parts: list[Array], width: int) -> Array:
-        (packed, *scale), top = parts, 2 ** (self.bits - 1) - 1
-        digits = np.unpackbits(packed, -1, width * self.bits).reshape(*packed.shape[:-1], width, self.bits)
-        codes = digits @ (1 << np.arange(self.bits, dtype=np.uint8))
-        return (codes - float(top) if top else 2.0 * codes - 1) * _spread(scale, width)
-
-
-def _spread(scale: list[Array], width: int) -> Array:
-    return HALVES.decode(scale).repeat(min(_BLOCK, width), -1)[..., :width]
+        vectors = np.empty((*parts[0].shape[:-1], width))
+        _dequantise(parts[0].ravel(), self.bits, vectors.reshape(-1, width))
+        return vectors
 
 
 @dataclass(frozen=True)
@@ -87,6 +83,10 @@ class Top:
         """An entry is renewed about every 1 / share rounds, and must not be overcorrected meanwhile."""
         return min(1.0, 2 * self.share)
 
+    @property
+    def bits(self) -> float:
+        return 24 * self.share
+
     def encode(self, vectors: Array) -> list[Array]:
         width = vectors.shape[-1]
         count = math.ceil(self.share * width * (1 - 1e-12))
@@ -99,3 +99,63 @@ class Top:
         vectors = np.zeros((*places.shape[:-1], width))
         np.put_along_axis(vectors, places, HALVES.decode([values]), -1)
         return vectors
+
+
+@lean_kernel
+def _halve(value: float) -> int:
+    if abs(value) > _LARGEST:
+        value = math.copysign(_LARGEST, value)
+    return int(np.float32(value * (1 - 2**-20)).view(np.uint32)) >> 16
+
+
+@lean_kernel
+def _widen(half: int) -> float:
+    return float(np.uint32(np.int64(half) << 16).view(np.float32))
+
+
+@lean_kernel
+def _halve_all(values: Array, halves: Array) -> None:
+    for j in range(len(values)):
+        halves[j] = _halve(values[j])
+
+
+@lean_kernel
+def _widen_all(halves: Array, values: Array) -> None:
+    for j in range(len(values)):
+        values[j] = _widen(halves[j])
+
+
+@lean_kernel
+def _quantise(vectors: Array, bits: int, codes: Array) -> None:
+    top, at = (1 << (bits - 1)) - 1, 0
+    for i in range(len(vectors)):
+        for start in range(0, vectors.shape[1], _BLOCK):
+            block, largest, total = vectors[i, start : start + _BLOCK], 0.0, 0.0
+            for value in block:
+                largest, total = max(largest, abs(value)), total + abs(value)
+            half = _halve(largest / top if top and not math.isnan(total) else total / len(block))
+            codes[at], codes[at + 1], at = half & 255, half >> 8, at + 2
+            scale, held, count = _widen(half), 0, 0
+            for value in block:
+                if not top:
+                    held |= int(value > 0) << count
+                elif scale > 0:
+                    held |= int(min(max(np.rint(value / scale), -top), top) + top) << count
+                count += bits
+                if count >= 8:
+                    codes[at], held, count, at = held & 255, held >> 8, count - 8, at + 1
+            if count:
+                codes[at], at = held, at + 1
+
+
+@lean_kernel
+def _dequantise(codes: Array, bits: int, vectors: Array) -> None:
+    top, at = (1 << (bits - 1)) - 1, 0
+    for i in range(len(vectors)):
+        for start in range(0, vectors.shape[1], _BLOCK):
+            scale, held, count, at = _widen(int(codes[at]) | int(codes[at + 1]) << 8), 0, 0, at + 2
+            for j in range(start, min(start + _BLOCK, vectors.shape[1])):
+                if count < bits:
+                    held, count, at = held | int(codes[at]) << count, count + 8, at + 1
+                level, held, count = held & ((1 << bits) - 1), held >> bits, count - bits
+                vectors[i, j] = (level - top if top else 2 * level - 1) * scale

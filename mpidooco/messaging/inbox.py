@@ -45,7 +45,7 @@ def file(kept: State, delivery: Delivery, weight: Array, total: Array) -> Inbox:
         if not isinstance(values, Ragged):
             if name not in latest:
                 latest[name] = np.zeros_like(values)
-            latest[name][fresh] = values[fresh]
+            np.copyto(latest[name], values, where=across(fresh, values))
             fields[name] = latest[name].copy()
     weight = weight * (kept.round > 0)
     return Inbox(fields, kept.round.copy(), fresh, weight != 0, weight, total - weight.sum(axis=1))

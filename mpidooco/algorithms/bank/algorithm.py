@@ -230,7 +230,7 @@ class Bank(Algorithm):
         fields = {
             "descents": model(s.descents, out=heard["descents"]),
             "curvatures": statistic(s.curvatures, out=heard["curvatures"], exact=True),
-            "responses": statistic(s.responses, out=heard["responses"]),
+            "responses": statistic(s.responses, out=heard["responses"], exact=True),
             "scores": statistic(s.scores, out=heard["scores"]),
             **_in_place(s, "mean_loss", "mean_gradient", "noise", "regrets", "variation"),
             **(self.reduction.fields(s.reduction) if self.reduction else {}),
