@@ -17,6 +17,16 @@ def test_a_figure_comes_with_its_data(number, curves, cli, tmp_path, monkeypatch
     assert (tmp_path / f"new/survey-{number}.pdf").read_bytes().startswith(b"%PDF")
 
 
+def test_the_bandit_learns_the_game_and_a_caption_follows_the_curves(tmp_path, monkeypatch):
+    monkeypatch.setattr(survey, "ROUNDS", 300)
+    assert "beats one point. With the printed constants, this agrees" in survey.figure_10(tmp_path)
+    one_point = np.loadtxt(tmp_path / "survey-10.csv", delimiter=",", skiprows=1)[:, 2]
+    assert one_point[-1] < 0.8 * one_point.max()
+    curves = {"a": np.array([2.0]), "b": np.array([1.0]), "c": np.array([1.01])}
+    verdicts = [survey._verdict(curves, [pair]) for pair in ("ba", "ab", "bc")]
+    assert verdicts == ["agrees", "DISAGREES", "DISAGREES: they end level"]
+
+
 def test_an_unknown_figure_is_refused(cli, tmp_path):
     result = cli("reproduce", "survey-4", "--out", tmp_path / "new")
     assert result.exit_code == 2 and "survey-5" in result.stderr and not (tmp_path / "new").exists()
