@@ -95,6 +95,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     l2: Annotated[float, Meta(ge=0, le=1e100)] = 0.0
     domain: str | None = None
     graph: str | None = None
+    coordinates: str | None = None
     mixing: str | None = None
     link_failure: Annotated[float, Meta(ge=0, lt=1)] = 0.0
     latency: int | str | None = None
@@ -158,6 +159,8 @@ def parse_settings(*layers: Mapping[str, Any]) -> Settings:
                 ]
             elif name == "cross":
                 values[name] = [":".join(map(str, as_list(pair))) for pair in as_list(value)]
+            elif name == "coordinates":
+                values[name] = ",".join(map(str, as_list(value)))
             elif name in _REPEATABLE:
                 values[name] = [str(item) for item in as_list(value)]
             else:
@@ -192,7 +195,7 @@ def read_settings(path: Path) -> dict[str, Any]:
         values["data"] = [path.parent / str(item) for item in as_list(values["data"])]
     for key in values.keys() & {"out", "start_from", "start-from"}:
         values[key] = path.parent / str(values[key])
-    for key in values.keys() & {"graph", "mixing", "comparator", "set", *PLUGINS}:
+    for key in values.keys() & {"graph", "coordinates", "mixing", "comparator", "set", *PLUGINS}:
         values[key] = _beside(path.parent, values[key], classes=key in ("set", *PLUGINS))
     return values
 

@@ -44,8 +44,10 @@ FLAGS = {
     "graph": (
         "GRAPH",
         "ring (default), path, grid, torus, hypercube, complete, star, regular:K, random:P, "
-        "directed-ring, directed-random:P or a file. Graphs between commas, or in a folder, take turns.",
+        "nearest:K, directed-ring, directed-random:P or a file. "
+        "Graphs between commas, or in a folder, take turns.",
     ),
+    "coordinates": ("COL,COL|FILE", "Where the sites are, for nearest:K. Default: latitude and longitude."),
     "mixing": (
         "RULE|FILE",
         "laplacian (default), metropolis, max-degree, balanced, or a .npy matrix, which defines the graph.",

@@ -9,8 +9,10 @@ from typing import Any
 
 import networkx as nx
 
+from mpidooco.arrays import Array
 from mpidooco.errors import InputError, unknown
 from mpidooco.network.graph_files import by_name, on_nodes, read_graph
+from mpidooco.network.nearest import nearest_graph
 from mpidooco.ordering import natural_order
 from mpidooco.text import category_key, fold
 
@@ -18,7 +20,7 @@ MAX_EDGES = 5_000_000
 MAX_SEQUENCE = 10_000
 FAMILIES = (
     *("ring", "path", "grid", "torus", "hypercube", "complete", "star", "regular:K", "random:P"),
-    *("directed-ring", "directed-random:P"),
+    *("nearest:K", "directed-ring", "directed-random:P"),
 )
 _DRAWS = 100
 
@@ -39,7 +41,13 @@ def members(spec: str) -> list[str]:
     return found
 
 
-def make_graphs(spec: str, learners: int | None, seed: int = 0, sites: Sequence[str] = ()) -> list[nx.Graph]:
+def needs_places(spec: str | None) -> bool:
+    return any(part.strip().lower().partition(":")[0] == "nearest" for part in (spec or "").split(","))
+
+
+def make_graphs(
+    spec: str, learners: int | None, seed: int = 0, sites: Sequence[str] = (), places: Array | None = None
+) -> list[nx.Graph]:
     """One graph, or a sequence with a connected union. The nodes of each, in order, are the learners."""
     parts = members(spec)
     files = {part: _read(part) for part in parts if not is_family(part)}
@@ -48,7 +56,7 @@ def make_graphs(spec: str, learners: int | None, seed: int = 0, sites: Sequence[
         raise InputError(f"the graph {spec} has {len(nodes)} nodes, but there are {learners} learners")
     graphs, edges = [], 0
     for place, part in enumerate(parts):
-        graphs.append(files[part] if part in files else _family(part, len(nodes), seed + place))
+        graphs.append(files[part] if part in files else _family(part, len(nodes), seed + place, places))
         edges += graphs[-1].number_of_edges() + len(nodes) * (place > 0)
         _limit_edges(edges)
     if files or len(graphs) > 1:
@@ -128,7 +136,7 @@ def _renamed(graph: nx.Graph, nodes: list[Any]) -> nx.Graph:
     return nx.relabel_nodes(graph, dict(zip(graph, nodes, strict=True)))
 
 
-def _family(spec: str, n: int, seed: int) -> nx.Graph:
+def _family(spec: str, n: int, seed: int, places: Array | None) -> nx.Graph:
     match spec.lower().split(":"):
         case ["ring"]:
             return nx.cycle_graph(n) if n > 2 else nx.path_graph(n)
@@ -156,6 +164,11 @@ def _family(spec: str, n: int, seed: int) -> nx.Graph:
             p, directed = float(text), name != "random"
             _limit_edges(p * n * (n - 1) / (1 if directed else 2))
             return _connected_draw(spec, lambda key: nx.fast_gnp_random_graph(n, p, key, directed), seed)
+        case ["nearest", text] if text.isdecimal() and int(text):
+            if places is None:
+                raise InputError(f"the graph {spec} needs the sites' coordinates, from --data and --site")
+            _limit_edges(n * min(int(text), n) / 2)
+            return nearest_graph(places, int(text))
         case ["directed-ring"]:
             return nx.cycle_graph(n, nx.DiGraph) if n > 2 else nx.path_graph(n)
     raise InputError(f"bad --graph {spec!r}: use {', '.join(FAMILIES)} (K whole, 0 < P <= 1) or a file")

@@ -98,10 +98,11 @@ def make_network(
     default_graph: str = "ring",
     default_rule: str = RULES[0],
     sites: Sequence[str] = (),
+    places: Array | None = None,
 ) -> Network:
     """The network for ``--graph``, ``--mixing`` and ``--link-failure``."""
     if settings.mixing in (None, *RULES):
-        graphs = make_graphs(settings.graph or default_graph, learners, settings.seed, sites)
+        graphs = make_graphs(settings.graph or default_graph, learners, settings.seed, sites, places)
         rule = settings.mixing or default_rule
         network = weigh(graphs[0], rule) if len(graphs) == 1 else _take_turns(graphs, rule)
     else:

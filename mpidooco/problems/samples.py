@@ -14,11 +14,12 @@ class Units:
     """For rows that each have units of their own: a value v stands for ``offsets + scales * v``.
 
     ``truth`` holds the targets as they were read, and ``last`` the latest known before each.
-    All are ``[k, m, b]``.
+    ``staleness`` is 1, or after a gap how much larger errors are likely to be. All are ``[k, m, b]``.
     """
 
     offsets: Array
     scales: Array
+    staleness: Array
     last: Array
     truth: Array
 

@@ -27,11 +27,11 @@ class Calibration:
         if model and model.stream.relative:
             self.shrinkage = Shrinkage(m, model.loss, delay)
             self._arrays |= {"record": self.shrinkage.state, "losses": self.shrinkage.waiting}
-            self._arrays["largest"] = self.shrinkage.largest
         if coverage:
             if not model or model.loss.target != "number":
                 raise InputError("--coverage gives intervals for numbers, and this run predicts none")
-            self.intervals, self._unit = Intervals(m, coverage, delay), model.target_scale
+            self._unit = model.target_scale
+            self.intervals = Intervals(m, coverage, delay, self._unit)
             self._arrays |= {
                 "trackers": self.intervals.state,
                 "errors": np.full((m, delay + 1, model.batch, 3), np.nan),
@@ -59,12 +59,17 @@ class Calibration:
         if not self.intervals:
             return None
         predicted, truth = loss.link(scores.copy()), samples.scored()[:rounds]
-        scales = samples.units.scales[:rounds] if samples.units else 1.0
-        spread = spread_of(loss.name, predicted, scales)
-        errors = (truth - predicted) / spread
-        margins = self.intervals.follow(feedback.start, errors, self._arrays["errors"])
+        scales, spread, guesses = self._unit, 1.0, np.zeros(truth.shape)
+        if units := samples.units:
+            scales, spread = units.scales[:rounds], units.staleness[:rounds]
+            guesses = np.where(np.isnan(truth), 0.0, 1.0 if loss.linked else scales / spread)
+        spread = spread * spread_of(loss.name, predicted * scales if units else predicted)
+        errors = (truth - predicted) * scales / spread
+        margins = self.intervals.follow(
+            feedback.start, errors, guesses[..., 0].copy(), self._arrays["errors"]
+        )
         seen, covered = ~np.isnan(truth), (-margins[..., 0] <= errors) & (errors <= margins[..., 1])
-        margins *= (spread * scales * self._unit)[..., None]
+        margins *= spread[..., None]
         tallies = np.stack([seen, covered, np.where(seen, margins.sum(axis=-1), 0)], axis=-1).sum(axis=2)
         counts = self._arrays["counts"]  # added round by round, so that the sums do not depend on the chunks
         counts[:] = np.concatenate([counts[None], tallies]).cumsum(axis=0)[-1]
@@ -72,21 +77,15 @@ class Calibration:
 
     def results(self) -> dict[str, Array]:
         """What ``predict`` and the summary need of each learner."""
-        found = (
-            {"shares": self.shrinkage.shares(), "largest": self.shrinkage.largest[:, -1]}
-            if self.shrinkage
-            else {}
-        )
+        found = {"shares": self.shrinkage.shares()} if self.shrinkage else {}
         if self.intervals:
-            found |= {"margins": self.intervals.lasting() * self._unit, "counts": self._arrays["counts"]}
+            found |= {"margins": self.intervals.lasting(), "counts": self._arrays["counts"]}
         return found
 
 
-def spread_of(loss: str, predicted: Array, scales: Any = 1.0) -> Array:
+def spread_of(loss: str, predictions: Array) -> Array:
     """What the errors of these predictions are in proportion to: for counts, the root of the mean."""
-    if loss != "poisson":
-        return np.ones(predicted.shape)
-    return np.sqrt(np.maximum(predicted * scales, 1e-3)) / scales
+    return np.sqrt(np.maximum(predictions, 1e-3)) if loss == "poisson" else np.ones(predictions.shape)
 
 
 def bounds(loss: str, predictions: Array, margins: Array) -> dict[str, Array]:

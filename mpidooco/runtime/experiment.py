@@ -11,9 +11,11 @@ from msgspec.structs import replace
 
 from mpidooco.algorithms import ALGORITHMS, algorithm_class, choose
 from mpidooco.algorithms.base import Algorithm, Setup, Start
+from mpidooco.arrays import Array
 from mpidooco.errors import InputError, unknown
 from mpidooco.messaging.channel import make_stages
 from mpidooco.messaging.robust import caveats
+from mpidooco.network.graphs import needs_places
 from mpidooco.network.mixing import Network, load_network, make_network, stated_learners
 from mpidooco.parallel.world import World
 from mpidooco.plugins import convert_options, declared_options, resolve
@@ -42,6 +44,7 @@ _DATA_ONLY = (
     "weight",
     "shuffle",
     "ahead",
+    "coordinates",
 )
 
 
@@ -80,6 +83,10 @@ def prepare(
         raise InputError(
             "give either --problem NAME or --data PATH" + (", not both" if settings.problem else "")
         )
+    if settings.coordinates and not needs_places(settings.graph):
+        if settings.graph:
+            raise InputError(f"--coordinates goes with --graph nearest:K, not with {settings.graph}")
+        settings = replace(settings, graph="nearest:3")
     if settings.lags and not settings.ahead:
         raise InputError("--lags goes with --ahead")
     if settings.ahead and "predictions" not in settings.record:  # forecasts are what such a run is for
@@ -126,7 +133,8 @@ def assemble(
     """Add the network and the algorithm to a problem: for a run, and for a Learner, which has no folder."""
     problem.feedback_delay, problem.liars = settings.late, settings.liars
     settings = _with_own_graph(settings)
-    network = world.from_root(lambda: _network(settings, problem, folder))
+    places = _places(settings, problem, world, folder)
+    network = world.from_root(lambda: _network(settings, problem, folder, places))
     algorithm, settings = _algorithm(settings, problem, network, world, plays, start)
     if settings.liars or settings.robust:
         problem.notes = {**problem.notes, "liars": caveats(network, settings.liars, settings.robust)}
@@ -143,17 +151,29 @@ def check_pairing(settings: Settings, folder: Path) -> None:
     choose(settings.algorithm, problem, network, make_stages(settings, problem.learners))
 
 
-def _network(settings: Settings, problem: Problem, folder: Path | None) -> Network:
+def _places(settings: Settings, problem: Problem, world: World, folder: Path | None) -> Array | None:
+    """The sites' coordinates, if the graph is yet to be made from them."""
+    if not (folder and settings.data and needs_places(settings.graph)):
+        return None
+    from mpidooco.data.coordinates import site_places
+
+    made = world.from_root((folder / NETWORK_FILE).exists)
+    return None if made else site_places(settings, problem.sites, world)
+
+
+def _network(
+    settings: Settings, problem: Problem, folder: Path | None, places: Array | None = None
+) -> Network:
     if folder and (folder / NETWORK_FILE).exists():
         return load_network(folder / NETWORK_FILE)
     rule = "laplacian" if problem.kind == "consensus" else "balanced"  # push-sum serves only the first
-    return make_network(settings.network, problem.learners, problem.graph, rule, problem.sites)
+    return make_network(settings.network, problem.learners, problem.graph, rule, problem.sites, places)
 
 
 def _with_own_graph(settings: Settings) -> Settings:
     """The settings on the algorithm's own graph, if it insists on one."""
     own = None if settings.algorithm == "auto" else algorithm_class(settings.algorithm).own_graph
-    return replace(settings, graph=own, mixing=None, link_failure=0.0) if own else settings
+    return replace(settings, graph=own, coordinates=None, mixing=None, link_failure=0.0) if own else settings
 
 
 def _algorithm(

@@ -11,6 +11,7 @@ from mpidooco.data.encoding.saved import Saved
 from mpidooco.data.forecasting.future import coming_rows
 from mpidooco.errors import InputError
 from mpidooco.runtime.calibration import bounds, read_calibration, spread_of
+from mpidooco.runtime.shrinkage import shrunk
 from mpidooco.settings import Settings
 from mpidooco.storage.folder import Run
 
@@ -26,14 +27,12 @@ def forecast_blocks(
     own, calibration, loss = run.settings, read_calibration(run.folder), saved.target.loss
     settings = replace(spelling, site=own.site, time=own.time, ahead=own.ahead).reading()
     for rows in coming_rows(run.folder, saved, data, settings):
-        share, largest = (calibration[name][rows.learners] for name in ("shares", "largest"))
-        scores = share * np.vecdot(rows.features, weights[rows.learners % len(weights), :, 0]).clip(
-            -largest, largest
-        )
+        scores = np.vecdot(rows.features, weights[rows.learners % len(weights), :, 0])
+        scores = shrunk(scores, calibration["shares"][rows.learners])
         changes = saved.target.predicted(scores)
         table = rows.labels | {"prediction": rows.offsets + rows.scales * changes}
         if own.coverage:
-            spread = spread_of(loss, changes, rows.scales) * rows.scales
+            spread = spread_of(loss, table["prediction"]) * rows.staleness
             table |= bounds(
                 loss, table["prediction"], spread[:, None] * calibration["margins"][rows.learners]
             )

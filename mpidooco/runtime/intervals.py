@@ -14,9 +14,9 @@ from mpidooco.arrays import Array, lean_kernel
 
 # A learner's columns: the errors seen, their recent and long means, and the logarithms of the multiples.
 SEEN, RECENT, LONG, BELOW, ABOVE, LOWER, UPPER = range(7)
-_RATE = 0.04  # of the recent mean error
+_RATE = 0.06  # of the recent mean error
 _LONG_RATE = 0.005
-_STEP = 0.08  # of the multiples' logarithms
+_STEP = 0.07  # of the multiples' logarithms
 _BALANCE = 0.5  # the step that moves width to the side of a miss, over that
 _SURGE = 10.0  # the most that one error counts for, in recent mean errors
 _REACH = 4.0  # the logarithms stay within this of 0
@@ -37,18 +37,19 @@ class Intervals:
         self.state[:, [BELOW, ABOVE]] = math.log(ndtri(0.5 + coverage / 2) * math.sqrt(math.pi / 2))
 
     def margins(self, learner: int) -> tuple[float, float]:
-        return _margins(self.state[learner])
+        return _margins(self.state[learner], 0.0, 0.0)
 
     def observe(self, learner: int, error: float, below: float, above: float) -> None:
         _observe(self.state[learner], self.miss, self.pace, error, below, above)
 
-    def follow(self, start: int, errors: Array, waiting: Array) -> Array:
+    def follow(self, start: int, errors: Array, guesses: Array, waiting: Array) -> Array:
         """The margins ``[rounds, m, batch, 2]`` for the rounds from ``start``, whose errors then come late.
 
+        ``guesses[rounds, m]`` at the mean error, where not 0, stand in while few errors are known.
         ``waiting[m, delay + 1, batch, 3]`` holds the errors, NaN at first, and margins of the latest rounds.
         """
         margins = np.empty((*errors.shape, 2))
-        _follow(self.state, self.miss, self.pace, start, np.ascontiguousarray(errors), waiting, margins)
+        _follow(self.state, self.miss, self.pace, start, errors, guesses, waiting, margins)
         return margins
 
     def lasting(self) -> Array:
@@ -57,8 +58,9 @@ class Intervals:
 
 
 @lean_kernel
-def _margins(own: Array) -> tuple[float, float]:
-    size = 0.75 * own[RECENT] + 0.25 * own[LONG]
+def _margins(own: Array, guess: float, weight: float) -> tuple[float, float]:
+    size = 0.85 * own[RECENT] + 0.15 * own[LONG]
+    size += weight * (guess - size)
     return size * math.exp(own[BELOW]), size * math.exp(own[ABOVE])
 
 
@@ -73,8 +75,8 @@ def _observe(own: Array, miss: float, pace: float, error: float, below: float, a
     size = min(abs(error), _SURGE * max(own[RECENT], own[LONG])) or abs(error)
     own[RECENT] += max(pace * _RATE, early) * (size - own[RECENT])
     own[LONG] += max(pace * _LONG_RATE, early) * (size - own[LONG])
-    own[LONG] = min(own[LONG], 2 * own[RECENT])
-    lower, upper = _margins(own)
+    own[LONG] = min(own[LONG], 1.5 * own[RECENT])
+    lower, upper = _margins(own, 0.0, 0.0)
     rate = max(pace * 2 * _LONG_RATE, min(4 / own[SEEN], 1.0))
     own[LOWER] += rate * (lower - own[LOWER])
     own[UPPER] += rate * (upper - own[UPPER])
@@ -82,8 +84,9 @@ def _observe(own: Array, miss: float, pace: float, error: float, below: float, a
 
 @lean_kernel
 def _follow(
-    state: Array, miss: float, pace: float, start: int, errors: Array, waiting: Array, margins: Array
-) -> None:
+    state: Array, miss: float, pace: float, start: int, errors: Array, guesses: Array, waiting: Array,
+    margins: Array,
+) -> None:  # fmt: skip
     rounds, learners, batch = errors.shape
     for i in range(learners):
         for t in range(rounds):
@@ -91,7 +94,10 @@ def _follow(
                 waiting[i, (start + t) % waiting.shape[1]],
                 waiting[i, (start + t + 1) % waiting.shape[1]],
             )
-            below, above = _margins(state[i])
+            guess, seen = guesses[t, i], state[i, SEEN]
+            if guess and not seen:
+                state[i, RECENT] = state[i, LONG] = guess
+            below, above = _margins(state[i], guess, (1 + seen * pace**2) ** -2 if guess else 0.0)
             for b in range(batch):
                 now[b, 0], now[b, 1], now[b, 2] = errors[t, i, b], below, above
                 margins[t, i, b, 0], margins[t, i, b, 1] = below, above

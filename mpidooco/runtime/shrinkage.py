@@ -1,8 +1,9 @@
 """How much of the model's departure from the last value a site's forecasts take.
 
 A site fits a parabola to its losses so far at none, half and all of the departure, which is exact for the
-squared loss. It takes the share that was best, less its standard error. So a model that has shown nothing, as
-on a random walk, leaves the last value as it is.
+squared loss. It takes the share that was best, shrunk by its standard error as James and Stein do. So a
+model that has shown nothing, as on a random walk, leaves the last value as it is. What a departure has beyond
+the usual size is judged again, on a record of its own: a daily spike earns trust, and one wild week does not.
 """
 
 import math
@@ -12,45 +13,57 @@ import numpy as np
 from mpidooco.arrays import Array, lean_kernel
 from mpidooco.problems.losses import Loss
 
-# A site's columns: the rows seen; sums of the parabolas' slopes and curvatures; and for the variance of the
+# A record's columns: the rows seen; sums of the parabolas' slopes and curvatures; and for the variance of the
 # slope at the best share, running means of both, with the sums of those means' products.
 SEEN, SLOPE, CURVATURE, NEAR_SLOPE, NEAR_CURVATURE, SS, SC, CC = range(8)
-_LEAST_RATIO = 0.01  # of a count to the last, for its logarithm
-_DOUBT = 1.0  # the standard errors that are taken off
-_FORGETTING = 0.0005  # in a row, once the sums no longer weigh row t as t
+_USUAL = 2.5  # the largest usual departure, in mean changes
+_LARGEST = 50.0
+_DOUBT = 4.0  # the squared standard errors at which a share begins
+_FORGETTING = 0.0005  # in a row, once the sums no longer weigh row t as t^2
 
 
 class Shrinkage:
+    """``state`` and ``waiting`` are all that changes. Both have a usual and an unusual part."""
+
     def __init__(self, learners: int, loss: Loss, delay: int) -> None:
         self.loss = loss
-        #: The largest change known in each of the coming rounds. No forecast departs further.
-        self.largest = np.zeros((learners, delay + 1))
-        self.state, self.waiting = np.zeros((learners, 8)), np.full((learners, delay + 1, 2), np.nan)
+        self.state, self.waiting = np.zeros((learners, 2, 8)), np.zeros((learners, 2, delay + 1, 2))
 
     def follow(self, start: int, scores: Array, targets: Array) -> Array:
         """What to play for ``scores[rounds, m]`` of the rounds from ``start``. The targets come late."""
-        sizes = np.abs(np.log(np.maximum(targets, _LEAST_RATIO)) if self.loss.linked else targets)
-        sizes = np.fmax.accumulate(np.vstack([self.largest.T, sizes]))
-        scores = scores.clip(-sizes[: len(scores)], sizes[: len(scores)])
-        self.largest[:] = sizes[len(scores) :].T
-        values = self.loss.evaluate(scores.reshape(-1, 1) * [0, 0.5, 1], targets.ravel())[0]
-        none, half, whole = np.where(np.isnan(targets), np.nan, values.T.reshape(3, *scores.shape))
-        shares = np.empty(scores.shape)
-        slopes, curvatures = 3 * none - 4 * half + whole, 4 * (none - 2 * half + whole)
+        usual, beyond = _parts(scores.ravel())
+        tried = np.column_stack([0 * usual, usual / 2, usual, usual, usual + beyond / 2, usual + beyond])
+        values = self.loss.evaluate(tried, targets.ravel())[0].reshape(*scores.shape, 2, 3)
+        none, half, whole = np.moveaxis(values, -1, 0)
+        slopes, curvatures = 3 * (none - half) + (whole - half), 4 * ((none - half) + (whole - half))
+        shares = np.empty(slopes.shape)
         _follow(self.state, self.waiting, start, slopes, curvatures, shares)
-        return shares * scores
+        return shrunk(scores, shares)
 
     def shares(self) -> Array:
-        return np.array([_share(own) for own in self.state])
+        span = self.waiting.shape[2]
+        return np.array([[_share(record, span) for record in own] for own in self.state])
+
+
+def shrunk(scores: Array, shares: Array) -> Array:
+    """The scores under these ``shares[..., 2]`` of their usual part, and of the rest."""
+    usual, beyond = _parts(scores)
+    return shares[..., 0] * (usual + shares[..., 1] * beyond)
+
+
+def _parts(scores: Array) -> tuple[Array, Array]:
+    usual = scores.clip(-_USUAL, _USUAL)
+    return usual, scores.clip(-_LARGEST, _LARGEST) - usual
 
 
 @lean_kernel
-def _share(own: Array) -> float:
+def _share(own: Array, span: int) -> float:
     if own[SLOPE] <= 0:
         return 0.0
     best = own[SLOPE] / max(own[CURVATURE], own[SLOPE])
     variance = max(own[SS] - 2 * best * own[SC] + best**2 * own[CC], 0.0)
-    slope = own[SLOPE] - _DOUBT * math.sqrt(variance)
+    variance += own[SS] * min(span / own[SEEN], 1.0)  # a close fit to few horizons' worth of rows may be luck
+    slope = own[SLOPE] - _DOUBT * variance / own[SLOPE]
     return slope / max(own[CURVATURE], slope) if slope > 0 else 0.0
 
 
@@ -58,21 +71,21 @@ def _share(own: Array) -> float:
 def _follow(
     state: Array, waiting: Array, start: int, slopes: Array, curvatures: Array, shares: Array
 ) -> None:
-    span = waiting.shape[1]
-    near = 1 - 2 / (span + 1)  # the errors of this many rounds overlap
+    span = waiting.shape[2]  # the errors of this many rounds overlap
     for i in range(len(state)):
-        own = state[i]
-        for t in range(len(slopes)):
-            shares[t, i] = _share(own)
-            now, due = waiting[i, (start + t) % span], waiting[i, (start + t + 1) % span]
-            now[0], now[1] = slopes[t, i], curvatures[t, i]
-            if math.isnan(due[0]) or not (due[0] or due[1]):
-                continue
-            own[SEEN] += 1
-            kept = 1 - max(2 / (own[SEEN] + 2), _FORGETTING)
-            own[SLOPE], own[CURVATURE] = kept * own[SLOPE] + due[0], kept * own[CURVATURE] + due[1]
-            s = own[NEAR_SLOPE] = near * own[NEAR_SLOPE] + (1 - near) * due[0]
-            c = own[NEAR_CURVATURE] = near * own[NEAR_CURVATURE] + (1 - near) * due[1]
-            own[SS] = kept**2 * own[SS] + span * s * s
-            own[SC] = kept**2 * own[SC] + span * s * c
-            own[CC] = kept**2 * own[CC] + span * c * c
+        for part in range(2):
+            own, ring = state[i, part], waiting[i, part]
+            for t in range(len(slopes)):
+                shares[t, i, part] = _share(own, span)
+                now, due = ring[(start + t) % span], ring[(start + t + 1) % span]
+                now[0], now[1] = slopes[t, i, part], curvatures[t, i, part]
+                if due[0] or due[1]:
+                    own[SEEN] += 1
+                    kept = 1 - max(2 / (own[SEEN] + 2), _FORGETTING)
+                    own[SLOPE], own[CURVATURE] = kept * own[SLOPE] + due[0], kept * own[CURVATURE] + due[1]
+                    own[NEAR_SLOPE] += (due[0] - own[NEAR_SLOPE]) / span
+                    own[NEAR_CURVATURE] += (due[1] - own[NEAR_CURVATURE]) / span
+                    s, c = own[NEAR_SLOPE], own[NEAR_CURVATURE]
+                    own[SS] = kept**2 * own[SS] + (2 * span - 1) * s * s
+                    own[SC] = kept**2 * own[SC] + (2 * span - 1) * s * c
+                    own[CC] = kept**2 * own[CC] + (2 * span - 1) * c * c

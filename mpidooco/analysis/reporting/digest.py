@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -9,7 +10,9 @@ import numpy as np
 
 from mpidooco.analysis.evaluation import Evaluation, evaluate, plain
 from mpidooco.analysis.playback import Unplayable
+from mpidooco.analysis.reporting.forecasts import Forecasts, forecasts
 from mpidooco.arrays import Array
+from mpidooco.errors import InputError
 from mpidooco.network.mixing import load_network
 from mpidooco.runtime.experiment import NETWORK_FILE
 from mpidooco.storage.folder import Run
@@ -37,6 +40,7 @@ class Digest(msgspec.Struct):
     expert_names: list[str] = []
     links: list[Any] | None = None
     directed: bool = False
+    forecasts: Forecasts | None = None
     #: Why there is no run, or no regret.
     trouble: str | None = None
     #: In a comparison: the title of its panel, its label without that, and the problem that it is ranked on.
@@ -63,6 +67,8 @@ def digest(run: Run, label: str, comm: Any = None, **options: Any) -> Digest:
         network = load_network(run.folder / NETWORK_FILE)
         if network.matrix.nnz <= _DRAWN_LINKS:
             made.links, made.directed = plain(list(network.graph().edges)), network.directed
+    with suppress(InputError):  # where the data cannot be read again, the evaluation says why
+        made.forecasts = forecasts(run, options.get("trust", False))
     try:
         evaluation = _evaluated(run, comm=comm, **options)
     except Unplayable as error:

@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 
 from mpidooco.analysis.reporting.charts import GREY, Chart, curve_charts, portraits
 from mpidooco.analysis.reporting.digest import Digest
+from mpidooco.analysis.reporting.forecast_charts import forecast_charts
 from mpidooco.analysis.reporting.lines import set_scales
 from mpidooco.analysis.reporting.ranking import grouped
 from mpidooco.outputs import image
@@ -52,6 +53,7 @@ def panelled(digests: Sequence[Digest]) -> list[tuple[Chart, dict[str, Chart]]]:
         for chart in curve_charts(groups):
             found.setdefault(chart.name, {})[title] = chart
     firsts = [group[0] for group in grouped(digests).values()]
+    found = {chart.name: {"": chart} for chart in forecast_charts(firsts)} | found
     found |= {chart.name: {"": chart} for chart in portraits(firsts)}
     return [(next(iter(panels.values())), panels) for panels in found.values()]
 

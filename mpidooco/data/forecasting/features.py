@@ -4,11 +4,13 @@ import msgspec
 import numpy as np
 
 from mpidooco.arrays import Array
-from mpidooco.data.forecasting import columns, history, seasons
+from mpidooco.data.forecasting import columns, history, screening, seasons
 from mpidooco.data.forecasting.clock import Clock
 
 #: The lags of the last value that are used unless ``--lags`` names others.
 LAGS = [1, 2, 3]
+#: After its features, a row has this many numbers: its offset, scale, staleness and last value.
+UNITS = 4
 _DEPTH = 2_048  # the rounds in which earlier cycles are looked up, beyond the horizon
 
 
@@ -55,48 +57,55 @@ class Memory:
         self.arrays = {name: array for part in self._parts for name, array in part.items()}
         self.arrays |= {
             "last": np.full(sites, np.nan),
-            "ranges": np.zeros((sites, 6)),
-            # The rows made for the rounds that are still to come, with their offsets, scales and last values.
-            "coming": np.full((sites, plan.ahead, len(plan.terms) + 3), np.nan),
+            "screening": np.zeros((sites, screening.COLUMNS)),
+            # The rows made for the rounds that are still to come.
+            "coming": np.full((sites, plan.ahead, len(plan.terms) + UNITS), np.nan),
         }
 
     def advance(self, start: int, targets: Array, cells: Array) -> Array:
-        """Take in the next rounds, and return their features followed by offset, scale and last value.
+        """Take in the next rounds, and return their features, followed by the ``UNITS``.
 
         ``targets`` is ``[rounds, m]`` and ``cells`` is ``[rounds, m, columns]``. What comes back for a round
         was made a horizon before it. Its offset is NaN if the site had no target by then.
         """
-        plan, (of_seasons, of_history, of_columns), shape = self.plan, self._parts, targets.shape
-        values = np.log1p(targets.clip(min=0)) if plan.logarithmic else np.array(targets, order="C")
-        lengths, units = np.zeros((*shape, seasons.SEASONS)), np.zeros((*shape, 5))
-        own = np.zeros((*shape, self._own))
-        history.screen(self.arrays["ranges"], values)
+        own, units = self._of_targets(start, targets)
+        features = np.dstack([own, *self._of_columns(start, cells, units)])
+        offsets, scales, staleness = np.moveaxis(units[..., : history.UNIT], 2, 0)
+        if self.plan.logarithmic:
+            features, offsets, scales = features * scales[..., None], 0 * offsets, np.exp(offsets)
+        coming = self.arrays["coming"].swapaxes(0, 1)
+        made = np.concatenate(
+            [coming, np.dstack([features, offsets, scales, staleness, self._last(targets)])]
+        )
+        coming[:] = made[len(targets) :]
+        return made[: len(targets)]
+
+    def _of_targets(self, start: int, targets: Array) -> tuple[Array, Array]:
+        plan, shape, (of_seasons, of_history, _) = self.plan, targets.shape, self._parts
+        values, breaks = np.array(targets, order="C"), np.zeros(shape)
+        screening.screen(self.arrays["screening"], values, breaks)
+        values = np.log1p(values.clip(min=0)) if plan.logarithmic else values
+        lengths, features, units = (np.zeros((*shape, k)) for k in (seasons.SEASONS, self._own, 6))
         seasons.choose(self._table, *of_seasons.values(), start, values, lengths)
         lags = np.array(plan.lags, np.int64)
-        history.advance(plan.ahead, lags, *of_history.values(), start, values, lengths, own, units)
-        numbers, categories = (np.ascontiguousarray(part) for part in np.split(cells, [len(plan.numbers)], 2))
-        first, second = (
-            np.zeros((*shape, 2 * len(plan.numbers))),
-            np.zeros((*shape, 2 * len(plan.categories))),
+        history.advance(
+            plan.ahead, lags, *of_history.values(), start, values, breaks, lengths, features, units
         )
-        if plan.numbers:
-            columns.of_numbers(plan.ahead, of_columns["numbers"], numbers, units, first)
-        if plan.categories:
-            columns.of_categories(
-                of_columns["waiting"], of_columns["outcomes"], start, categories, units, second
-            )
-        features, offsets, scales = (
-            np.dstack([own, first, second]),
-            units[..., history.OFFSET],
-            units[..., history.SCALE],
+        return features, units
+
+    def _of_columns(self, start: int, cells: Array, units: Array) -> list[Array]:
+        numbers, categories = (
+            np.array(part, order="C") for part in np.split(cells, [len(self.plan.numbers)], 2)
         )
-        if plan.logarithmic:
-            features, offsets, scales = features * scales[..., None], 0 * offsets, np.exp(offsets)
-        made = np.dstack([features, offsets, scales, self._last(targets)])
-        coming = self.arrays["coming"].swapaxes(0, 1)
-        made = np.concatenate([coming, made])
-        made, coming[:] = made[: len(targets)], made[len(targets) :]
-        return made
+        found, own = (
+            [np.zeros((*cells.shape[:2], 2 * part.shape[2])) for part in (numbers, categories)],
+            self.arrays,
+        )
+        if numbers.size:
+            columns.of_numbers(self.plan.ahead, own["numbers"], numbers, units, found[0])
+        if categories.size:
+            columns.of_categories(own["waiting"], own["outcomes"], start, categories, units, found[1])
+        return found
 
     def _last(self, targets: Array) -> Array:
         """Each site's latest target, wild or not, after each round."""

@@ -11,7 +11,7 @@ import numpy as np
 
 from mpidooco.arrays import Array
 from mpidooco.data.encoding.saved import Saved
-from mpidooco.data.forecasting.features import Forecast
+from mpidooco.data.forecasting.features import UNITS, Forecast
 from mpidooco.data.forecasting.kept import recall
 from mpidooco.data.forecasting.stream import featured, spool
 from mpidooco.data.forecasting.timeline import Timeline, distinct_times
@@ -29,13 +29,14 @@ from mpidooco.text import category_key, fold
 
 @dataclass
 class Coming:
-    """Rows to forecast. ``labels`` say which: ``row``, ``site``, ``time`` or ``round``."""
+    """Rows to forecast. ``labels`` say which: ``row``, ``site`` and ``time``."""
 
     labels: dict[str, Array]
     learners: Array
     features: Array
     offsets: Array
     scales: Array
+    staleness: Array
 
 
 def coming_rows(folder: Path, saved: Saved, data: Any, settings: ReadSettings) -> Iterator[Coming]:
@@ -54,12 +55,12 @@ def coming_rows(folder: Path, saved: Saved, data: Any, settings: ReadSettings) -
     stop = later.end if later.end > later.known else later.end + plan.ahead
     for first, rows, made in featured(raw, memory, plan.rounds, stop):
         assert rows.rows is not None
-        features, offsets, scales = made[..., :-3], made[..., -3], made[..., -2]
+        offsets = made[..., -UNITS]
         rounds, numbers = first + np.arange(len(offsets)), rows.rows[..., 0]
         t, site = wanted = np.nonzero(((numbers >= 0) | (rounds[:, None] >= later.end)) & ~np.isnan(offsets))
         labels = {"row": numbers[wanted]} | ({"site": np.array(saved.sites)[site]} if saved.sites else {})
-        labels |= {"time": later.times_of(rounds)[t]} if plan.time else {"round": rounds[t] + 1}
-        yield Coming(labels, site, features[wanted], offsets[wanted], scales[wanted])
+        labels["time"] = (later.times_of(rounds) if plan.time else rounds)[t]
+        yield Coming(labels, site, made[wanted][:, :-UNITS], *made[wanted].T[-UNITS:-1])
 
 
 class _Later:

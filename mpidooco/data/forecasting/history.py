@@ -9,23 +9,22 @@ import math
 import numpy as np
 
 from mpidooco.arrays import Array, lean_kernel
+from mpidooco.data.forecasting.screening import SETTLED
 from mpidooco.data.forecasting.seasons import SEASONS
 
 #: The rates of the recent means. The long ones follow the first rounds closely, and end at ``SLOW``.
 RATES = 0.3, 0.04
 SLOW = 0.002
-#: A target this many times the range so far outside it is a gap, unless one like it came before.
-FAR = 10.0
-_SETTLED = 16  # rows before any is judged so
-_FEWEST = 4  # rows before the model has any say
+_FEWEST = 3  # rows before the model has any say
 _FEW_CYCLES, _CYCLES = 5, 40
 _LIMIT = 10.0  # on a feature or a change, in multiples of its usual size
 
 # What is known of a site.
-SEEN, LAST, WHEN, MEAN, SPREAD, USUAL, DRIFT, LOW, HIGH, SUSPECT, RECENT = range(11)
-# What is written for each round, beside the features: the last value, the scales of the forecast and of a
-# change without a gap, and the round's target less the last value a horizon before, and less the mean.
-OFFSET, SCALE, UNIT, CHANGE, LEVEL = range(5)
+# SINCE counts the rows from the round of the latest BREAK of level.
+SEEN, LAST, WHEN, MEAN, SPREAD, USUAL, DRIFT, SINCE, BREAK, RECENT = range(10)
+# What is written for each round, beside the features: the last value; the scale of the forecast, which is
+# its staleness times the usual change; and the round's target less that a horizon before, and less the mean.
+OFFSET, SCALE, STALENESS, UNIT, CHANGE, LEVEL = range(6)
 _PER_SEASON = (
     "last cycle's change",
     "recent cycles' change",
@@ -55,31 +54,9 @@ def fresh(sites: int, lags: list[int], ahead: int, depth: int, width: int) -> di
 
 
 @lean_kernel
-def screen(known: Array, values: Array) -> None:
-    """Blank the wild ones of ``values[rounds, m]``, such as -9999 for no reading."""
-    for i in range(values.shape[1]):
-        site = known[i]  # the rows seen, their range, the latest outlier, and how often running it came
-        for k in range(len(values)):
-            y, low, high = values[k, i], site[1], site[2]
-            if math.isnan(y):
-                continue
-            edge, before = high if y > high else low, site[3]
-            site[4] = site[4] + 1 if y == before else 0
-            if site[0] >= _SETTLED and max(low - y, y - high) > FAR * (high - low) > 0:
-                site[3] = y
-                alike = site[5] and 1 / 8 < (before - edge) / (y - edge) < 8
-                site[5] = 1.0
-                if not alike or (y == before and y != 0 and site[4] < _SETTLED):
-                    values[k, i] = math.nan
-                    continue
-            site[1], site[2] = (min(low, y), max(high, y)) if site[0] else (y, y)
-            site[0] += 1
-
-
-@lean_kernel
 def advance(
     ahead: int, lags: Array, known: Array, filled: Array, past: Array, sizes: Array, start: int,
-    values: Array, lengths: Array, features: Array, units: Array,
+    values: Array, breaks: Array, lengths: Array, features: Array, units: Array,
 ) -> None:  # fmt: skip
     """Take in ``values[rounds, m]``, and after each round write the features for the one ``ahead``."""
     for i in range(values.shape[1]):
@@ -88,19 +65,18 @@ def advance(
             now, y, out, unit = start + k, values[k, i], features[k, i], units[k, i]
             unit[CHANGE] = unit[LEVEL] = math.nan
             if not math.isnan(y):
+                if breaks[k, i]:
+                    site[SINCE], site[BREAK] = 0, now
                 _see(ahead, lags, site, filled[i], now, y, unit)
             slot = past[i, now % past.shape[1]]
             slot[0], slot[1], slot[2] = not math.isnan(y), site[LAST], site[RECENT]
             filled[i, now % filled.shape[1]] = site[LAST]
-            # After a gap the last value is staler, but no further off than two values drawn at random.
-            stale = (
-                min(math.sqrt(1 + (now - site[WHEN]) / ahead), max(1.5 * site[SPREAD] / site[USUAL], 1.0))
-                if site[USUAL]
-                else 1.0
-            )
-            unit[OFFSET] = site[LAST] if site[SEEN] else math.nan
+            unit[OFFSET], unit[STALENESS] = site[LAST] if site[SEEN] else math.nan, 1.0
+            if site[USUAL]:  # after a gap the last value is further off, but no more than any earlier one
+                most = max(1.5 * site[SPREAD] / site[USUAL], 1.0)
+                unit[STALENESS] = min(math.sqrt(1 + (now - site[WHEN]) / ahead), most)
             unit[UNIT] = site[USUAL] if site[SEEN] >= _FEWEST else 0.0
-            unit[SCALE] = stale * site[USUAL] or 0.1 * abs(site[LAST]) or 1.0
+            unit[SCALE] = unit[STALENESS] * site[USUAL] or 0.1 * abs(site[LAST]) or 1.0
             if unit[UNIT]:
                 _write(ahead, len(lags), site, past[i], now, lengths[k, i], out[: sizes.shape[1]])
                 for j in range(sizes.shape[1]):
@@ -110,24 +86,22 @@ def advance(
 @lean_kernel
 def _see(ahead: int, lags: Array, site: Array, filled: Array, now: int, y: float, unit: Array) -> None:
     if not site[SEEN]:
-        site[MEAN] = y
-        for j in range(len(RATES)):
-            site[RECENT + j] = y
         for j in range(len(filled)):
             filled[j] = y
     else:
         rate, change = max(2 / (site[SEEN] + 1), SLOW), y - filled[(now - ahead) % len(filled)]
         change *= math.sqrt(max(ahead / site[SEEN], 1.0))
-        if site[SEEN] > _SETTLED and site[USUAL]:
+        if site[SEEN] > SETTLED and site[USUAL]:
             most = max(_LIMIT, 0.1 / rate) * site[USUAL]
             change = min(max(change, -most), most)
         site[USUAL] += rate * (abs(change) - site[USUAL])
         site[DRIFT] += rate * (change - site[DRIFT])
-        site[SPREAD] += rate * (abs(y - site[MEAN]) - site[SPREAD])
+        site[SPREAD] += rate * (abs(y - site[MEAN]) - site[SPREAD]) if site[SINCE] else 0.0
         unit[CHANGE], unit[LEVEL] = change, y - site[MEAN]
-        site[MEAN] += max(2 / (site[SEEN] + 2), SLOW) * (y - site[MEAN])
-        for j in range(len(RATES)):
-            site[RECENT + j] += max(RATES[j], 1 / (site[SEEN] + 1)) * (y - site[RECENT + j])
+    site[SINCE] += 1
+    site[MEAN] += max(2 / (site[SINCE] + 1), SLOW) * (y - site[MEAN])
+    for j in range(len(RATES)):
+        site[RECENT + j] += max(RATES[j], 1 / site[SINCE]) * (y - site[RECENT + j])
     for j in range(len(lags)):
         site[RECENT + len(RATES) + j] = filled[(now - lags[j]) % len(filled)]
     site[SEEN], site[LAST], site[WHEN] = site[SEEN] + 1, y, now
@@ -154,13 +128,13 @@ def _write(ahead: int, lags: int, site: Array, past: Array, now: int, lengths: A
     for s in range(len(lengths)):
         if lengths[s]:
             own = out[at + 1 + len(RATES) + s * len(_PER_SEASON) :]
-            _cycles(past, now, int(site[WHEN]), now + ahead, int(lengths[s]), last, own)
+            _cycles(site, past, now, now + ahead, int(lengths[s]), own)
 
 
 @lean_kernel
-def _cycles(past: Array, now: int, when: int, then: int, length: int, last: float, out: Array) -> None:
-    """What earlier cycles did between the phases of ``when``, the last value's round, and ``then``."""
-    depth, count = len(past), 0
+def _cycles(site: Array, past: Array, now: int, then: int, length: int, out: Array) -> None:
+    """What earlier cycles did between the phases of the last value and of the round ``then``."""
+    depth, when, count = len(past), int(site[WHEN]), 0
     back = -((when - then) // length) * length
     while count < _CYCLES and when - back > max(now - depth + 1, 0):
         before, origin, end = (
@@ -168,21 +142,23 @@ def _cycles(past: Array, now: int, when: int, then: int, length: int, last: floa
             past[(when - back) % depth],
             past[(then - back) % depth],
         )
+        broken = when - back - 1 <= site[BREAK] <= then - back + 1 and site[BREAK] > 0
+        level = site[LAST] if when - back >= site[BREAK] else origin[1]  # an older level says nothing
         back += length
-        if origin[0] and end[0]:
+        if origin[0] and end[0] and not broken:
             count += 1
             change = end[1] - origin[1]
             out[0] = change if count == 1 else out[0]
             out[1] += (change - out[1]) / count if count <= _FEW_CYCLES else 0.0
             out[2] += (change - out[2]) / count
-            out[3] += (end[1] - last - out[3]) / count
+            out[3] += (end[1] - level - out[3]) / count
             out[4] += ((before[1] - origin[1] if before[0] else 0.0) - out[4]) / count
             out[5] += (origin[2] - origin[1] - out[5]) / count
 
 
 @lean_kernel
 def _limited(value: float, size: Array) -> float:
-    if size[1] >= _SETTLED:
+    if size[1] >= SETTLED:
         value = min(max(value, -_LIMIT * size[0]), _LIMIT * size[0])
     if value:
         size[1] += 1

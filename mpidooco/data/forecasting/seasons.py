@@ -13,9 +13,9 @@ from mpidooco.arrays import Array, lean_kernel
 
 SEASONS = 2
 _LENGTHS = (*range(2, 61), 96, 100, 144, 168, 288, 336, 365)
-_NEEDED = 4.0  # the t statistic that makes a season
+_NEEDED = 4.5  # the t statistic that makes a season
 _HEAD_START = 2.5  # of a length that such data usually has
-_LOYALTY = 1.1  # how much better another length must be to replace the one in use
+_LOYALTY = 0.5  # the head start of the length in use
 _FORGETTING = 0.0005  # of the evidence, in a round
 _CYCLES = 40  # that a phase's mean remembers
 _SMOOTHERS = 1.0, 0.4, 0.1
@@ -90,8 +90,7 @@ def _judge(
         evidence[c, 0] += surprise * expected - _FORGETTING * evidence[c, 0]
         evidence[c, 1] += (surprise * expected) ** 2 - 2 * _FORGETTING * evidence[c, 1]
         if evidence[c, 0] > 0 and length != taken:
-            score = evidence[c, 0] / math.sqrt(evidence[c, 1]) + table[c, 2]
-            score = score * _LOYALTY + 1 if length == current else score
+            score = evidence[c, 0] / math.sqrt(evidence[c, 1]) + table[c, 2] + _LOYALTY * (length == current)
             if score > highest:
                 best, highest, left = length, score, surprise - expected
     return best, left

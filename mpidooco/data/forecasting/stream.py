@@ -1,4 +1,4 @@
-"""The stream of a run with ``--ahead``. Round t holds the targets of that time, and what was known before."""
+"""The stream of a run with ``--ahead``. Round t has what was known after t times, and targets a horizon on."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ from mpidooco.data.encoding.features import AsIs
 from mpidooco.data.encoding.saved import Saved
 from mpidooco.data.encoding.targets import Target
 from mpidooco.data.forecasting.clock import Clock
-from mpidooco.data.forecasting.features import LAGS, Forecast, Memory
+from mpidooco.data.forecasting.features import LAGS, UNITS, Forecast, Memory
 from mpidooco.data.forecasting.kept import keep
 from mpidooco.data.forecasting.timeline import Timeline, distinct_times, first_clock
 from mpidooco.data.readers.base import BLOCK_NUMBERS, listed
@@ -28,22 +28,23 @@ from mpidooco.settings import Settings
 
 #: A change is learned as at most this many times the usual one, and scored in full.
 _LIMIT = 50.0
+_TAIL = UNITS + 1
 
 
 class ForecastStream(Stream):
-    """The spooled rows end with their offset, scale, last value and true target, which are no features."""
+    """The spooled rows end with their units and true target, which are no features."""
 
     relative = True
 
     def __init__(self, spooled: SpooledStream) -> None:
-        self.learners, self.rounds, self.width = spooled.learners, spooled.rounds, spooled.width - 4
+        self.learners, self.rounds, self.width = spooled.learners, spooled.rounds, spooled.width - _TAIL
         self._spooled = spooled
 
     def read(self, start: int, stop: int, hosted: range) -> Samples:
         found = self._spooled.read(start, stop, hosted)
-        units = Units(*np.moveaxis(found.features[..., -4:], -1, 0).copy())
+        units = Units(*np.moveaxis(found.features[..., -_TAIL:], -1, 0).copy())
         units.truth[np.isnan(found.targets)] = np.nan
-        features = np.ascontiguousarray(found.features[..., :-4])
+        features = np.ascontiguousarray(found.features[..., :-_TAIL])
         return Samples(features, found.targets, found.rows, weights=found.weights, units=units)
 
 
@@ -62,7 +63,7 @@ def open_forecast(parsed: Parsed, opening: Opening, folder: Path) -> tuple[Strea
     ends = [0]
     deal(parsed, _rows(timeline, plan, target, ends), raw)
     parsed.spill.close()
-    plan.rounds = plan.rounds or min(max(world.share(max(ends))), settings.rounds or 2**62)
+    plan.rounds = plan.rounds or min(max(world.share(max(ends))), (settings.rounds or 2**62) + plan.ahead)
     plan.last_time = float(plan.rounds)
     if reading.time:
         last = np.searchsorted(timeline.rounds, plan.rounds - 1, "right") - 1
@@ -71,12 +72,10 @@ def open_forecast(parsed: Parsed, opening: Opening, folder: Path) -> tuple[Strea
         plan.last_time = float(plan.clock.later(times[opened], plan.rounds - 1 - timeline.rounds[last]))
 
     memory, width = Memory(plan, len(hosted)), len(plan.terms)
-    blank = np.array([[0.0] * width + [0, 1, 0, 0]])
-    spooled = SpooledStream((plan.rounds, learners, 1), hosted, blank, width + 4)
+    blank = np.array([[0.0] * width + [0, 1, 1, 0, 0]])
+    spooled = SpooledStream((plan.rounds - plan.ahead, learners, 1), hosted, blank, width + _TAIL)
     spooled.weighted = raw.weighted
-    counts = world.share(
-        sum(_fill(spooled, plan.logarithmic, *block) for block in featured(raw, memory, 0, plan.rounds))
-    )
+    counts = world.share(sum(_fill(spooled, plan, *block) for block in featured(raw, memory, 0, plan.rounds)))
     if not sum(counts):
         raise InputError(f"no site has a target {plan.ahead:,} round(s) after its first: lower --ahead")
     if opening.earlier:
@@ -121,15 +120,17 @@ def _rows(timeline: Timeline, plan: Forecast, target: Target, ends: list[int]) -
         yield [slots, rows.features, rows.targets, rows.numbers, rows.targets, *weights]
 
 
-def _fill(spooled: SpooledStream, counts: bool, first: int, rows: Samples, made: Array) -> int:
+def _fill(spooled: SpooledStream, plan: Forecast, first: int, rows: Samples, made: Array) -> int:
     """File the rows that have a target and a last value before it, and count them."""
     assert rows.rows is not None
-    t, site = kept = np.nonzero(~np.isnan(rows.targets[..., 0] + made[..., -3]))
+    t, site = kept = np.nonzero(~np.isnan(rows.targets[..., 0] + made[..., -UNITS]))
     cells = np.column_stack([made[kept], rows.targets[kept]])
-    offsets, scales, _, truth = cells[:, -4:].T
-    slots = np.column_stack([first + t, spooled.hosted.start + site, 0 * t])
+    offsets, scales, *_, truth = cells[:, -_TAIL:].T
+    slots = np.column_stack([first + t - plan.ahead, spooled.hosted.start + site, 0 * t])
     targets = ((truth - offsets) / scales).clip(-_LIMIT, _LIMIT)
-    targets[~cells[:, :-4].any(axis=1)] = 1.0 * counts  # no feature yet, so nothing to learn: no change
+    targets[~cells[:, :-_TAIL].any(axis=1)] = (
+        1.0 * plan.logarithmic
+    )  # no feature yet, so nothing to learn: no change
     weights = [] if rows.weights is None else [rows.weights[t, site, 0]]
     if len(t):
         spooled.add(slots, cells, targets, rows.rows[t, site, 0], targets, *weights)
