@@ -68,4 +68,4 @@ def test_counts_get_wider_intervals_where_they_are_larger():
 
 def test_classes_are_refused():
     with pytest.raises(mpidooco.InputError, match="--coverage gives intervals for numbers"):
-        mpidooco.run(problem="drifting-regression", loss="logistic", coverage=0.9, rounds=10)
+        mpidooco.run(data=(np.eye(8), np.arange(8) % 2), loss="logistic", coverage=0.9)

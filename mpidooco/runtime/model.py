@@ -108,6 +108,7 @@ def saved_blocks(run: RunLike, trust: bool = False) -> Iterator[Table]:
         if units := samples.units:
             table["target"] = units.truth[slots]
             table["prediction"] = units.offsets[slots] + units.scales[slots] * table["prediction"]
+            table["last value"] = units.last[slots]
         if run.settings.coverage:
             margins = read_records(run.folder, "margins", rounds, learners, 2 * batch)
             table |= bounds(

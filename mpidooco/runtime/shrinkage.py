@@ -6,8 +6,6 @@ model that has shown nothing, as on a random walk, leaves the last value as it i
 the usual size is judged again, on a record of its own: a daily spike earns trust, and one wild week does not.
 """
 
-import math
-
 import numpy as np
 
 from mpidooco.arrays import Array, lean_kernel
@@ -32,6 +30,8 @@ class Shrinkage:
     def follow(self, start: int, scores: Array, targets: Array) -> Array:
         """What to play for ``scores[rounds, m]`` of the rounds from ``start``. The targets come late."""
         usual, beyond = _parts(scores.ravel())
+        if not self.loss.linked:  # a jump that neither foresaw says little about which is better
+            targets = targets.clip(scores.clip(max=0) - _USUAL, scores.clip(min=0) + _USUAL)
         tried = np.column_stack([0 * usual, usual / 2, usual, usual, usual + beyond / 2, usual + beyond])
         values = self.loss.evaluate(tried, targets.ravel())[0].reshape(*scores.shape, 2, 3)
         none, half, whole = np.moveaxis(values, -1, 0)

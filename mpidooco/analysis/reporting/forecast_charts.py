@@ -73,6 +73,6 @@ def _errors(found: Forecasts, style: int, axes: Axes) -> None:
 def _distinct(names: list[str]) -> list[str]:
     """Short labels. Long names, such as those of files, lose what they all start and end with."""
     if max(map(len, names)) > 24:
-        start, end = (len(commonprefix([name[::way] for name in names])) for way in (1, -1))
+        start, end = (len(commonprefix([name[::way] for name in names])) for way in (1, -1))  # noqa: RUF071
         names = [name[start : len(name) - end] or name for name in names]
     return ["".join(c if c.isprintable() else "?" for c in name[:24]) for name in names]

@@ -9,8 +9,8 @@ from mpidooco.data.forecasting.clock import Clock
 
 #: The lags of the last value that are used unless ``--lags`` names others.
 LAGS = [1, 2, 3]
-#: After its features, a row has this many numbers: its offset, scale, staleness and last value.
-UNITS = 4
+#: After its features, a row has this many numbers: its offset, scale, staleness, last value and range.
+UNITS = 5
 _DEPTH = 2_048  # the rounds in which earlier cycles are looked up, beyond the horizon
 
 
@@ -57,6 +57,7 @@ class Memory:
         self.arrays = {name: array for part in self._parts for name, array in part.items()}
         self.arrays |= {
             "last": np.full(sites, np.nan),
+            "extremes": np.full((sites, 2), np.nan),  # the greatest target, and minus the least
             "screening": np.zeros((sites, screening.COLUMNS)),
             # The rows made for the rounds that are still to come.
             "coming": np.full((sites, plan.ahead, len(plan.terms) + UNITS), np.nan),
@@ -68,22 +69,26 @@ class Memory:
         ``targets`` is ``[rounds, m]`` and ``cells`` is ``[rounds, m, columns]``. What comes back for a round
         was made a horizon before it. Its offset is NaN if the site had no target by then.
         """
-        own, units = self._of_targets(start, targets)
+        own, units, ranges = self._of_targets(start, targets)
         features = np.dstack([own, *self._of_columns(start, cells, units)])
         offsets, scales, staleness = np.moveaxis(units[..., : history.UNIT], 2, 0)
         if self.plan.logarithmic:
             features, offsets, scales = features * scales[..., None], 0 * offsets, np.exp(offsets)
         coming = self.arrays["coming"].swapaxes(0, 1)
         made = np.concatenate(
-            [coming, np.dstack([features, offsets, scales, staleness, self._last(targets)])]
+            [coming, np.dstack([features, offsets, scales, staleness, self._last(targets), ranges])]
         )
         coming[:] = made[len(targets) :]
         return made[: len(targets)]
 
-    def _of_targets(self, start: int, targets: Array) -> tuple[Array, Array]:
+    def _of_targets(self, start: int, targets: Array) -> tuple[Array, Array, Array]:
         plan, shape, (of_seasons, of_history, _) = self.plan, targets.shape, self._parts
         values, breaks = np.array(targets, order="C"), np.zeros(shape)
         screening.screen(self.arrays["screening"], values, breaks)
+        extremes = np.fmax.accumulate(
+            np.vstack([self.arrays["extremes"][None], np.dstack([values, -values])])
+        )
+        self.arrays["extremes"][:] = extremes[-1]
         values = np.log1p(values.clip(min=0)) if plan.logarithmic else values
         lengths, features, units = (np.zeros((*shape, k)) for k in (seasons.SEASONS, self._own, 6))
         seasons.choose(self._table, *of_seasons.values(), start, values, lengths)
@@ -91,7 +96,7 @@ class Memory:
         history.advance(
             plan.ahead, lags, *of_history.values(), start, values, breaks, lengths, features, units
         )
-        return features, units
+        return features, units, extremes[1:].sum(axis=2)
 
     def _of_columns(self, start: int, cells: Array, units: Array) -> list[Array]:
         numbers, categories = (

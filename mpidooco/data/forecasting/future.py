@@ -60,7 +60,7 @@ def coming_rows(folder: Path, saved: Saved, data: Any, settings: ReadSettings) -
         t, site = wanted = np.nonzero(((numbers >= 0) | (rounds[:, None] >= later.end)) & ~np.isnan(offsets))
         labels = {"row": numbers[wanted]} | ({"site": np.array(saved.sites)[site]} if saved.sites else {})
         labels["time"] = (later.times_of(rounds) if plan.time else rounds)[t]
-        yield Coming(labels, site, made[wanted][:, :-UNITS], *made[wanted].T[-UNITS:-1])
+        yield Coming(labels, site, made[wanted][:, :-UNITS], *made[wanted].T[-UNITS:-2])
 
 
 class _Later:

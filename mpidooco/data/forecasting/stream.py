@@ -1,4 +1,4 @@
-"""The stream of a run with ``--ahead``. Round t has what was known after t times, and targets a horizon on."""
+"""The stream of a run with ``--ahead``. Round t has what was known by then, and targets a horizon on."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -26,25 +26,24 @@ from mpidooco.problems.losses import make_loss
 from mpidooco.problems.samples import Samples, Stream, Units
 from mpidooco.settings import Settings
 
-#: A change is learned as at most this many times the usual one, and scored in full.
-_LIMIT = 50.0
-_TAIL = UNITS + 1
+#: A change is scored in full, but learned as at most the site's range: between these multiples of the usual.
+_LIMITS = 6.0, 50.0
 
 
 class ForecastStream(Stream):
-    """The spooled rows end with their units and true target, which are no features."""
+    """The spooled rows end with their units, where the true target has taken the place of the range."""
 
     relative = True
 
     def __init__(self, spooled: SpooledStream) -> None:
-        self.learners, self.rounds, self.width = spooled.learners, spooled.rounds, spooled.width - _TAIL
+        self.learners, self.rounds, self.width = spooled.learners, spooled.rounds, spooled.width - UNITS
         self._spooled = spooled
 
     def read(self, start: int, stop: int, hosted: range) -> Samples:
         found = self._spooled.read(start, stop, hosted)
-        units = Units(*np.moveaxis(found.features[..., -_TAIL:], -1, 0).copy())
+        units = Units(*np.moveaxis(found.features[..., -UNITS:], -1, 0).copy())
         units.truth[np.isnan(found.targets)] = np.nan
-        features = np.ascontiguousarray(found.features[..., :-_TAIL])
+        features = np.ascontiguousarray(found.features[..., :-UNITS])
         return Samples(features, found.targets, found.rows, weights=found.weights, units=units)
 
 
@@ -73,7 +72,7 @@ def open_forecast(parsed: Parsed, opening: Opening, folder: Path) -> tuple[Strea
 
     memory, width = Memory(plan, len(hosted)), len(plan.terms)
     blank = np.array([[0.0] * width + [0, 1, 1, 0, 0]])
-    spooled = SpooledStream((plan.rounds - plan.ahead, learners, 1), hosted, blank, width + _TAIL)
+    spooled = SpooledStream((plan.rounds - plan.ahead, learners, 1), hosted, blank, width + UNITS)
     spooled.weighted = raw.weighted
     counts = world.share(sum(_fill(spooled, plan, *block) for block in featured(raw, memory, 0, plan.rounds)))
     if not sum(counts):
@@ -124,13 +123,13 @@ def _fill(spooled: SpooledStream, plan: Forecast, first: int, rows: Samples, mad
     """File the rows that have a target and a last value before it, and count them."""
     assert rows.rows is not None
     t, site = kept = np.nonzero(~np.isnan(rows.targets[..., 0] + made[..., -UNITS]))
-    cells = np.column_stack([made[kept], rows.targets[kept]])
-    offsets, scales, *_, truth = cells[:, -_TAIL:].T
+    cells, truth = made[kept], rows.targets[kept][:, 0]
+    offsets, scales, *_, ranges = cells[:, -UNITS:].T
+    limits = (ranges / scales).clip(*_LIMITS)
+    cells[:, -1] = truth
     slots = np.column_stack([first + t - plan.ahead, spooled.hosted.start + site, 0 * t])
-    targets = ((truth - offsets) / scales).clip(-_LIMIT, _LIMIT)
-    targets[~cells[:, :-_TAIL].any(axis=1)] = (
-        1.0 * plan.logarithmic
-    )  # no feature yet, so nothing to learn: no change
+    targets = ((truth - offsets) / scales).clip(-limits, limits)
+    targets[~cells[:, :-UNITS].any(axis=1)] = 1.0 * plan.logarithmic  # no feature yet, so no change to learn
     weights = [] if rows.weights is None else [rows.weights[t, site, 0]]
     if len(t):
         spooled.add(slots, cells, targets, rows.rows[t, site, 0], targets, *weights)
