@@ -132,3 +132,12 @@ def test_labels_come_by_id_in_any_order_and_across_a_save(tmp_path, monkeypatch)
 def test_a_delay_as_long_as_the_run_is_refused():
     with pytest.raises(InputError, match="no label comes within the 60 rounds"):
         mpidooco.run(data=(FEATURES, TARGETS), delay=60)
+
+
+def test_the_default_stays_stable_where_all_sites_see_the_same_slow_rows():
+    rng, t = np.random.default_rng(0), np.arange(150)[:, None]
+    rows = np.repeat(np.sin(t / 40 * rng.random(40) + 6 * rng.random(40)), 12, axis=0)
+    rows += 0.01 * rng.normal(size=rows.shape)
+    targets = rows[:, 0] + np.repeat(rng.normal(size=150), 12)
+    run = mpidooco.run(data=(rows, targets), learners=12, delay=24)
+    assert run.summary["rmse"] < 2 * targets.std()

@@ -119,7 +119,8 @@ class Bank(Algorithm):
         if due:
             self._renew_metric(state, given)
         calls.descend(t, losses, gradients, rows, slopes)
-        played = feedback.played_losses
+        if (played := feedback.played_losses) is not None:
+            calls.rescue(losses)
         calls.score(t, losses if played is None else np.ascontiguousarray(played))
 
         mix.average(calls.short_message if t % min(1 + t // 64, _MOMENTS_EVERY) else calls.whole_message)
@@ -257,6 +258,7 @@ class Bank(Algorithm):
                 (c, s.descents, s.duals, s.metric, s.points, s.scores, scratch),
                 (0, matrix, cube, cube, slopes),
             ),
+            rescue=bind(first_order.rescue, (s.descents, s.duals, s.velocities, s.mean_loss), (matrix,)),
             score=bind(mixing.score, (c, *guard, s.scores, s.noise), (0, matrix)),
             agree=bind(
                 first_order.agree, (c, s.descents, heard["descents"], s.duals, s.velocities, s.points), (0,)

@@ -15,6 +15,7 @@ from mpidooco.algorithms.bank.recipe import (
 from mpidooco.arrays import Array, lean_kernel, subkernel
 
 SMALLEST_FORGETTING = 0.002
+_WILD = 30.0  # times the usual loss
 
 
 @subkernel
@@ -74,6 +75,16 @@ def descend(
             if pull and k < DESCENTS - 1:
                 extrapolate(z, points[i, DECISION], -pull, z)
             rate /= ratio
+
+
+@lean_kernel
+def rescue(descents: Array, duals: Array, velocities: Array, mean_loss: Array, losses: Array) -> None:
+    """Restart a descent whose present loss is wild. Under late labels its score would show that too late."""
+    for i in range(len(descents)):
+        for k in range(DESCENTS - 1):
+            if losses[i, DESCENT + k] > _WILD * (mean_loss[i] + losses[i, EXTRAPOLATION - 1]) > 0:
+                for j in range(descents.shape[2]):
+                    descents[i, k, j], duals[i, k, j], velocities[i, k, j] = descents[i, -1, j], 0.0, 0.0
 
 
 @lean_kernel
