@@ -30,3 +30,13 @@ def show(title: str, unit: str, figures: dict[str, float], references: tuple[str
     for name, figure in figures.items():
         ratios = "".join(f" {figure / figures[reference]:.3g} |" for reference in references)
         print(f"| {name} | {figure:.3g} |{ratios}", flush=True)
+
+
+def row(*cells: object) -> None:
+    print("|", " | ".join(f"{c:.3g}" if isinstance(c, float) else str(c) for c in cells), "|", flush=True)
+
+
+def header(*cells: str) -> None:
+    print()
+    row(*cells)
+    print("|---" * len(cells) + "|")

@@ -13,6 +13,7 @@ from statistics import geometric_mean
 
 import click
 import numpy as np
+from common import header, row
 from real_data import JOBS
 
 import mpidooco
@@ -141,16 +142,6 @@ def descend(measure: Measure, algorithm, options: dict, power: int) -> float:
     while power < 10 and at(power + 1) < at(power):
         power += 1
     return at(power)
-
-
-def row(*cells: object) -> None:
-    print("|", " | ".join(f"{c:.3g}" if isinstance(c, float) else str(c) for c in cells), "|", flush=True)
-
-
-def header(*cells: str) -> None:
-    print()
-    row(*cells)
-    print("|---" * len(cells) + "|")
 
 
 def ratios(scenarios: Iterable[str], seed: int, algorithms: Sequence[str] = ("auto", "reduction")) -> None:

@@ -63,7 +63,7 @@ class Recipe(NamedTuple):
     handicap: float = 5.0  # of the fastest experts' first scores
     restart: float = 1.0  # per nat below that floor
     rescue: float = 0.006  # the same for a descent that is faster than the best
-    doubt: float = 1.0  # the guard's damping of the bold mixture's gains
+    doubt: float = 0.1  # the guard's damping of the bold mixture's gains
     budget: float = 100.0  # for the summed distance from the reduction, in D sqrt(B t)
 
 
