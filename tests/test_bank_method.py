@@ -47,7 +47,7 @@ class Naive:
         size, share = np.sqrt(self.h / 5), 0.6 + min(self.d / t, 30)
         floor = share * max(np.sort(size)[self.d // 2], size.max() / 100)
         evidence, small = self.drift**2 / (max(1 / t, 0.002) * size), size < floor
-        asleep = small & (self.first != 0)
+        asleep = small & (self.first != 0) & (self.first != 1)
         for j in np.flatnonzero(small & ~asleep & (evidence > 10 + 4 * evidence[~small].max(initial=0))):
             self.exempt[j] = max(self.exempt[j], 1 / (share * size[j]))
         floor = 1 / (1 / floor + self.exempt)
@@ -73,6 +73,9 @@ class Naive:
             most = (
                 np.inf if rate or t == 1 else 2 * np.sqrt(max(t / self.d, 1) * self.noise[0] / self.noise[1])
             )
+            if rate == 0.4 and t > 1 and a[0] == 1:  # noise enters the intercept alone, as in a Kalman filter
+                h, rate = self.H[k][0] / self.H[k][0, 0], 1 / (t + 1)
+                self.H[k], self.r[k] = self.H[k] - 0.4 * np.outer(h, self.H[k][0]), self.r[k] - 0.4 * h * self.r[k][0]
             self.H[k] = (1 - rate) * self.H[k] + np.outer(a, a)
             self.r[k] = (1 - rate) * self.r[k] + (p + np.clip(y - p, -most, most)) * a + bool(rate) * offset
         self.own, self.common = self.own + beta * (g - self.own), self.common + beta * (g - self.common)
@@ -109,7 +112,6 @@ class Naive:
         regret = loss(self.x) - loss(self.choices)
         temperature = self.noise[0] / self.noise[1]
         self.V = self.V + regret**2 + (temperature / t) ** 2
-        regret[0] /= np.sqrt(1 + max(regret[0], 0) / temperature)
         self.R = self.R + regret
 
     def hear(self, t, reduction, z, H, r, S, **averages):
@@ -124,8 +126,7 @@ class Naive:
         self.S -= self.S.max(axis=1, keepdims=True)
         vars(self).update(averages)
         for k in range(self.F):
-            age = np.trace(self.H[k]) / self.sizes.sum()
-            if t % min(max(-(-self.d // 16), min(1 + int(age / 20), 8)), t) == 0:
+            if t % min(-(-self.d // 16), t) == 0:
                 rows, centre = (0.05 + 1.5 / self.n, self.centre) if k < self.F - 1 else (0.5 / self.n, 0)
                 matrix = self.H[k] + np.diag(rows * self.sizes + self.held)
                 self.fits[k] = np.linalg.solve(matrix, self.r[k] + rows * self.sizes * self.active * centre)
@@ -149,11 +150,11 @@ def switching(T, n, d, seed):
 
 @pytest.mark.parametrize(
     ("d", "radius", "unit", "T"),
-    [(4, 100, 1, 200), (4, 1.5, 1, 200), (3, 1e4, 1e-3, 200), (33, 100, 1, 100), (257, 100, 1, 100)],
+    [(4, 100, 1, 200), (4, 1.5, 1, 200), (4, 100, None, 200), (3, 1e4, 1e-3, 200), (33, 100, 1, 100), (257, 100, 1, 100)],
 )
 def test_it_is_the_documented_method(d, radius, unit, T):
     P, (features, targets) = ring(5), switching(T, 5, d, d)
-    features[..., 0] *= unit
+    features[..., 0] = features[..., 0] * unit if unit else 1
     settings = {"data": (features, targets), "mixing": P, "domain": f"ball:{radius}", "record": "decisions"}
     run = mpidooco.run(**settings)
     alone = mpidooco.run(algorithm="reduction", set={"gossip_steps": run.summary["gossip_steps"]}, **settings)
@@ -166,7 +167,7 @@ def test_it_is_the_documented_method(d, radius, unit, T):
         for i, learner in enumerate(learners):
             learner.hear(t, alone.decisions[t, i], **{name: values[i] for name, values in heard.items()})
         expected.append([learner.x for learner in learners])
-    assert unit == 1 or learners[0].exempt[0] > 0
+    assert unit != 1e-3 or learners[0].exempt[0] > 0
     assert_allclose(run.decisions[1:], expected, rtol=1e-5, atol=1e-5)
 
 

@@ -161,8 +161,7 @@ class Bank(Algorithm):
         if self.setup.stages:  # they keep no sum exactly
             return {}
         named = list(enumerate(mixing.GUARDED if self.reduction else (*mixing.GUARDED[:-1], "start")))
-        # The regret to the first is damped, so it is no true sum.
-        regrets = {f"regret to the {name}": state.regrets[:, g] for g, name in named[1:]}
+        regrets = {f"regret to the {name}": state.regrets[:, g] for g, name in named}
         return regrets | {f"variation of the {name}": state.variation[:, g] for g, name in named}
 
     def extra_regret(self, known: Any) -> float:
@@ -192,6 +191,7 @@ class Bank(Algorithm):
             "exemption": np.zeros((m, width)),
             "steady": np.full((m, width), np.nan),
             "asleep": np.zeros((m, width)),
+            "intercept": np.full(m, -1.0),
             "sizes": np.zeros((m, width)),
             "metric": np.zeros((m, width if shape.sums else 1, width)),
             # The fits.
@@ -213,7 +213,7 @@ class Bank(Algorithm):
     def _first_scores(self) -> Array:
         """The faster an expert, the more it can lose before the scores know anything."""
         descents, fits = np.linspace(1, 0, DESCENTS), np.linspace(0, 1, self.shape.fits)[::-1]
-        return -self.recipe.handicap * np.hstack([0, descents, descents[:-1], fits, fits[:-1]])
+        return -self.constants["handicap"] * np.hstack([0, descents, descents[:-1], fits, fits[:-1]])
 
     def _renew_metric(self, state: State, given: tuple[Array, Array] | None) -> None:
         features = np.where(np.isnan(given[1][:, :1]), np.nan, given[0][:, 0]) if given else None
@@ -250,7 +250,7 @@ class Bank(Algorithm):
             ),
             accumulate=bind(
                 second_order.accumulate,
-                (c, *sums, s.mean_loss, s.sizes, s.scores),
+                (c, *sums, s.mean_loss, s.sizes, s.intercept, s.scores, np.empty(width)),
                 (0, matrix, cube, cube, slopes, slopes),
             ),
             descend=bind(
@@ -265,7 +265,7 @@ class Bank(Algorithm):
             ),
             solve=bind(
                 second_order.solve,
-                (c, *heard_sums, s.sizes, s.ridges, s.pulls, self.domain.start, s.centre, s.points, factor),
+                (c, *heard_sums, s.ridges, s.pulls, self.domain.start, s.centre, s.points, factor),
                 (0,),
             ),
             blend=bind(

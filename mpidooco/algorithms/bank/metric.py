@@ -17,7 +17,7 @@ from mpidooco.arrays import Array, State, lean_kernel
 _LONGEST_WAIT = 256  # rounds between two renewals
 # The arrays of the state that a renewal uses.
 _READ = "clock", "fourth", "drift", "noise"
-_WRITTEN = "renewal", "steady", "asleep", "exemption", "sizes", "metric", "ridges", "pulls"
+_WRITTEN = "renewal", "steady", "asleep", "intercept", "exemption", "sizes", "metric", "ridges", "pulls"
 
 
 @lean_kernel
@@ -58,6 +58,8 @@ def renew(state: State, c: Any, features: Array | None) -> None:
     constant = (
         np.zeros(part.steady.shape, bool) if features is None else _constant(part.steady, features[due])
     )
+    ones = part.steady == 1
+    part.intercept = np.where(ones.any(axis=1), ones.argmax(axis=1), -1)
     _renew(part, c, part.clock[:, None], constant)
     part.renewal = part.clock + np.minimum(1 + part.clock // 4, _LONGEST_WAIT)
     for name in _WRITTEN:

@@ -33,9 +33,7 @@ def score(
             cautious[k] = max(cautious[k], sinking) + c.caution * c.trust * gain
         for g in range(len(guarded)):
             regret = losses[i, DECISION] - losses[i, guarded[g]]
-            regrets[i, g] += (
-                _damped(unit * regret, c.doubt / c.batch) / unit if guarded[g] == BOLD else regret
-            )
+            regrets[i, g] += regret
             variation[i, g] += regret * regret + least * least  # lest rounding errors win weight
 
 

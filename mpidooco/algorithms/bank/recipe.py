@@ -43,6 +43,7 @@ class Recipe(NamedTuple):
     # The fits.
     narrow: int = 32  # the longest row that gets more than one
     forgetting: float = 0.4  # of the first
+    level: float = 0.4  # where rows have an intercept, the first forgets only that, at this rate
     slower: float = 0.3  # the forgetting of each next one, over the last's
     ageing: float = 1.5  # the slowest weighs round t as t^ageing, unless the loss is quadratic
     trend: float = 0.4  # how far their extrapolations reach
@@ -51,7 +52,6 @@ class Recipe(NamedTuple):
     prior: float = 0.5  # the slowest's ridge, toward the start, in rows for all learners
     flatness: float = 0.3  # the least curvature that a ridge on margins is measured in
     influence: float = 2.0  # the standard errors by which one row may move the slowest
-    patience: float = 20.0  # a fit waits one more round for each solve, per this many rounds in its sums
     offset: float = 1.0  # the gain of the correction for learners whose data differ
     lag: float = 6.0  # the times the mean gradient at which that correction is halved
     relaxation: float = 0.5  # how much further than P the fits' sums and the scores go
@@ -63,7 +63,6 @@ class Recipe(NamedTuple):
     handicap: float = 5.0  # of the fastest experts' first scores
     restart: float = 1.0  # per nat below that floor
     rescue: float = 0.006  # the same for a descent that is faster than the best
-    doubt: float = 0.1  # the guard's damping of the bold mixture's gains
     budget: float = 100.0  # for the summed distance from the reduction, in D sqrt(B t)
 
 
@@ -118,6 +117,7 @@ def constants(setup: Setup, recipe: Recipe, shape: Shape) -> Array:
         "ridge": recipe.ridge + recipe.shared_ridge / n,
         "margins": margins,
         "ageing": 0.0 if form == SQUARED else recipe.ageing,
+        "handicap": 0.0 if form == WEALTH else recipe.handicap,  # a mixture of K keeps 1 / K of the best wealth
         "batch": batch,
         "l2": problem.l2 if model else 0.0,  # else it is in the gradient
         "form": form,

@@ -15,15 +15,14 @@ from mpidooco.arrays import Array, lean_kernel, subkernel
 #: The columns of ``noise``: running means of s^2 and of c at the decision, and of |a|^2.
 SLOPE, CURVATURE, ROW = range(3)
 _SMALLEST_FORGETTING = 0.0005  # of the mean gradients
-_LONGEST_WAIT = 8  # rounds between two solves of a narrow fit
 _SIGNIFICANCE = 3.0  # the variances by which the square of a learner's offset is halved
 
 
 @lean_kernel
 def accumulate(
     constants: Array, curvatures: Array, responses: Array, noise: Array, own_gradient: Array,
-    mean_gradient: Array, mean_loss: Array, sizes: Array, scores: Array, t: int, gradient: Array,
-    rows: Array, losses: Array, predictions: Array, slopes: Array,
+    mean_gradient: Array, mean_loss: Array, sizes: Array, intercept: Array, scores: Array, column: Array,
+    t: int, gradient: Array, rows: Array, losses: Array, predictions: Array, slopes: Array,
 ) -> None:  # fmt: skip
     """Restart the beaten fits, forget, and add the round's rows, whose ``losses`` are ``[m, batch, K]``."""
     c, (m, batch, width), sums, fits = constants[0], rows.shape, curvatures.shape[1], responses.shape[1]
@@ -32,6 +31,9 @@ def accumulate(
         for k in range(sums):
             H, place, slowest = curvatures[i, k], FIT + k if fits else DECISION, k == sums - 1
             kept = 1 - _forgetting(c, k, sums, t)
+            if k == 0 and fits > 1 and intercept[i] >= 0 and c.level:
+                _forget_level(H, responses[i, k], int(intercept[i]), c.level, column)
+                kept = t / (t + 1)
             for b in range(batch):
                 a, loss, slope = rows[i, b], losses[i, b, place], slopes[i, b, place]
                 spread = _spread(c, loss, mean_loss[i])
@@ -47,37 +49,29 @@ def accumulate(
                 for j in range(width):
                     H[j * (j + 3) // 2] += c.l2
         if fits > 1:
-            _remove_offset(
-                c,
-                responses[i, :-1],
-                own_gradient[i],
-                mean_gradient[i],
-                gradient[i],
-                sizes[i],
-                mean_loss[i],
-                t,
-            )
+            own, mean = own_gradient[i], mean_gradient[i]
+            _remove_offset(c, responses[i, :-1], own, mean, gradient[i], sizes[i], mean_loss[i], t)
         _track_noise(c, noise[i], mean_loss[i], rows[i], losses[i], slopes[i], t)
 
 
 @lean_kernel
 def solve(
     constants: Array, curvatures: Array, heard_curvatures: Array, responses: Array, heard_responses: Array,
-    sizes: Array, ridges: Array, pulls: Array, start: Array, centre: Array, points: Array, factor: Array,
-    t: int,
+    ridges: Array, pulls: Array, start: Array, centre: Array, points: Array, factor: Array, t: int,
 ) -> None:  # fmt: skip
     """Take in the neighbours' average, and form the points, which are still to be projected.
 
-    A solve costs width^3 / 6, so it is made once in width / 16 rounds, and less often for an old fit.
+    A solve costs width^3 / 6, so it is made once in width / 16 rounds.
     """
     c, (m, fits, width) = constants[0], responses.shape
     relax(c, curvatures.reshape(-1), heard_curvatures.reshape(-1))
     relax(c, responses.reshape(-1), heard_responses.reshape(-1))
+    if not fits or t % min((width + 15) // 16, t):
+        return
     for i in range(m):
-        for k in range(fits if sizes[i, 0] else 0):  # there is no ridge before the first gradient
-            age = _age(curvatures[i, k], sizes[i]) / c.batch
-            if t % min(max((width + 15) // 16, int(min(1 + age / c.patience, _LONGEST_WAIT))), t):
-                continue
+        if not ridges[i, -1, 0]:  # there is none before the first gradient
+            continue
+        for k in range(fits):
             z, ridge, pull = points[i, FIT + k], ridges[i, k], pulls[i, k]
             for j in range(width):
                 z[j] = responses[i, k, j] + ridge[j] * start[j] + pull[j] * (centre[i, j] - start[j])
@@ -99,12 +93,14 @@ def relax(c: Any, values: Array, heard: Array) -> None:
 
 
 @subkernel
-def _age(triangle: Array, sizes: Array) -> float:
-    """About how many rows a sum of curvatures holds."""
-    trace = total = 0.0
-    for j in range(len(sizes)):
-        trace, total = trace + triangle[j * (j + 3) // 2], total + sizes[j]
-    return trace / total if trace > 0 and total > 0 else 0.0
+def _forget_level(triangle: Array, responses: Array, intercept: int, rate: float, column: Array) -> None:
+    """Forget a share of what is known of the intercept given the other weights, as a Kalman filter would."""
+    for j in range(len(column)):
+        column[j] = triangle[max(intercept, j) * (max(intercept, j) + 1) // 2 + min(intercept, j)]
+    weight, response = -rate / (column[intercept] + TINY), responses[intercept]
+    _add_outer(triangle, 1.0, weight, column)
+    for j in range(len(column)):
+        responses[j] += weight * response * column[j]
 
 
 @subkernel
