@@ -56,7 +56,9 @@ def halves(kind: Kind, rounds: int, seed: int, algorithm: object = "auto") -> np
 
 @click.command(help=__doc__)
 @click.argument("kinds", nargs=-1, type=click.Choice(list(KINDS)))
-@click.option("--rounds", default=100_000, help="A stream with more than 8 learners gets fewer, in proportion.")
+@click.option(
+    "--rounds", default=100_000, help="A stream with more than 8 learners gets fewer, in proportion."
+)
 @click.option("--seeds", default=3)
 def main(kinds: tuple[str, ...], rounds: int, seeds: int) -> None:
     header("Stream", "Rounds", "First half", "Second half", "Ratio")

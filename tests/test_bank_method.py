@@ -7,6 +7,7 @@ from scipy.special import softmax
 
 import mpidooco
 from mpidooco.algorithms.bank.algorithm import SHORTEST_BLOCK, Bank
+from mpidooco.algorithms.bank.mixing import GUARDED
 from mpidooco.algorithms.bank.recipe import BOLD, DESCENT, Recipe
 
 AVERAGED = "z", "H", "r", "S", "lam", "noise", "common", "R", "V"
@@ -75,7 +76,10 @@ class Naive:
             )
             if rate == 0.4 and t > 1 and a[0] == 1:  # noise enters the intercept alone, as in a Kalman filter
                 h, rate = self.H[k][0] / self.H[k][0, 0], 1 / (t + 1)
-                self.H[k], self.r[k] = self.H[k] - 0.4 * np.outer(h, self.H[k][0]), self.r[k] - 0.4 * h * self.r[k][0]
+                self.H[k], self.r[k] = (
+                    self.H[k] - 0.4 * np.outer(h, self.H[k][0]),
+                    self.r[k] - 0.4 * h * self.r[k][0],
+                )
             self.H[k] = (1 - rate) * self.H[k] + np.outer(a, a)
             self.r[k] = (1 - rate) * self.r[k] + (p + np.clip(y - p, -most, most)) * a + bool(rate) * offset
         self.own, self.common = self.own + beta * (g - self.own), self.common + beta * (g - self.common)
@@ -150,7 +154,14 @@ def switching(T, n, d, seed):
 
 @pytest.mark.parametrize(
     ("d", "radius", "unit", "T"),
-    [(4, 100, 1, 200), (4, 1.5, 1, 200), (4, 100, None, 200), (3, 1e4, 1e-3, 200), (33, 100, 1, 100), (257, 100, 1, 100)],
+    [
+        (4, 100, 1, 200),
+        (4, 1.5, 1, 200),
+        (4, 100, None, 200),
+        (3, 1e4, 1e-3, 200),
+        (33, 100, 1, 100),
+        (257, 100, 1, 100),
+    ],
 )
 def test_it_is_the_documented_method(d, radius, unit, T):
     P, (features, targets) = ring(5), switching(T, 5, d, d)
@@ -239,14 +250,14 @@ def test_evaluate_reports_the_loss_over_the_reductions_without_a_domain(cli, tmp
     theirs = np.sum((np.vecdot(alone.decisions, features) - targets) ** 2) / 2
     over = mpidooco.evaluate(run, intervals=())["bounds"]["loss_over"]
     assert over["reduction"]["value"] == pytest.approx(run.summary["mean_loss"] * targets.size - theirs)
-    assert all(found["value"] < found["bound"] for found in over.values()) and len(over) == 3
+    assert all(found["value"] < found["bound"] for found in over.values()) and len(over) == 5
     assert "over that of the reduction" in cli("evaluate", run.folder).stdout
 
 
 def test_on_a_changing_graph_the_bound_to_the_slowest_experts_remains():
     run = mpidooco.run(data=switching(400, 4, 3, 1), link_failure=0.3, domain="ball:9")
     bounds = mpidooco.evaluate(run, intervals=())["bounds"]
-    assert bounds["unmet"] and set(bounds["loss_over"]) == {"slowest descent", "slowest fit"}
+    assert bounds["unmet"] and set(bounds["loss_over"]) == set(GUARDED) - {"reduction"}
     assert all(found["value"] < found["bound"] for found in bounds["loss_over"].values())
 
 

@@ -7,8 +7,6 @@ from mpidooco.algorithms.bank.mixing import FIRST_VARIATION, GUARDED
 from mpidooco.runtime.experiment import Experiment
 from mpidooco.storage.folder import Run
 
-_BENCHMARKS = ("reduction", "slowest descent", "slowest fit")
-
 
 def loss_bounds(run: Run, experiment: Experiment) -> dict[str, Any]:
     """For each benchmark, the learners' summed loss less the benchmark's, and the most that it can be."""
@@ -23,7 +21,7 @@ def loss_bounds(run: Run, experiment: Experiment) -> dict[str, Any]:
             "value": unit * sums[f"regret to the {name}"],
             "bound": unit * math.sqrt(len(GUARDED) * n * doublings * variations[f"variation of the {name}"]),
         }
-        for name in _BENCHMARKS
+        for name in reversed(GUARDED)
         if f"regret to the {name}" in sums
     }
     return {"loss_over": over}

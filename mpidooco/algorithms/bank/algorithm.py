@@ -46,7 +46,7 @@ class Bank(Algorithm):
 
     setting = "losses that are never negative, or portfolios, however they drift"
     guarantee = "the reduction's dynamic regret; a loss near the reduction's and the slowest experts'"
-    message = "15 d + 48, and more for the fits up to d = 256"
+    message = "8 d + 46 to 15 d + 48, and more for the fits up to d = 256"
     needs_nonnegative_losses = True
     needs_honest_neighbours = True
     needs_played = False
@@ -123,7 +123,8 @@ class Bank(Algorithm):
             calls.rescue(losses)
         calls.score(t, losses if played is None else np.ascontiguousarray(played))
 
-        mix.average(calls.short_message if t % min(1 + t // 64, _MOMENTS_EVERY) else calls.whole_message)
+        with_moments = t % min(1 + t // 64, _MOMENTS_EVERY) == 0
+        mix.average(calls.messages[with_moments][bool(reduction and reduction.gossips(state.reduction))])
 
         calls.agree(t)
         calls.solve(t)
@@ -234,17 +235,17 @@ class Bank(Algorithm):
             "responses": statistic(s.responses, out=heard["responses"], exact=True),
             "scores": statistic(s.scores, out=heard["scores"]),
             **_in_place(s, "mean_loss", "mean_gradient", "noise", "regrets", "variation"),
-            **(self.reduction.fields(s.reduction) if self.reduction else {}),
         }
-        whole = Message(**fields, **_in_place(s, "fourth", "drift", "exemption"))
+        moments = _in_place(s, "fourth", "drift", "exemption")
+        gossip = self.reduction.fields(s.reduction) if self.reduction else {}
+        messages = [[Message(**fields, **one, **other) for other in ({}, gossip)] for one in ({}, moments)]
         matrix, cube, slopes = s.x, s.points, self.ones  # only their types count
         scratch, factor = np.empty((3, self.domain.dimension)), np.empty((width * bool(self.shape.fits),) * 2)
         sums = s.curvatures, s.responses, s.noise, s.own_gradient, s.mean_gradient
         guard = self.guarded, s.regrets, s.variation
         heard_sums = s.curvatures, heard["curvatures"], s.responses, heard["responses"]
         return SimpleNamespace(
-            whole_message=whole,
-            short_message=whole if self.setup.stages else Message(**fields),  # a stage keeps one layout
+            messages=messages[1:] * 2 if self.setup.stages else messages,  # a stage keeps one layout
             track=bind(
                 metric.track, (c, s.mean_loss, s.fourth, s.drift, s.clock, s.renewal), (matrix, matrix)
             ),

@@ -117,7 +117,9 @@ def constants(setup: Setup, recipe: Recipe, shape: Shape) -> Array:
         "ridge": recipe.ridge + recipe.shared_ridge / n,
         "margins": margins,
         "ageing": 0.0 if form == SQUARED else recipe.ageing,
-        "handicap": 0.0 if form == WEALTH else recipe.handicap,  # a mixture of K keeps 1 / K of the best wealth
+        "handicap": 0.0
+        if form == WEALTH
+        else recipe.handicap,  # a mixture of K keeps 1 / K of the best wealth
         "batch": batch,
         "l2": problem.l2 if model else 0.0,  # else it is in the gradient
         "form": form,
