@@ -36,6 +36,11 @@ class NetworkSettings(msgspec.Struct, frozen=True, kw_only=True):
     link_failure: float = 0.0
     learners: int | None = None
     seed: int = 0
+    scenario_seed: int | None = None
+
+    @property
+    def graph_seed(self) -> int:
+        return self.seed if self.scenario_seed is None else self.scenario_seed
 
 
 class ReadSettings(msgspec.Struct, frozen=True, kw_only=True):
@@ -111,6 +116,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     learners: Annotated[int, Meta(ge=1, le=MAX_LEARNERS)] | None = None
     rounds: Annotated[int, Meta(ge=1, le=MAX_ROUNDS)] | None = None
     seed: Annotated[int, Meta(ge=0, le=2**63 - 1)] = 0
+    scenario_seed: Annotated[int, Meta(ge=0, le=2**63 - 1)] | None = None
     record: tuple[Literal["decisions", "predictions"], ...] = ()
     checkpoint_every: Seconds = 600.0
     stall_timeout: Seconds = 900.0

@@ -15,6 +15,7 @@ from mpidooco.analysis.reporting import figures
 from mpidooco.analysis.reporting.digest import Digest, digest
 from mpidooco.analysis.reporting.lines import draw_lines, set_scales
 from mpidooco.analysis.reporting.ranking import rank
+from mpidooco.testing import small_experiment
 
 SMALL = {"problem": "drifting-regression", "rounds": 30}
 
@@ -73,6 +74,7 @@ def test_one_command_gives_panels_labels_curves_and_latex(cli, drawn, tmp_path):
     assert float(next(row for row in rows if row["label"] == "D_OGD n=5")["bytes_a_round"]) == each
     assert "bytes a round" in result.stdout
     by_bytes = drawn.figure("dynamic_regret_by_bytes").axes[1].lines[0]
+    assert by_bytes.axes.get_xscale() in ("log", "symlog")
     assert_allclose(by_bytes.get_data(), [each * np.arange(1, 31), (a + b) / 2 / np.arange(1, 31)])
 
     figure = drawn.figure("dynamic_regret")
@@ -186,3 +188,19 @@ def test_every_expert_has_its_own_name(algorithm, settings):
     found = digest(run, "a", intervals=(), comparator="own")
     names = found.expert_names
     assert len(set(names)) == len(names) == len(found.experts[1][0]) > 1
+
+
+@pytest.mark.parametrize("problem", ["drifting-regression", "target-tracking"])
+def test_a_scenario_seed_leaves_the_seed_only_the_noise(problem):
+    def parts(**seeds):
+        made = small_experiment("dogd", problem=problem, graph="random:0.5", **seeds)
+        rows = made.problem.stream.read(0, 9, range(6)).targets
+        return made.problem.comparator(0, 120), made.network.matrix.toarray(), rows
+
+    plain = parts(seed=3)
+    for seeds, same in (
+        ({"seed": 3, "scenario_seed": 3}, [True, True, True]),
+        ({"seed": 4, "scenario_seed": 3}, [True, True, False]),
+        ({"seed": 4}, [False, False, False]),
+    ):
+        assert list(map(np.array_equal, plain, parts(**seeds))) == same

@@ -66,6 +66,10 @@ FLAGS = {
     "learners": ("N", "Default: what the data or graph file says, else one a rank (8 in a lone process)."),
     "rounds": ("T", "Default: all of the data, or the problem's own."),
     "seed": ("S", "Default: 0."),
+    "scenario-seed": (
+        "S",
+        "Fix the problem's path and a random graph, so that --seed varies only the noise.",
+    ),
     "record": ("WHAT...", "Keep every round's `decisions`, or every row's `predictions`."),
     "checkpoint-every": ("SECONDS", "Default: 600. 0 turns periodic checkpoints off."),
     "stall-timeout": (

@@ -102,7 +102,7 @@ def make_network(
 ) -> Network:
     """The network for ``--graph``, ``--mixing`` and ``--link-failure``."""
     if settings.mixing in (None, *RULES):
-        graphs = make_graphs(settings.graph or default_graph, learners, settings.seed, sites, places)
+        graphs = make_graphs(settings.graph or default_graph, learners, settings.graph_seed, sites, places)
         rule = settings.mixing or default_rule
         network = weigh(graphs[0], rule) if len(graphs) == 1 else _take_turns(graphs, rule)
     else:
@@ -181,7 +181,7 @@ def _given_network(settings: NetworkSettings, learners: int) -> Network:
     matrix = sparse.csr_array(np.asarray(dense, dtype=float))
     if settings.graph is None:
         return checked_network(matrix)
-    graph, *others = make_graphs(settings.graph, learners, settings.seed)
+    graph, *others = make_graphs(settings.graph, learners, settings.graph_seed)
     if others:
         raise InputError("one mixing matrix cannot serve a sequence of graphs: give --mixing a rule")
     network, allowed = checked_network(matrix, graph.is_directed()), _heard(graph)

@@ -25,6 +25,12 @@ class Request:
     loss: str | None = None
     l2: float = 0.0
     domain: str | None = None
+    scenario_seed: int | None = None
+
+    @property
+    def scenario(self) -> int:
+        """The seed for what the problem is, such as the path of its best decision. ``seed`` is for noise."""
+        return self.seed if self.scenario_seed is None else self.scenario_seed
 
 
 class Problem(ABC):

@@ -21,7 +21,7 @@ class _Clicks(Stream):
     ) -> None:
         self.learners, self.batch, self.seed = request.learners, request.batch, request.seed
         self.rounds, self.width, self.features = request.rounds or 2500, width, features
-        self.switches, self.bias, self.kind = switches, bias, kind
+        self.switches, self.bias, self.kind, self.scenario = switches, bias, kind, request.scenario
 
     @property
     def row_size(self) -> int:
@@ -35,7 +35,7 @@ class _Clicks(Stream):
         indices[..., 0] = 0  # the intercept
         era = (np.arange(start, stop) * (self.switches + 1) // self.rounds).reshape(-1, 1, 1, 1)
         weights = np.sin(
-            indices[..., 1:] * (1e3 + self.seed % 1000 + era * np.e)
+            indices[..., 1:] * (1e3 + self.scenario % 1000 + era * np.e)
         )  # with no array of them all
         score = self.bias + 3 * weights.sum(axis=-1) / self.features**0.5
         chance = drawn[..., 0]

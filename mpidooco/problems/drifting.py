@@ -97,7 +97,7 @@ class DriftingStream(Stream):
 
     def _offsets(self) -> Array:
         seen = self.features.seen(range(self.learners), self.learners)
-        offsets = draws.generator(self.request.seed, "bias").normal(size=seen.shape) * seen
+        offsets = draws.generator(self.request.scenario, "bias").normal(size=seen.shape) * seen
         return (offsets - offsets.sum(axis=0) / seen.sum(axis=0).clip(1)) / math.sqrt(self.width)
 
 
@@ -117,7 +117,7 @@ def drifting_regression(
 ) -> LinearProblem:
     """Least squares whose true weights move."""
     features = Features(dimension, correlation, density, view, spread)
-    path = make_path(drift, request.seed, request.rounds or _ROUNDS, dimension, switches, period)
+    path = make_path(drift, request.scenario, request.rounds or _ROUNDS, dimension, switches, period)
     return _problem(DriftingStream(request, features, path, 2.0, noise, bias), "squared")
 
 
@@ -135,7 +135,7 @@ def drifting_classification(
 ) -> LinearProblem:
     """Logistic regression whose true weights move."""
     features = Features(dimension, correlation, density, view, spread)
-    path = make_path(drift, request.seed, request.rounds or _ROUNDS, dimension, switches, period)
+    path = make_path(drift, request.scenario, request.rounds or _ROUNDS, dimension, switches, period)
     return _problem(DriftingStream(request, features, path, 3.0, None), "logistic")
 
 

@@ -92,7 +92,7 @@ class _KernelRows(DrawnStream):
 
     def __init__(self, request: Request, features: int, noise: float, kappa: float) -> None:
         super().__init__(request, features, noise)
-        rng = draws.generator(self.seed, "kernel")
+        rng = draws.generator(request.scenario, "kernel")
         self.frequencies = math.sqrt(2 * kappa) * rng.normal(size=(2, features))
         self.phases = rng.uniform(0, 2 * math.pi, features)
 

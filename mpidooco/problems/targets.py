@@ -22,7 +22,7 @@ class _Sensors(DrawnStream):
 
     def __init__(self, request: Request, noise: float, interval: float, manoeuvre: float) -> None:
         super().__init__(request, 4, noise)
-        self.interval, self.manoeuvre = interval, manoeuvre
+        self.interval, self.manoeuvre, self.scenario = interval, manoeuvre, request.scenario
         self.marks, self.reach = [np.array([0.0, 0.0, 1.0, 1.0])], 0.0  # the state where each leg starts
         for leg in range(-(-self.rounds // _LEG)):
             states = self._leg(leg)
@@ -31,7 +31,7 @@ class _Sensors(DrawnStream):
 
     def _leg(self, leg: int) -> Array:
         """The states of one leg, and the first of the next."""
-        kicks = draws.normal(self.seed, "track", range(leg * _LEG, (leg + 1) * _LEG), range(1), 2)[:, 0]
+        kicks = draws.normal(self.scenario, "track", range(leg * _LEG, (leg + 1) * _LEG), range(1), 2)[:, 0]
         position, velocity = np.split(self.marks[leg], 2)
         velocities = np.vstack([velocity, self.manoeuvre * math.sqrt(self.interval) * kicks]).cumsum(axis=0)
         return np.hstack([np.vstack([position, self.interval * velocities[:-1]]).cumsum(axis=0), velocities])

@@ -226,6 +226,7 @@ def _named_problem(settings: Settings, learners: int | None, fallback: int) -> t
         settings.loss,
         settings.l2,
         settings.domain,
+        settings.scenario_seed,
     )
     problem = factory(request, **options)
     if not isinstance(problem, Problem):

@@ -69,6 +69,8 @@ def curve_charts(groups: Groups) -> Iterator[Chart]:
 
 def _curve_chart(groups: Groups, name: str) -> Chart:
     title, caption = name.replace("_", " ").capitalize(), _CAPTIONS.get(name, "The total so far.")
+    if any(name in each.figures.get("lower_bounds", ()) for group in groups.values() for each in group):
+        caption += " Where the table has >=, the curve ends at a lower bound."
     scales = False, None if name == "disagreement" else False
     return Chart(name, title, caption, partial(_curves, groups, name), scales)
 

@@ -63,7 +63,8 @@ def render(
 ) -> dict[str, bytes]:
     """Titled panels as a file of each kind: png, pdf or svg.
 
-    ``log`` holds the letters of the logarithmic axes, if the user chose. ``names`` replace axis labels.
+    ``log`` holds the letters of the logarithmic axes, if the user chose; bytes and lengths span decades, and
+    stay logarithmic unless it is "none". ``names`` replace axis labels.
     """
     count = len(panels)
     columns = count if count <= 3 else math.ceil(math.sqrt(count))
@@ -86,7 +87,7 @@ def render(
                 line.set_gid(None)
         for chart, same in alike.values():
             for which, own in zip("xy", chart.logarithmic or (), strict=False):
-                set_scales(same, which, own if log is None else which in log)
+                set_scales(same, which, own if log is None else which in log or (own and log != "none"))
         if 0 < len(legend) <= MAX_LEGEND:
             labels = [_fitted(label, 70) for label in legend]
             abreast = max(1, int(13.5 * width * columns) // (11 + min(max(map(len, labels)), 68)))

@@ -116,7 +116,8 @@ def _cards(digest: Digest) -> list[tuple[str, str]]:
     """The few numbers at the top of a single run's page."""
     names = "rounds", "learners", "mean_loss", "rmse", "accuracy"
     cards = [(name.replace("_", " "), digest.summary.get(name)) for name in names]
-    leading = list(describe.figure_rows(digest.figures))[:2] if digest.figures else []
+    rows = describe.figure_rows(digest.figures) if digest.figures else ()
+    leading = [row for row in rows if ", length " not in row.label][:2]
     return [(name, describe.number(value)) for name, value in cards if value is not None] + [
         (row.label, row.value) for row in leading
     ]
