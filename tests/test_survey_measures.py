@@ -161,3 +161,11 @@ def test_separate_domains_pass_the_shared_suite(algorithm, problem, options):
 def test_domains_that_do_not_fit_the_learners_are_refused(problem, cause):
     with pytest.raises(mpidooco.InputError, match=cause):
         mpidooco.run(problem=problem, domain="box:0,1;box:0,2", learners=3)
+
+
+@pytest.mark.parametrize("graph", ["ring", "star"])
+def test_admm_by_default_learns_about_as_fast_as_dogd(graph):
+    settings = {"problem": "drifting-regression", "rounds": 600, "graph": graph}
+    admm, dogd = (mpidooco.run(algorithm=name, **settings).summary["mean_loss"] for name in ("admm", "dogd"))
+    assert admm < 1.2 * dogd
+    check_algorithm("admm", graph=graph, rounds=30)

@@ -30,7 +30,7 @@ class ADMM(Algorithm):
     learners reach the global minimiser, however much their losses differ.
 
     ``penalty`` is w, by default 1 over the largest degree, and ``relaxation`` is a. ``step`` and ``decay``
-    are as in :class:`DOGD`.
+    are as in :class:`DOGD`. The default step is D-OGD's times the mean of 1 + w d_i, which slows it as much.
     """
 
     setting = "convex losses that differ between learners; failing links and late messages"
@@ -47,7 +47,11 @@ class ADMM(Algorithm):
     ) -> None:
         super().__init__(setup)
         self.steps, self.relaxation = Steps(setup, chosen(step, decay)), relaxation
-        self.weights = (setup.neighbours.speakers >= 0) * (penalty or 1 / max(setup.neighbours.shape[1], 1))
+        w = penalty or 1 / max(setup.neighbours.shape[1], 1)
+        self.weights = w * (setup.neighbours.speakers >= 0)
+        listener, speaker = setup.network.matrix.tocoo().coords
+        mean_degree = np.count_nonzero(listener != speaker) / setup.network.learners
+        self.longer = 1 + w * mean_degree if self.steps.adaptive else 1.0
         self.total = 1 + self.weights.sum(axis=1, keepdims=True)
 
     @classmethod
@@ -67,7 +71,7 @@ class ADMM(Algorithm):
 
     def step(self, state: State, feedback: Feedback, mix: Mix) -> None:
         g, z = feedback.gradient, state.z
-        eta = self.steps(state, feedback.t, g, self.steps.losses(state, feedback))
+        eta = self.longer * self.steps(state, feedback.t, g, self.steps.losses(state, feedback))
         pulled = state.x - eta * g + np.vecdot(z.mT, self.weights[:, None])
         state.x = self.domain.project(pulled / self.total)
         inbox = mix.each(z=per_neighbour(2 * state.x[:, None] - z), units=statistic(state.units))
