@@ -14,6 +14,7 @@ from typing import Any
 
 import numba
 from numba.core.caching import FunctionCache, IndexDataCacheFile
+from numba.core.runtime import rtsys
 
 
 class KernelCache(FunctionCache):
@@ -24,6 +25,11 @@ class KernelCache(FunctionCache):
         self._cache_file = _Files(
             self.cache_path, self._impl.filename_base, sources(Path(function.__code__.co_filename).parent)
         )
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        """numba would first load its whole compiler, but compiled code needs only the runtime."""
+        rtsys.initialize(target_context)
+        return self._load_overload(sig, target_context)
 
     def save_overload(self, sig: Any, data: Any) -> None:
         with suppress(OSError):  # a full disk, or a quota
