@@ -53,6 +53,11 @@ def lean_kernel(function: Function) -> Function:
     return kernel(function, _nrt=False)
 
 
+def parallel_kernel(function: Function) -> Function:
+    """A :func:`lean_kernel` that runs for so long that other threads are let run beside it."""
+    return kernel(function, _nrt=False, nogil=True)
+
+
 def subkernel(function: Function) -> Function:
     """A part of a :func:`lean_kernel`. It is compiled into its callers and not by itself, which is sooner."""
     return numba.njit(**_OPTIONS, _nrt=False, inline="always")(function)

@@ -1,5 +1,6 @@
 """From ``--data`` to a problem."""
 
+from concurrent.futures import ThreadPoolExecutor
 from itertools import chain, zip_longest
 from pathlib import Path
 from typing import Any
@@ -69,10 +70,20 @@ def _open_files(paths: list[Path], opening: Opening, folder: Path) -> tuple[Stre
         own = world.hosted(opening.learners(len(paths), "--site file gives each file a learner"))
     else:
         own = range(len(paths) if world.rank == 0 else 0)
-    prints = list(chain(*world.share([fingerprint(paths[file]) for file in own])))
-    for path, now, before in zip_longest(paths, prints, earlier.fingerprints if earlier else prints):
-        if now != before:
-            raise InputError(f"{path or 'the list of data files'} has changed since the run started")
+    with ThreadPoolExecutor(1) as hasher:  # beside the reading, unless the files must first prove unchanged
+        prints = hasher.map(fingerprint, [paths[file] for file in own])
+        if earlier:
+            found = chain(*world.share(list(prints)))
+            for path, now, before in zip_longest(paths, found, earlier.fingerprints):
+                if now != before:
+                    raise InputError(f"{path or 'the list of data files'} has changed since the run started")
+        stream, saved = _read(paths, own, opening, folder)
+        saved.fingerprints = earlier.fingerprints if earlier else list(chain(*world.share(list(prints))))
+    return stream, saved
+
+
+def _read(paths: list[Path], own: range, opening: Opening, folder: Path) -> tuple[Stream, Saved]:
+    settings, world, earlier = opening.settings, opening.world, opening.earlier
     options = settings.reading(legacy=bool(earlier and earlier.legacy))
     first = open_reader(paths[own[0]], options) if own else None
     chosen = (choose_columns(first, options), first.learners) if first and world.rank == 0 else None
@@ -92,5 +103,4 @@ def _open_files(paths: list[Path], opening: Opening, folder: Path) -> tuple[Stre
             open_forecast(parsed, opening, folder) if settings.ahead else open_parsed(parsed, opening)
         )
         saved.vocabulary = parsed.reading.vocabulary
-    saved.fingerprints = prints
     return stream, saved

@@ -152,7 +152,7 @@ class Relay(SparseAlgorithm):
         chunk = feedback.targets, weights, feedback.predictions, feedback.row_losses
         (p, slopes), losses = np.empty((2, 1, outputs)), np.empty((1, EXPERTS + 1))
         scratch = p, losses, slopes, np.empty(EXPERTS), np.empty(m, int)
-        fixed = rows, chunk, self.tuning, (*self.loss, feedback.batch), scratch
+        fixed = rows, chunk, self.tuning, (*self.loss, feedback.batch), scratch, self.tree.links
         far, each, entries = self._far if mode == kernels.RELAY else _NO_LINKS, m * feedback.batch, 0
         while True:
             first, arrays = (feedback.t - feedback.start) * each, backlog.arguments(state.backlog)

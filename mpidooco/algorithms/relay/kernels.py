@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from mpidooco.algorithms.relay.rule import EXPERTS, absorb, predict, propose
-from mpidooco.arrays import Array, lean_kernel
+from mpidooco.algorithms.relay.rule import EXPERTS, absorb, look_ahead, predict, propose
+from mpidooco.arrays import Array, lean_kernel, parallel_kernel
 from mpidooco.kernel_cache import sources
 from mpidooco.problems.losses import built_in
 from mpidooco.problems.losses.built_in import lose
@@ -88,7 +88,7 @@ def receive(model: Any, pool: Any, logs: Any, relative: bool, lengths: Array) ->
 def _play_with(checksum: str) -> Callable[..., tuple[int, int]]:
     """A cached kernel is renewed when its folder or its closure changes: so that holds the losses' folder."""
 
-    @lean_kernel
+    @parallel_kernel
     def play(
         model: Any,
         pool: Any,
@@ -98,6 +98,7 @@ def _play_with(checksum: str) -> Callable[..., tuple[int, int]]:
         tuning: Any,
         loss: Any,
         scratch: Any,
+        tree: Array,
         up: Array,
         far: Array,
         first: int,
@@ -105,7 +106,7 @@ def _play_with(checksum: str) -> Callable[..., tuple[int, int]]:
         mode: int,
         judge: int,
     ) -> tuple[int, int]:
-        """Play a round for each of ``up``, from the row ``first``, for as long as the pool has room.
+        """Play a round for each of ``up``, from the row ``first``, until the pool has to grow.
 
         Returns the rounds played, and the entries that were sent. ``learned`` rounds came before. In the mode
         RELAY, ``far`` is the other end of each link. A ``judge`` that is not -1 predicts for all learners.
@@ -117,11 +118,14 @@ def _play_with(checksum: str) -> Callable[..., tuple[int, int]]:
             start, count = first + t * learners * batch, learners * batch
             needed = (indptr[start + count] - indptr[start]) * classes + count
             if filled[0] + needed > len(numbers) or filled[1] + count > log.shape[1]:
-                return t, entries
+                tidy(pool, logs, tree)
+                if 2 * (filled[0] + needed) > len(numbers) or 2 * (filled[1] + count) > log.shape[1]:
+                    return t, entries
             for i in range(learners):
                 before, penalty = ends[i], l2 * (learned + t)
                 for row in range(start + i * batch, start + (i + 1) * batch):
                     at = filled[0]
+                    look_ahead(model, rows, row, classes)
                     end = predict(model, pool, rows, row, i if judge < 0 else judge, penalty, at, p, four)
                     lose(code, parameter, p, targets[row : row + 1], losses, slopes)
                     if len(weights):

@@ -20,6 +20,7 @@ from mpidooco.arrays import Array, lean_kernel
 
 EXPERTS = lanes.COUNT
 _SUMS, _WORDS = 2 * EXPERTS, 1 + 2 * EXPERTS
+_LINE, _MOST_FETCHED = 16, 128  # floats
 ENTRY = np.dtype([("index", "<i4"), ("sums", "<f4", _SUMS)])
 #: Each expert's step, over the row's norm, and how many updates of a weight its step size remembers.
 STEPS = np.array([0.3, 0.9, 2.2, 4.0])
@@ -34,6 +35,20 @@ MEAN_OVER = 1000.0
 
 
 @lean_kernel
+def look_ahead(model: Any, rows: Any, row: int, classes: int) -> None:
+    """Start to fetch the next row's sums, which all learners will soon add to, and the slots after."""
+    (slots, _, table, _, _), (_, indptr, indices) = model, rows
+    last, size = len(indptr) - 1, table.shape[1] * _SUMS
+    middle = np.uintp(indptr[min(row + 2, last)])
+    for e in range(middle, np.uintp(indptr[min(row + 3, last)])):
+        prefetch(slots, indices[e] * classes)
+    for e in range(np.uintp(indptr[row + 1]), middle):
+        place = slots[np.uintp(indices[e] * classes)] * size
+        for line in range(place, place + min(size, _MOST_FETCHED), _LINE):
+            prefetch(table, line)
+
+
+@lean_kernel
 def predict(
     model: Any, pool: Any, rows: Any, row: int, i: int, penalty: float, at: int, p: Array, four: Array
 ) -> int:
@@ -43,10 +58,6 @@ def predict(
     """
     (slots, _, table, scores, _), (numbers, floats), (values, indptr, indices) = model, pool, rows
     classes, end, total = p.shape[1] // (EXPERTS + 1), at + 1, 0.0
-    for e in range(indptr[row + 1], indptr[min(row + 2, len(indptr) - 1)]):
-        prefetch(slots, indices[np.uintp(e)] * classes)
-    for e in range(np.uintp(indptr[row]), np.uintp(indptr[row + 1])):
-        prefetch(table, (slots[np.uintp(indices[e] * classes)] * table.shape[1] + i) * _SUMS)
     for c in range(classes):
         predictions = 0.0 * load(STEPS, 0)
         for e in range(np.uintp(indptr[row]), np.uintp(indptr[row + 1])):

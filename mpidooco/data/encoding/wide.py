@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 from scipy import sparse
 
-from mpidooco.arrays import Array, lean_kernel
+from mpidooco.arrays import Array, parallel_kernel
 from mpidooco.data.encoding import hashing
 from mpidooco.data.encoding.features import INTERCEPT, Tabular
 from mpidooco.data.readers.words import no_words, words_of
@@ -59,7 +59,7 @@ class Wide(msgspec.Struct, tag="wide", dict=True):
         return [*names, INTERCEPT], np.vstack([slopes, self.intercept * weights[-1]])
 
 
-@lean_kernel
+@parallel_kernel
 def _renumber(
     data: Array,
     indices: Array,

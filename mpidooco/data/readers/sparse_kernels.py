@@ -1,11 +1,14 @@
-"""The compiled parser of LIBSVM and Vowpal Wabbit text. It reads bytes that end in a newline."""
+"""The compiled parser of LIBSVM and Vowpal Wabbit text. It reads bytes that end in ``END``."""
 
 import numpy as np
 from numba import types
+from numba.cpython.unsafe.numbers import trailing_zeros
 
-from mpidooco.arrays import Array, lean_kernel
+from mpidooco.arrays import Array, lean_kernel, parallel_kernel
 
 BAD_LABEL, BAD_PAIR, BAD_VALUE, BAD_INDEX, WEIGHTED, NO_BAR = range(1, 7)
+#: Digits are read eight bytes at a time.
+END = b"\n" * 9
 _NEWLINE, _SPACE, _HASH, _QUOTE, _PLUS, _MINUS, _POINT, _ZERO, _COLON, _CARET, _BAR = b"\n #'+-.0:^|"
 _E, _N, _A, _Q, _I, _D = b"enaqid"
 _LOWER = 32
@@ -15,6 +18,9 @@ _FNV_START, _FNV_PRIME = np.uint64(0xCBF29CE484222325), np.uint64(0x100000001B3)
 _to_double = types.ExternalFunction(
     "PyOS_string_to_double", types.float64(types.intp, types.intp, types.intp)
 )
+_take_gil = types.ExternalFunction("PyGILState_Ensure", types.intc())
+_drop_gil = types.ExternalFunction("PyGILState_Release", types.void(types.intc))
+_EACH_BYTE, _GOLDEN = np.uint64(0x0101010101010101), np.uint64(0x9E3779B97F4A7C15)
 
 
 @lean_kernel
@@ -41,7 +47,10 @@ def _number(text: Array, at: int, end: int, scratch: Array) -> float:
     if at != end or not digits:
         return np.inf
     if whole >= 2**53 or abs(power) > 22:  # one operation on exact doubles would not do (Clinger, 1990)
-        return _to_double(np.intp(text.ctypes.data) + start, np.intp(scratch.ctypes.data), 0)
+        held = _take_gil()
+        value = _to_double(np.intp(text.ctypes.data) + start, np.intp(scratch.ctypes.data), 0)
+        _drop_gil(held)
+        return value
     value = whole * _POWERS[power] if power >= 0 else whole / _POWERS[-power]
     return -value if negative else value
 
@@ -53,6 +62,39 @@ def _digits(text: Array, at: int) -> tuple[int, int]:
     while at < last and np.uint8(text[np.uintp(at)] - _ZERO) <= 9:
         whole, at = whole * 10 + (text[np.uintp(at)] - _ZERO), at + 1
     return whole, at
+
+
+@lean_kernel
+def _index(text: Array, at: int) -> tuple[int, int]:
+    """As :func:`_digits`, up to 8 of them, but with no branch on their number, which is hard to foresee."""
+    word = np.uint64(0)
+    for k in range(8):
+        word |= np.uint64(text[np.uintp(at) + np.uintp(k)]) << np.uint64(8 * k)
+    word ^= _EACH_BYTE * np.uint64(_ZERO)
+    others = (word + _EACH_BYTE * np.uint64(128 - 10) | word) & _EACH_BYTE * np.uint64(128)
+    count = np.intp(trailing_zeros(others)) >> 3
+    word <<= np.uint64((64 - 8 * count) & 63)
+    word = (word * np.uint64(10 << 8 | 1)) >> np.uint64(8) & np.uint64(0x00FF00FF00FF00FF)
+    word = (word * np.uint64(100 << 16 | 1)) >> np.uint64(16) & np.uint64(0x0000FFFF0000FFFF)
+    return np.intp((word * np.uint64(10_000 << 32 | 1)) >> np.uint64(32)), at + count
+
+
+@lean_kernel
+def _plain_value(text: Array, colon: int) -> tuple[float, int]:
+    """The short unsigned decimal after a colon, and the end of its word; or an end of 0 if it is none."""
+    whole, point = _digits(text, colon + 1)
+    decimals, end = _digits(text, point + 1) if text[np.uintp(point)] == _POINT else (0, point)
+    if text[np.uintp(end)] > _SPACE or colon + 1 == point or end - colon > 16:
+        return 0.0, 0
+    if end == point:
+        return float(whole), end
+    power = _POWERS[end - point - 1]
+    return (whole * power + decimals) / power, end
+
+
+@lean_kernel
+def _ends_name(byte: int) -> bool:
+    return (byte <= _SPACE) | (byte == _COLON) | (byte == _BAR)
 
 
 @lean_kernel
@@ -69,7 +111,7 @@ def _hash(key: np.uint64, text: Array, at: int, end: int) -> np.uint64:
     return key
 
 
-@lean_kernel
+@parallel_kernel
 def parse(
     text: Array,
     named: bool,
@@ -91,6 +133,27 @@ def parse(
     at = rows = entries = words = start = 0
     label, scale, space, space_key, in_features, bar = np.nan, 1.0, -1, _FNV_START, False, -1
     while at < len(text):
+        # Nearly every word is a feature with a plain value, and then a space. Those take one pass.
+        while words and not named:
+            index, colon = _index(text, at)
+            if colon == at or text[np.uintp(colon)] != _COLON or index >= widest:
+                break
+            value, end = _plain_value(text, colon)
+            if not end:
+                break
+            keys[np.uintp(entries)], values[np.uintp(entries)] = index, value
+            at, words, entries = end + (text[np.uintp(end)] == _SPACE), words + 1, entries + 1
+        while in_features and at != bar and scale == 1:
+            key, end, value = space_key, at, 1.0
+            while not _ends_name(text[np.uintp(end)]):
+                key, end = (key ^ np.uint64(text[np.uintp(end)])) * _FNV_PRIME, end + 1
+            if text[np.uintp(end)] == _COLON:
+                value, end = _plain_value(text, end)
+            if end <= at:
+                break
+            entry = np.uintp(entries)
+            keys[entry], values[entry], spans[entry, 0], spans[entry, 1] = key, value, space, at
+            at, words, entries = end + (text[np.uintp(end)] == _SPACE), words + 1, entries + 1
         byte = text[at]
         if byte == _NEWLINE:
             if named and words and not in_features:
@@ -113,16 +176,6 @@ def parse(
             at += 1
             scale, space, space_key, in_features, bar = 1.0, -1, _FNV_START, True, at
             continue
-        if words and not named:  # nearly every word is a plain INDEX:VALUE, which takes one pass
-            index, colon = _digits(text, at)
-            if colon > at and text[colon] == _COLON and index < widest:
-                whole, point = _digits(text, colon + 1)
-                decimals, end = _digits(text, point + 1) if text[point] == _POINT else (0, point)
-                if text[end] <= _SPACE and colon + 1 < point and end - colon <= 16:
-                    power = _POWERS[max(end - point - 1, 0)]
-                    keys[entries], values[entries] = index, (whole * power + decimals) / power
-                    at, words, entries = end + (text[end] == _SPACE), words + 1, entries + 1
-                    continue
         start, colon, stop = at, -1, _BAR if named else _HASH
         while text[at] > _SPACE and text[at] != stop:
             if text[at] == _COLON and colon < 0:
@@ -176,15 +229,59 @@ def number_keys(keys: Array, slots: Array, known: Array, count: int, columns: Ar
 
     ``slots`` is an open hash table of columns, with room to spare. ``fresh`` gets the entries that were new.
     """
-    before, mask = count, len(slots) - 1
+    before, mask = count, np.uint64(len(slots) - 1)
+    for entry in range(len(keys)):  # with no branch, so that the waits for memory overlap
+        columns[entry] = slots[keys[entry] * _GOLDEN >> np.uint64(32) & mask]
     for entry in range(len(keys)):
         key = keys[entry]
-        slot = np.intp((key * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(32)) & mask
+        if columns[entry] and known[np.uintp(columns[entry] - 1)] == key:
+            continue
+        slot = key * _GOLDEN >> np.uint64(32) & mask
         while slots[slot] and known[slots[slot] - 1] != key:
-            slot = (slot + 1) & mask
+            slot = slot + np.uint64(1) & mask
         if not slots[slot]:
             known[count], fresh[count - before] = key, entry
             count += 1
             slots[slot] = count
         columns[entry] = slots[slot]
     return count
+
+
+@lean_kernel
+def spell(text: Array, spans: Array, out: Array) -> int:
+    """Write the names as lines of NAMESPACE^NAME. Returns their size, even if they do not fit."""
+    size = 0
+    for name in range(len(spans)):
+        for part in range(int(spans[name, 0] < 0), 2):
+            at, last = spans[name, part], False
+            while not last:
+                last = _ends_name(text[at])
+                if size < len(out):
+                    out[size] = (_NEWLINE if part else _CARET) if last else text[at]
+                at, size = at + 1, size + 1
+    return size
+
+
+@lean_kernel
+def add_repeats(values: Array, columns: Array, ends: Array, latest: Array) -> int:
+    """Merge the entries of a row that share a column, without sorting. Returns how many are left.
+
+    ``latest`` is scratch of -1s, a power of two of them. A long row needs many more than its length.
+    """
+    end, at, mask = 0, 0, len(latest) - 1
+    for row in range(len(ends) - 1):
+        first = end
+        while at < ends[row + 1]:
+            column, value = columns[np.uintp(at)], values[np.uintp(at)]
+            slot, at = np.uintp(column & mask), at + 1
+            place = np.intp(latest[slot])
+            if first <= place < end:  # the same column, or another in its slot
+                while place >= first and columns[place] != column:
+                    place -= 1
+                if place >= first:
+                    values[place] += value
+                    continue
+            values[np.uintp(end)], columns[np.uintp(end)], latest[slot] = value, column, end
+            end += 1
+        ends[row + 1] = end
+    return end

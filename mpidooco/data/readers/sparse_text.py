@@ -1,7 +1,9 @@
 """LIBSVM and Vowpal Wabbit files: on each line a label, then the features that are not 0."""
 
 import re
+from collections import deque
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,6 +18,7 @@ from mpidooco.errors import InputError
 from mpidooco.settings import MAX_DIMENSION
 
 BLOCK_CHARACTERS = 2**20
+_AHEAD = 2
 _IGNORED = re.compile(r"#.*|\bqid:\d+")
 _LABEL = r"(?:[-+]?[0-9.,]++(?:e[-+]?[0-9]++)?|nan)"
 _LIBSVM = re.compile(rf"(?i)[ \t]*(?:{_LABEL}[ \t]+)?[0-9]+:[^\s:,;]+(?:\s|$)")
@@ -23,7 +26,6 @@ _LIBSVM = re.compile(rf"(?i)[ \t]*(?:{_LABEL}[ \t]+)?[0-9]+:[^\s:,;]+(?:\s|$)")
 _VOWPAL_WABBIT = re.compile(
     rf"(?i)(?:\s++|#.*+)*+(?:(?:{_LABEL}[ \t]++){{1,3}}[^\s|]*+ *|{_LABEL}|'[^\s|]*+ *)?\|(.*)"
 )
-_NAME = re.compile(rb"[^\0- :|]*")
 _FAULTS = {
     kernels.BAD_LABEL: "label: {word!r} is not a finite number",
     kernels.BAD_PAIR: "{word!r}: expected INDEX:VALUE",
@@ -72,8 +74,7 @@ class LibsvmReader(Reader):
 
     def blocks(self, reading: Reading) -> Iterator[Rows]:
         first = 0
-        for line, text in text_blocks(self.path, size=BLOCK_CHARACTERS):
-            block = self._parse(text.encode() + b"\n", line)
+        for line, block in self._parsed():
             count = len(block.labels)
             targets = block.labels if reading.target else np.zeros(count)
             bits = reading.settings.hash
@@ -81,10 +82,20 @@ class LibsvmReader(Reader):
             yield Rows(matrix, targets, np.arange(first, first + count))
             first += count
 
-    def _parse(self, text: bytes, line: int) -> _Parsed:
-        most = (
-            len(text) // 2 + 1
-        )  # a row or an entry takes two bytes; pages that are not written cost nothing
+    def _parsed(self) -> Iterator[tuple[int, _Parsed]]:
+        """A second thread parses ahead, while this one reads the text and uses the rows."""
+        waiting: deque[tuple[int, Future[_Parsed]]] = deque()
+        with ThreadPoolExecutor(1) as parser:
+            for line, text in text_blocks(self.path, size=BLOCK_CHARACTERS):
+                waiting.append((line, parser.submit(self._parse, text, line)))
+                if len(waiting) > _AHEAD:
+                    line, block = waiting.popleft()
+                    yield line, block.result()
+            yield from ((line, block.result()) for line, block in waiting)
+
+    def _parse(self, lines: str, line: int) -> _Parsed:
+        text = lines.encode() + kernels.END
+        most = len(text) // 2 + 1  # a row or an entry takes two bytes, and pages not written cost nothing
         labels, values, keys = np.empty(most), np.empty(most), np.empty(most, np.uint64)
         ends, spans = np.zeros(most + 1, np.int32), np.empty((most, 2), np.int32)
         arrays = labels, ends, keys, values, spans, np.zeros(1, np.intp)
@@ -129,9 +140,10 @@ class VowpalWabbitReader(LibsvmReader):
         if 2 * (len(names) + len(block.keys)) >= len(self._slots):
             self._make_room(names, len(block.keys))
         columns, fresh = self._number(block.keys, len(names))
-        for space, name in block.spans[fresh].tolist():
-            parts = (_NAME.match(block.text, at) for at in (space, name) if at >= 0)
-            names.append(b"^".join(part[0] for part in parts if part).decode())
+        new = np.frombuffer(block.text, np.uint8), block.spans[fresh]
+        spelled = np.empty(kernels.spell(*new, np.empty(0, np.uint8)), np.uint8)
+        kernels.spell(*new, spelled)
+        names += spelled.tobytes().decode().split("\n")[:-1]
         if len(names) >= MAX_DIMENSION:
             raise InputError(f"{self.path} is past the limit of {MAX_DIMENSION:,} features")
         return _csr(block, columns, len(names) + 1)
@@ -139,7 +151,7 @@ class VowpalWabbitReader(LibsvmReader):
     def _make_room(self, names: list[str], more: int) -> None:
         size = 2 ** (4 * (len(names) + more) + 1).bit_length()
         self._slots, self._known = np.zeros(size, np.int32), np.empty(size, np.uint64)
-        self._number(self._parse(("|" + "".join(f" {name}:1" for name in names) + "\n").encode(), 0).keys, 0)
+        self._number(self._parse("| " + ":1 ".join([*names, ""]), 0).keys, 0)
 
     def _number(self, keys: Array, count: int) -> tuple[Array, Array]:
         """The keys' columns, and which entries are the first of their key."""
@@ -153,6 +165,9 @@ def _hashed(block: _Parsed, bits: int) -> sparse.csr_array:
 
 
 def _csr(block: _Parsed, columns: Array, width: int) -> sparse.csr_array:
-    matrix = sparse.csr_array((block.values, columns, block.ends.copy()), (len(block.labels), width))
-    matrix.sum_duplicates()
-    return matrix
+    ends = block.ends.copy()
+    latest = np.full(
+        2 ** min(width, 2**12 + 32 * int(np.diff(ends).max(initial=0))).bit_length(), -1, np.int32
+    )
+    count = kernels.add_repeats(block.values, columns, ends, latest)
+    return sparse.csr_array((block.values[:count], columns[:count], ends), (len(block.labels), width))

@@ -14,10 +14,12 @@ from mpidooco.data.encoding.saved import Saved
 from mpidooco.data.encoding.screening import Screened, screen
 from mpidooco.data.encoding.target_scaling import LimitedStream, outlying_targets, scale_from_start
 from mpidooco.data.encoding.targets import choose_target
+from mpidooco.data.encoding.wide import Wide
 from mpidooco.data.streams.assignment import Assignment
 from mpidooco.data.streams.opening import Opening
 from mpidooco.data.streams.parsing import Parsed
 from mpidooco.data.streams.spool import SpooledStream
+from mpidooco.data.streams.undealt import UndealtStream
 from mpidooco.errors import InputError
 from mpidooco.problems.linear import LinearProblem
 from mpidooco.problems.samples import Stream
@@ -31,7 +33,10 @@ def open_parsed(parsed: Parsed, opening: Opening) -> tuple[Stream, Saved]:
     learners = opening.learners(len(sites), "each site is a learner")
     assignment = Assignment(parsed.stats, parsed.reading, learners, sites)
     shape = min(assignment.rounds, settings.rounds or assignment.rounds), learners, settings.batch
-    stream = SpooledStream(shape, world.hosted(learners), saved.encoding.blank(), saved.encoding.row_size)
+    if isinstance(saved.encoding, Wide) and world.size == 1 and not (sites or settings.shuffle):
+        stream: SpooledStream = UndealtStream(shape, parsed, assignment, saved)
+    else:
+        stream = SpooledStream(shape, world.hosted(learners), saved.encoding.blank(), saved.encoding.row_size)
     stream.weighted = bool(settings.weight)
     target, loss = saved.target, saved.target.make_loss()
     LinearProblem(stream, loss, settings.domain, settings.l2)  # refuse what it refuses before the work
@@ -39,8 +44,9 @@ def open_parsed(parsed: Parsed, opening: Opening) -> tuple[Stream, Saved]:
         saved.decorrelation = opening.inherited.decorrelation
     elif not (opening.earlier or settings.domain or settings.l2):  # those two would change their meaning
         _decorrelate(parsed, saved)
-    deal(parsed, _encoded(parsed, assignment, saved, stream.rounds), stream)
-    parsed.spill.close()
+    if not isinstance(stream, UndealtStream):
+        deal(parsed, _encoded(parsed, assignment, saved, stream.rounds), stream)
+        parsed.spill.close()
     if loss.target == "number" and not (opening.earlier or parsed.reading.verbatim):
         centre, scale, target.ordinary, rounds = scale_from_start(stream, world)
         if loss.degree and not opening.inherited:

@@ -39,6 +39,8 @@ class Parsed:
         self.paths, self.own, self.first, self.world = paths, own, first, world
         self.by_file = chosen.settings.site == "file"
         self.spill, self.stats = SpillFile(), Statistics()
+        #: For each of this rank's blocks, how many of its rows have a target.
+        self.scored: list[int] = []
         self._lengths: list[int] = []
         self._weights: list[Array] = []  # of each series: the sum of its rows' weights, and their number
         later = (open_reader(paths[file], chosen.settings) for file in own[1:])
@@ -79,6 +81,7 @@ class Parsed:
                 weights = rows.weights[~np.isnan(rows.targets)]
                 self._weights[-1] += weights.sum(), len(weights)
             self.stats.add(rows, reading)
+            self.scored.append(int(np.count_nonzero(~np.isnan(rows.targets))))
             self.spill.put(series, rows.parts())
 
     def _rows(self, series: int, reader: Reader, reading: Reading) -> Iterator[Rows]:
@@ -106,11 +109,11 @@ class Parsed:
         total, count = np.sum([*chain(*weights)], axis=0)
         self._mean_weight = total / count if count and not self.reading.settings.ahead else 1.0
 
-    def blocks(self, columns: list[str]) -> Iterator[Rows]:
+    def blocks(self, columns: list[str], skip: int = 0) -> Iterator[Rows]:
         """This rank's rows again, numbered across all files, with only these columns if they have names."""
         places = {name: place for place, name in enumerate(self.reading.features)}
         for file in self._series:
-            for rows in starmap(Rows, self.spill.get(file)):
+            for rows in starmap(Rows, self.spill.get(file, skip)):
                 rows.numbers += self._offsets[file]
                 if rows.weights is not None:
                     rows.weights /= self._mean_weight

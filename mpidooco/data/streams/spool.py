@@ -40,9 +40,9 @@ class SpillFile:
             self._file.write(msgspec.json.encode(layouts) + b"\n")
             self._file.flush()
 
-    def get(self, key: int) -> Iterator[list[Any]]:
+    def get(self, key: int, skip: int = 0) -> Iterator[list[Any]]:
         """What was put under the key, in that order."""
-        spans = self._spans[key]
+        spans = self._spans[key][2 * skip :]
         for start, end in zip(spans[::2], spans[1::2], strict=True):
             self._file.seek(end)
             layouts = msgspec.json.decode(self._file.readline())
@@ -79,7 +79,7 @@ def stack(parts: Sequence[Any]) -> Any:
     return sparse.vstack(parts, format="csr") if sparse.issparse(parts[0]) else np.concatenate(parts)
 
 
-def _span(part: Any, start: int, stop: int) -> Any:
+def row_span(part: Any, start: int, stop: int) -> Any:
     """Consecutive rows, as a view. scipy would copy those of a sparse matrix entry by entry."""
     if not sparse.issparse(part):
         return part[start:stop]
@@ -92,7 +92,7 @@ def _span(part: Any, start: int, stop: int) -> Any:
 def _taken(part: Any, rows: Array) -> Any:
     if not sparse.issparse(part):
         return part.take(rows, 0)
-    return _span(part, rows[0], rows[-1] + 1) if len(rows) and (np.diff(rows) == 1).all() else part[rows]
+    return row_span(part, rows[0], rows[-1] + 1) if len(rows) and (np.diff(rows) == 1).all() else part[rows]
 
 
 class SpooledStream(Stream):
@@ -117,16 +117,13 @@ class SpooledStream(Stream):
 
     def add(self, slots: Array, *columns: Any) -> None:
         """File the columns of :class:`Samples` for rows whose slots are (round, learner, place)."""
-        positions = (slots[:, 0] * len(self.hosted) + slots[:, 1] - self.hosted.start) * self.batch + slots[
-            :, 2
-        ]
-        pages, positions = np.divmod(positions, self._page_slots)
+        pages, positions = np.divmod(self._positions(slots), self._page_slots)
         parts = [positions, *columns]
         if (pages[1:] < pages[:-1]).any():
             order = np.argsort(pages, kind="stable")
             pages, parts = pages[order], [part[order] for part in parts]
         for start, stop in pairwise([*np.flatnonzero(np.diff(pages, prepend=-1)), len(pages)]):
-            self._spill.put(int(pages[start]), [_span(part, start, stop) for part in parts])
+            self._spill.put(int(pages[start]), [row_span(part, start, stop) for part in parts])
 
     def read(self, start: int, stop: int, hosted: range) -> Samples:
         assert self.hosted.start <= hosted.start and hosted.stop <= self.hosted.stop, (
@@ -150,13 +147,23 @@ class SpooledStream(Stream):
         weights = weighed[0].reshape(shape) if self.weighted else None
         return Samples(features, targets, numbers.reshape(shape), row_before=before, weights=weights)
 
+    def _positions(self, slots: Array) -> Array:
+        return (slots[:, 0] * len(self.hosted) + slots[:, 1] - self.hosted.start) * self.batch + slots[:, 2]
+
     def _page(self, page: int) -> list[Any]:
-        """Which row is in each slot, and the rows' columns. The last is the gap."""
         if self._open[0] != page:
-            gap = [np.empty(0, np.int64), self._blank, np.array([np.nan]), np.array([-1]), np.array([np.nan])]
-            pieces = [*self._spill.get(page), gap + [np.zeros(1)] * self.weighted]
-            positions, *columns = map(stack, zip(*pieces, strict=True))
-            where = np.full(self._page_slots, len(positions))
-            where[positions] = np.arange(len(positions))
-            self._open = page, [where.reshape(self._page_rounds, -1, self.batch), *columns]
+            self._open = page, self._load(page)
         return self._open[1]
+
+    def _load(self, page: int) -> list[Any]:
+        """Which row is in each slot, and the rows' columns. The last is the gap."""
+        gap = [np.empty(0, np.int64), self._blank, np.array([np.nan]), np.array([-1]), np.array([np.nan])]
+        pieces = [*self._pieces(page), gap + [np.zeros(1)] * self.weighted]
+        positions, *columns = map(stack, zip(*pieces, strict=True))
+        where = np.full(self._page_slots, len(positions))
+        where[positions] = np.arange(len(positions))
+        return [where.reshape(self._page_rounds, -1, self.batch), *columns]
+
+    def _pieces(self, page: int) -> Iterator[list[Any]]:
+        """Some rows' positions in the page, and their columns."""
+        return self._spill.get(page)
