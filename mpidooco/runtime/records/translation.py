@@ -13,9 +13,10 @@ from mpidooco.arrays import Array, State
 from mpidooco.data.encoding.live.encoder import Layout
 from mpidooco.data.encoding.targets import Target
 
-_WEIGHTS = ("x", "points", "descents")
+_WEIGHTS = ("x", "points", "descents", "centre")
 #: What the default works out again from the rest, or does not use when it steps alone.
-_DERIVED = ("metric", "sizes", "ridges", "pulls", "steady", "duals", "velocities", "distance")
+_RENEWED = ("renewal", "metric", "sizes", "ridges", "pulls", "steady", "asleep")
+_DERIVED = (*_RENEWED, "duals", "velocities", "distance")
 #: A weight learned on a much narrower range is mostly noise, so it is carried only this much farther.
 _MOST_STRETCH, _MOST_SHIFT = 4.0, 8.0
 
@@ -82,7 +83,7 @@ class Translation:
                 new[name] = slope * _times(self._rows, old[name])
             elif name in ("fourth", "exemption", "drift"):
                 new[name] = factors[name] * _times(self._same, old[name])
-            elif name in (*factors, "scores", "units"):
+            elif name in (*factors, "scores", "units") or old[name].ndim == 1:  # one number, as a clock is
                 new[name] = factors.get(name, 1.0) * old[name]
         if "curvatures" in old.keys() & like.keys():  # a wider model keeps the slowest sums
             count = like["curvatures"].shape[1]

@@ -59,7 +59,7 @@ class Targets:
                 classes = are_classes(self.name, numbers, "")
         if self.kind == "number" or not (self.kind or classes):
             return Target(self.name, self.loss or "squared", linked=make_loss(self.loss or "squared").linked)
-        target = Target(self.name, self.loss or "logistic")
+        target = Target(self.name, self._class_loss(0))
         for label in [-1.0 if -1 in numbers else 0.0, 1.0] if flags and not words else labels:
             with suppress(Misfit):
                 target = self.with_label(target, label)
@@ -75,7 +75,7 @@ class Targets:
         if len(target.codes) >= (2 if self.kind == "binary" else MAX_CLASSES):
             raise Misfit(f"the target {cells.label(code, texts)!r} is none of {listed(target.labels, 6)}")
         codes = cells.in_order({*target.codes, code}, texts)
-        loss = self.loss or ("softmax" if len(codes) > 2 else "logistic")
+        loss = self._class_loss(len(codes))
         return replace(target, loss=loss, codes=codes, labels=[cells.label(each, texts) for each in codes])
 
     def extended(self, target: Target, label: Label) -> Target:
@@ -86,6 +86,12 @@ class Targets:
                 known = listed(target.labels, 6)
                 raise Misfit(f"the target {label:g} is none of {known}. A --loss would settle its kind")
         return self.with_label(target, label)
+
+    def _class_loss(self, classes: int) -> str:
+        """One with a score for each class has to wait for two of them."""
+        if self.loss and (self.kind == "binary" or classes > 1):
+            return self.loss
+        return "softmax" if classes > 2 else "logistic"
 
 
 def place_of(target: Target, label: Label) -> int | None:
