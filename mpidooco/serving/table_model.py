@@ -8,9 +8,8 @@ import numpy as np
 from msgspec.structs import replace
 
 from mpidooco.arrays import Array
-from mpidooco.data.encoding.features import Levels, Tabular
+from mpidooco.data.encoding.features import CLASSIFIER_LIMIT, Levels, Tabular
 from mpidooco.data.encoding.live.encoder import Layout, Term
-from mpidooco.data.encoding.live.numbers import Number
 from mpidooco.data.encoding.live.target import Targets
 from mpidooco.data.encoding.saved import Saved
 from mpidooco.data.encoding.targets import Target
@@ -24,7 +23,7 @@ Model = tuple[Layout, Target, list[float]]
 
 
 def table_model(models: Sequence[Model], settings: Settings) -> tuple[Saved, Array]:
-    """The encoding, and a row of weights for each model. All is in the data's own units.
+    """The encoding, and a row of weights for each model.
 
     A model that has learned nothing yet, or another kind of target than the rest, gets the rest's mean.
     """
@@ -37,14 +36,15 @@ def table_model(models: Sequence[Model], settings: Settings) -> tuple[Saved, Arr
     labels = [label for _, each, _ in kept for label in each.labels if label not in first.labels]
     target = replace(reduce(Targets(settings).with_label, labels, first), centre=0.0, scale=1.0)
     terms = {term for layout, _, _ in kept for term in layout.terms}
-    numbers = {name: Number() for name, kind, _ in terms if kind == "number"}
+    numbers = {name: number for layout, _, _ in kept for name, number in layout.numbers.items()}
     union = Layout(sorted(terms | {(name, "missing", "") for name in numbers}), numbers)
     weights = np.array(
-        [Translation(*model[:2], union, target, exact=True).weights(np.array(model[2])) for model in kept]
+        [Translation(*model[:2], union, target, np.inf).weights(np.array(model[2])) for model in kept]
     )
     weights = weights.reshape(len(kept), -1, union.width)
     spellings = {key: text for layout, _, _ in kept for key, text in layout.spellings.items()}
     encoding, kinds, order, constant = _tabular(union, spellings)
+    encoding.limit = CLASSIFIER_LIMIT if target.labels else encoding.limit
     places = {term: place for place, term in enumerate(union.terms)}
     weights[..., 0] += weights[..., [places[term] for term in constant]].sum(axis=2)
     rows = weights[..., [places[term] for term in order]].reshape(len(kept), -1)
@@ -64,7 +64,7 @@ def _tabular(
     numeric, leveled, constant = list[str](), list[Term](), list[Term]()
     for at, (name, parts) in enumerate(fields.items()):
         table.columns.append(column := spellings.get(name, name))
-        table.mean.append(0.0)
+        table.mean.append(union.numbers[name].centre if "number" in parts else 0.0)
         kinds[column] = "date" if "hour" in parts else "number"
         if "number" not in parts or len(parts.get("level", ())) > 1:
             kinds[column] = "category"
@@ -83,6 +83,7 @@ def _tabular(
             codes = [code(value, Reading(ReadSettings())) for value in values]
             table.levels.append(Levels(at, kind if kind in FIELDS else "", codes, texts))
             leveled += [(name, kind, value) for value in values]
-    table.centre, table.scale, table.gaps = [0.0] * len(numeric), [1.0] * len(numeric), table.numbers
+    table.centre, table.gaps = [union.numbers[name].centre for name in numeric], table.numbers
+    table.scale = [union.numbers[name].scale for name in numeric]
     order = [(name, kind, "") for kind in ("number", "missing") for name in numeric]
     return table, kinds, [*order, union.terms[0], *leveled], constant

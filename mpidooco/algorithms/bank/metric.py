@@ -80,6 +80,7 @@ def _renew(state: State, c: Any, t: Array, constant: Array) -> None:
     evidence = (state.drift**2).mean(axis=1) / (beta * sizes + TINY)
     state.asleep = constant & (sizes < floor)
     exempt = _stands_out(evidence, sizes < floor, c["evidence"]) & ~state.asleep
+    exempt &= sizes > 0  # a fourth power underflows before the mean does
     state.exemption = np.maximum(state.exemption, exempt / (share * sizes + TINY))
     floor = 1 / (1 / floor + state.exemption)
     state.sizes = (sizes + floor) / (1 + share)

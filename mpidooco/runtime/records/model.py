@@ -10,6 +10,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from mpidooco.arrays import Array, State
+from mpidooco.data.encoding.features import CLASSIFIER_LIMIT
 from mpidooco.data.encoding.live.encoder import Encoder, Layout, Record
 from mpidooco.data.encoding.live.numbers import Number, ordinary
 from mpidooco.data.encoding.live.target import Label, Misfit, Targets, place_of, scaled
@@ -21,7 +22,7 @@ from mpidooco.problems.live import EmptyStream
 from mpidooco.problems.samples import Samples
 from mpidooco.runtime.pending import Key
 from mpidooco.runtime.records.lone import Engines, Packed, average, packed, unpacked
-from mpidooco.runtime.records.translation import Translation, shared_arrays
+from mpidooco.runtime.records.translation import Translation, drop_untested, shared_arrays
 from mpidooco.runtime.records.waiting import Asked, Waiting, pack
 from mpidooco.settings import Settings
 
@@ -179,6 +180,7 @@ class RecordModel:
 
     def _begin(self, layout: Layout, target: Target, stats: Number) -> None:
         self.encoder, self.stats = Encoder(self.settings, layout), stats
+        self.encoder.limit = CLASSIFIER_LIMIT if target.labels else math.inf
         self._build(target)
 
     def _build(self, target: Target) -> None:
@@ -211,9 +213,13 @@ class RecordModel:
         spare = layout.width == before.width and all(term[1] != "missing" for term in added)
         if target is self.target and spare and not rescaled:  # the new terms have been 0 so far
             return self._mark()
-        translation = Translation(before, self.target, layout, target)
+        # A margin that was stretched with each widening of a trend would become sure of itself.
+        translation = Translation(before, self.target, layout, target, *[1.0] * bool(target.labels))
         self._build(target)
-        self._fill(translation.arrays(shared_arrays(old.state), shared_arrays(self.engine.state)), old.t)
+        arrays = translation.arrays(shared_arrays(old.state), shared_arrays(self.engine.state))
+        if rescaled:
+            drop_untested(arrays, layout, old.t)
+        self._fill(arrays, old.t)
 
     def _fill(self, arrays: dict[str, Array], t: int) -> None:
         for name, array in arrays.items():

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from mpidooco.algorithms.base import symmetric
 from mpidooco.arrays import Array, State
 from mpidooco.data.encoding.live.encoder import Layout
 from mpidooco.data.encoding.targets import Target
@@ -18,7 +19,7 @@ _WEIGHTS = ("x", "points", "descents", "centre")
 _RENEWED = ("renewal", "metric", "sizes", "ridges", "pulls", "steady", "asleep")
 _DERIVED = (*_RENEWED, "duals", "velocities", "distance")
 #: A weight learned on a much narrower range is mostly noise, so it is carried only this much farther.
-_MOST_STRETCH, _MOST_SHIFT = 4.0, 8.0
+_REACH = 4.0
 
 
 def shared_arrays(state: State) -> dict[str, Array]:
@@ -31,7 +32,7 @@ class Translation:
     """From one layout and target to others, which have all the terms and classes that there was room for."""
 
     def __init__(
-        self, old: Layout, old_target: Target, new: Layout, target: Target, exact: bool = False
+        self, old: Layout, old_target: Target, new: Layout, target: Target, reach: float = _REACH
     ) -> None:
         self.old_width, self.width = old.width, new.width
         places, old_places = ({term: at for at, term in enumerate(each.terms)} for each in (new, old))
@@ -46,8 +47,7 @@ class Translation:
             stretch, shift = after.scale / before.scale, (after.centre - before.centre) / before.scale
             rows += [(to, at, 1 / stretch - 1), (to, 0, -shift / stretch)]
             rows += [(to, old_flag, shift / stretch)] if old_flag else []
-            if not exact:
-                stretch, shift = min(stretch, _MOST_STRETCH), min(max(shift, -_MOST_SHIFT), _MOST_SHIFT)
+            stretch, shift = min(stretch, reach), min(max(shift, -2 * reach), 2 * reach)
             weights += [(to, at, stretch - 1), (0, at, shift), *([(flag, at, -shift)] if flag else [])]
         self._same, self._rows, self._weights = map(self._matrix, (same, rows, weights))
         # A prediction p becomes outputs @ (gain p + offset), and a loss is multiplied by the unit.
@@ -87,7 +87,7 @@ class Translation:
                 new[name] = factors.get(name, 1.0) * old[name]
         if "curvatures" in old.keys() & like.keys():  # a wider model keeps the slowest sums
             count = like["curvatures"].shape[1]
-            sums = self._squares(old["curvatures"][0, -count:])
+            sums = _times(self._rows, _times(self._rows, symmetric(old["curvatures"][0, -count:])).mT)
             new["curvatures"] = bend * sums[None, :, *np.tril_indices(self.width)]
             if "responses" in old.keys() & like.keys():
                 responses = slope * _times(self._rows, old["responses"][:, -count:])
@@ -96,14 +96,6 @@ class Translation:
             new["points"] = np.repeat(new["x"][:, None], like["points"].shape[1], axis=1)
         return {name: array for name, array in new.items() if array.shape == like[name].shape}
 
-    def _squares(self, triangles: Array) -> Array:
-        full, below = (
-            np.empty((len(triangles), self.old_width, self.old_width)),
-            np.tril_indices(self.old_width),
-        )
-        full[:, *below] = full.mT[:, *below] = triangles
-        return _times(self._rows, _times(self._rows, full).mT)
-
     def _matrix(self, entries: list[tuple[int, int, float]]) -> Any:
         to, at, values = zip(*entries, strict=True)
         if self.width > 64:
@@ -111,6 +103,21 @@ class Translation:
         matrix = np.zeros((self.width, self.old_width))
         np.add.at(matrix, (to, at), values)
         return matrix
+
+
+def drop_untested(arrays: dict[str, Array], layout: Layout, rounds: int) -> None:
+    """Shrink the numbers' weights by a ridge of two rows, which only moves what no row has tested.
+
+    Weights that cancel, as on a row number and a date, would otherwise grow with each widening of the scales.
+    """
+    if "curvatures" not in arrays or not (sums := symmetric(arrays["curvatures"][0, -1]))[0, 0] > 0:
+        return
+    ridge = np.full(layout.width, 1e-6)
+    ridge[[place for place, term in enumerate(layout.terms) if term[1] == "number"]] = 2.0
+    ridge *= sums[0, 0] / max(rounds, 1)
+    kept = np.linalg.solve(sums + np.diag(ridge), sums)
+    for name in arrays.keys() & _WEIGHTS:
+        arrays[name] = (arrays[name].reshape(-1, layout.width) @ kept.T).reshape(arrays[name].shape)
 
 
 def _times(matrix: Any, values: Array) -> Array:

@@ -1,6 +1,7 @@
 """From a record to a row. Every coordinate has a name, its term, so learners can translate each other's."""
 
 import datetime as dt
+import math
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -86,6 +87,8 @@ class Encoder:
         self.novel = False
         #: Whether terms or scales have changed since `refresh`.
         self.changed = False
+        #: Standardised numbers are held within this.
+        self.limit = math.inf
         self.row = np.zeros(0)
         self.refresh()
 
@@ -204,7 +207,8 @@ class Encoder:
             field.centre, field.scale = stats.centre, stats.scale
             cycles = any((field.name, "cycle", f"{at:.0f}") in self.places for at in (stats.low, stats.high))
             short = field.values.plain and not (stats.whole and (cycles or stats.cycles))
-            field.low, field.high = stats.bounds if short else (1.0, 0.0)
+            (low, high), reach = stats.bounds if short else (1.0, 0.0), self.limit * stats.scale
+            field.low, field.high = max(low, stats.centre - reach), min(high, stats.centre + reach)
 
     def _read(self, field: _Field, value: Any) -> Value:
         return (
@@ -247,7 +251,7 @@ class Encoder:
         if not low <= value <= high:
             self.novel = True
             return 0
-        self.row[field.place] = (value - field.centre) / field.scale
+        self.row[field.place] = min(max((value - field.centre) / field.scale, -self.limit), self.limit)
         if field.flag:
             self.row[field.flag] = 0.0
         return not field.flag

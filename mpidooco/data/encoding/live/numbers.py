@@ -88,7 +88,7 @@ class Number(msgspec.Struct, array_like=True):
         elif self.high - self.low <= ROUNDING * abs(centre):
             scale = abs(centre) or 1.0
         else:
-            scale = max(scale, (self.high - self.low) / 100)
+            scale = max(scale, (self.high - self.low) / 20)
         if 1 / slack <= scale / self.scale <= slack and abs(centre - self.centre) <= (slack - 1) * scale:
             return False
         self.centre, self.scale = centre, scale
