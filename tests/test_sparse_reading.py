@@ -27,7 +27,7 @@ def small_blocks(monkeypatch):
 def parsed(reader, path):
     reading = Reading(parse_settings({"data": path}).reading(), target="label")
     rows = [row for block in reader(path).blocks(reading) for row in block.features]
-    return [dict(zip(row.coords[0].tolist(), row.data.tolist(), strict=True)) for row in rows], reading
+    return [dict(zip(row.indices.tolist(), row.data.tolist(), strict=True)) for row in rows], reading
 
 
 def test_indices_and_values_of_any_length(tmp_path):
