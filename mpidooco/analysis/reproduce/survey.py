@@ -66,7 +66,7 @@ def figure_5(out: Path, seed: int = 0) -> str:
     claims = {
         "strong convexity helps": [(label + STRONGLY, label) for label in convex[:-1]],
         "1 is best": [(first, label) for label in others],
-        "6 beats 4": [(convex[-1], convex[-2]), (convex[-1], convex[-2] + STRONGLY)],
+        "6 beats 4": [(convex[-1], convex[-2])],
     }
     note = "2 and 3 are scored on dynamic regret, which the noise keeps from vanishing."
     return _draw(out, 5, "Regression", "worst learner's regret / t", panels, claims, note)
