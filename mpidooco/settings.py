@@ -108,6 +108,9 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     liars: Annotated[int, Meta(ge=0, le=MAX_LEARNERS)] = 0
     attack: Literal["flip", "constant", "alie", "dissensus", "nan"] | None = None
     robust: Annotated[int, Meta(ge=0, le=MAX_LEARNERS)] = 0
+    privacy: str | None = None
+    clip: Annotated[float, Meta(ge=1e-6, le=1e6)] | None = None
+    public: tuple[str, ...] = ()
     personal: bool | None = None
     start_from: str | None = None
     algorithm: str = "auto"
@@ -163,6 +166,8 @@ def parse_settings(*layers: Mapping[str, Any]) -> Settings:
                 values[name] = [
                     lag.strip() for item in as_list(_plain(value)) for lag in str(item).split(",")
                 ]
+            elif name == "privacy":
+                values[name] = ",".join(map(str, as_list(_plain(value))))
             elif name == "cross":
                 values[name] = [":".join(map(str, as_list(pair))) for pair in as_list(value)]
             elif name == "coordinates":

@@ -59,6 +59,8 @@ def choose(name: str, problem: "Problem", network: "Network", stages: "tuple[Sta
 
     wide = problem.linear_model and problem.linear_model.wide_and_sparse
     candidates = ("relay",) * bool(wide) + PREFERENCE if name == "auto" else (name,)
+    if name == "auto" and problem.privacy:  # they take the step that suits the noise
+        candidates = "dogd", "push-sum"
     for candidate in candidates:
         if objection(candidate) is None:
             return candidate

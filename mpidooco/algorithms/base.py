@@ -146,6 +146,8 @@ class Algorithm(ABC):
             return "it needs a bounded --domain"
         if cls.needs_horizon and problem.rounds is None:
             return "it needs to know the number of rounds"
+        if cls.needs_nonnegative_losses and problem.privacy:
+            return "it needs values of the loss, and --privacy releases only one noisy gradient a round"
         if cls.needs_nonnegative_losses and not problem.nonnegative:
             return "it needs losses that are never negative and can be evaluated at several points"
         if network.directed and not cls.handles_directed_network:

@@ -73,8 +73,9 @@ class Steps:
         first = 1e-6 if self.polyak else 0.01 if problem.kind == "consensus" else math.inf
         self.reach = reach or min(first, domain.diameter / 20)
         self.start = np.atleast_2d(domain.start) if reach is None else np.zeros((1, 0))
-        c, a = primal or (1 / caution, 0.5)
-        self.primal = np.array([c, a, isinstance(domain, Simplex)], float)
+        private = problem.privacy.get("step")  # its noise cancels only under a constant step
+        c, a = primal or ((private, 0.0) if private else (1 / caution, 0.5))
+        self.primal = np.array([c, a, isinstance(domain, Simplex), bool(private)], float)
         self.dual, self.mixing_time = (float(dual[0]), float(dual[1])), 1 / setup.network.gap
         self.alpha = np.zeros((m, 1))
         self.no_losses = np.zeros((m, 0))
@@ -118,11 +119,11 @@ class Steps:
 def _primal(
     rule: Array, start: Array, units: Array, x: Array, alpha: Array, t: int, direction: Array, losses: Array
 ) -> None:
-    c, a, simplex = rule[0], rule[1], rule[2]
+    c, a, simplex, private = rule[0], rule[1], rule[2], rule[3]
     scheduled = c / (math.sqrt(t) if a == 0.5 else t**a)
     for i in range(len(units)):
         alpha[i, 0] = scheduled
-        if not units.shape[1]:
+        if private or not units.shape[1]:
             continue
         own, distance, square, level = units[i], 0.0, 0.0, 0.0
         first = min(i, len(start) - 1)  # one row may serve all

@@ -1,5 +1,6 @@
 """A run's decisions, a chunk at a time: read where they were recorded, and otherwise played again."""
 
+import dataclasses
 import math
 from collections.abc import Iterator
 from copy import copy
@@ -65,13 +66,13 @@ class _Honest(Experiment):
         return range(self.problem.learners)
 
 
-def _without_liars(experiment: Experiment) -> Experiment:
-    whole = experiment.problem
-    if not whole.liars:
-        return experiment
+def _measured(experiment: Experiment) -> Experiment:
+    whole, liars = experiment.problem.unprotected, experiment.problem.liars
+    if not liars:
+        return dataclasses.replace(experiment, problem=whole)
     honest = copy(whole)
-    vars(honest).update(learners=whole.learners - whole.liars, feedback=whole.feedback)
-    return _Honest(**vars(experiment) | {"problem": honest})
+    vars(honest).update(learners=whole.learners - liars, liars=liars, feedback=whole.feedback)
+    return _Honest(**vars(dataclasses.replace(experiment, problem=honest)))
 
 
 class Playback:
@@ -79,9 +80,9 @@ class Playback:
 
     def __init__(self, run: Run, experiment: Experiment, replay: bool) -> None:
         self.run, self._played, self.rounds = run, experiment, run.summary["rounds"]
-        #: Without any liars, whose decisions and losses count in no regret.
-        self.experiment = _without_liars(experiment)
-        self.replayed = replay or "decisions" not in run.settings.record
+        #: Without any liars, whose decisions and losses count in no regret, and with the exact losses.
+        self.experiment = _measured(experiment)
+        self.replayed = (replay and not run.settings.privacy) or "decisions" not in run.settings.record
         #: The root mean square distance of the learners' decisions from their mean, in each round.
         self.disagreement = np.zeros(self.rounds)
         self._weights: dict[int, Array] = {}

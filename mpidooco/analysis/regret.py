@@ -98,6 +98,11 @@ def measure_regret(
         check_loss(playback.run, playback.experiment, ledger.own.sum() - ledger.penalty)
     step()
     figures, curves = regrets(ledger, lengths, asked, step, network=survey is not None)
+    if playback.run.settings.privacy:  # the run withheld its loss
+        loss = (ledger.own.sum() - ledger.penalty) * hindsight.problem.loss_unit
+        figures["mean_loss"] = loss / playback.run.summary["samples"]
+        unmet = ["they assume exact gradients, and --privacy clips them and adds noise"]
+        return figures | {"bounds": {"unmet": unmet}, "trivial_bounds": []}, curves
     if superseded(playback.run):
         return figures | {"bounds": NO_BOUNDS, "trivial_bounds": []}, curves
     path_length = None if ledger.outside or ledger.comparator.stand_in else float(ledger.path_length)

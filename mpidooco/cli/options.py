@@ -58,6 +58,12 @@ FLAGS = {
     "liars": ("K", "The last K learners lie to their neighbours. Results cover the others."),
     "attack": ("flip|constant|alie|dissensus|nan", "How the liars lie. Default: flip."),
     "robust": ("B", "Withstand B lying neighbours. It needs a dense graph: see `mpidooco graph`."),
+    "privacy": (
+        "EPSILON,DELTA",
+        "Local differential privacy for each row, with a budget such as 1,1e-6.",
+    ),
+    "clip": ("C", "With --privacy, the greatest length of a row's gradient. Default: 2."),
+    "public": ("COL=LO:HI|TARGET=A,B...", "With --privacy, a range or the labels, known without the rows."),
     "personal": ("", "Each learner also keeps a part of its own. Default: on with --site and bank."),
     "start-from": ("DIR", "Begin with the saved model and the encoding of this run."),
     "algorithm": ("NAME", "See `mpidooco list`; or module:Name. Default: auto."),

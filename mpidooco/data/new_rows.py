@@ -13,6 +13,7 @@ from scipy import sparse
 
 from mpidooco.arrays import Array
 from mpidooco.data.encoding.features import Numbered, Tabular
+from mpidooco.data.encoding.private import Private
 from mpidooco.data.encoding.saved import Saved
 from mpidooco.data.encoding.wide import Hashed, Wide
 from mpidooco.data.objects import spill
@@ -62,6 +63,8 @@ def encoded_rows(
                         f"rows have {features.shape[1]} features, but the model {encoding.count}"
                     )
                 features = sparse.hstack([sparse.csr_array((len(rows), encoding.first)), features], "csr")
+            if isinstance(encoding, Private):
+                features = encoding.aligned(features, reader.format)
             if isinstance(encoding, Tabular | Hashed):
                 surprises += encoding.surprises(features)
             end = first + int(rows.numbers[-1]) + 1

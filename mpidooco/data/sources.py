@@ -1,5 +1,8 @@
 """From ``--data`` to a problem."""
 
+import atexit
+import shutil
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain, zip_longest
 from pathlib import Path
@@ -17,6 +20,7 @@ from mpidooco.data.streams.generators import open_live
 from mpidooco.data.streams.mapped import open_mapped
 from mpidooco.data.streams.opening import Opening
 from mpidooco.data.streams.parsing import Parsed
+from mpidooco.data.streams.private import open_private
 from mpidooco.errors import InputError
 from mpidooco.parallel.world import World
 from mpidooco.problems.linear import LinearProblem
@@ -24,11 +28,20 @@ from mpidooco.problems.samples import Stream
 from mpidooco.settings import Settings
 
 
-def adopt_data(data: Any, folder: Path, world: World) -> tuple[dict[str, Any], Any]:
-    """Take in the objects given as ``data=``: the settings that name them, and a live source if any."""
+def adopt_data(data: Any, folder: Path | None, world: World) -> tuple[dict[str, Any], Any]:
+    """Take in the objects given as ``data=``: the settings that name them, and a live source if any.
+
+    Without a ``folder`` they are kept where only the user can read them, until the process ends.
+    """
     if is_live(data):
         return {}, data
-    return world.from_root(lambda: spill(data, folder)), None
+    return world.from_root(lambda: spill(data, folder or _scratch())), None
+
+
+def _scratch() -> Path:
+    folder = tempfile.mkdtemp(prefix="mpidooco-rows-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return Path(folder)
 
 
 def open_data(
@@ -70,6 +83,8 @@ def _open_files(paths: list[Path], opening: Opening, folder: Path) -> tuple[Stre
         own = world.hosted(opening.learners(len(paths), "--site file gives each file a learner"))
     else:
         own = range(len(paths) if world.rank == 0 else 0)
+    if settings.privacy:  # a file's hash would confirm a guess at a row
+        return _read(paths, own, opening, folder)
     with ThreadPoolExecutor(1) as hasher:  # beside the reading, unless the files must first prove unchanged
         prints = hasher.map(fingerprint, [paths[file] for file in own])
         if earlier:
@@ -95,6 +110,8 @@ def _read(paths: list[Path], own: range, opening: Opening, folder: Path) -> tupl
         reading.date_formats, reading.vocabulary = old.date_formats, old.vocabulary
     rearranged = len(paths) > 1 or settings.shuffle or settings.batch > 1 or settings.site or settings.prices
     stream: Stream
+    if settings.privacy:
+        return open_private(paths, own, first, reading, opening, None if rearranged else laid_out)
     if laid_out and not rearranged:
         stream, saved = open_mapped(first or open_reader(paths[0], options), reading, opening)
     else:

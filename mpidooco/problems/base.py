@@ -53,6 +53,8 @@ class Problem(ABC):
     feedback_delay: int = 0
     #: This many learners, the last, lie to the others, and count in no result. The runtime sets it.
     liars: int = 0
+    #: Under --privacy, the budget, the clip, the noise's deviation, and the constant ``step`` that suits it.
+    privacy: Mapping[str, float] = {}
     seekable: bool = True
     #: A, where the best decision is known to move as x(t+1) = A x(t) + noise.
     dynamics: Array | None = None
@@ -71,6 +73,11 @@ class Problem(ABC):
     def linear_model(self) -> "LinearProblem | None":
         """The problem as a linear model of rows, if it is one: with a width, outputs, batch and loss."""
         return None
+
+    @property
+    def unprotected(self) -> "Problem":
+        """The problem without the noise of --privacy, for one who holds the rows. No algorithm may use it."""
+        return self
 
     @property
     def loss_unit(self) -> float:

@@ -154,7 +154,8 @@ def _adopt(saved: dict[str, Any], given: dict[str, Any], folder: Path, world: Wo
     if not (data is None or is_path(data) or (isinstance(data, list | tuple) and all(map(is_path, data)))):
         from mpidooco.data.sources import adopt_data
 
-        more, live = adopt_data(given.pop("data"), folder, world)
+        private = given.get("privacy") or saved.get("privacy")
+        more, live = adopt_data(given.pop("data"), None if private else folder, world)
         given |= more
     under, over = inherited_settings(
         saved | {key: value for key, value in given.items() if value is not None}

@@ -21,6 +21,7 @@ from mpidooco.parallel.world import World
 from mpidooco.plugins import convert_options, declared_options, resolve
 from mpidooco.problems import PROBLEMS
 from mpidooco.problems.base import Problem, Request
+from mpidooco.runtime import privacy
 from mpidooco.runtime.final import personal, starting
 from mpidooco.runtime.memory import require_memory
 from mpidooco.settings import LONE_LEARNERS, MAX_DIMENSION, Settings
@@ -45,6 +46,7 @@ _DATA_ONLY = (
     "shuffle",
     "ahead",
     "coordinates",
+    "public",
 )
 
 
@@ -91,6 +93,7 @@ def prepare(
         raise InputError("--lags goes with --ahead")
     if settings.ahead and "predictions" not in settings.record:  # forecasts are what such a run is for
         settings = replace(settings, record=(*settings.record, "predictions"))
+    privacy.admit(settings, live)
     learners = world.from_root(lambda: stated_learners(settings.network))
     fallback = fallback or settings.ranks or (world.size if world.size > 1 else LONE_LEARNERS)
     problem: Problem
@@ -104,6 +107,8 @@ def prepare(
         raise InputError(
             f"with --delay {settings.delay:,}, no label comes within the {problem.rounds:,} rounds"
         )
+    if settings.privacy:
+        problem = privacy.protect(problem, settings, world, folder if plays else None)
     shared, own = starting.begin(settings, problem, world, folder)
     experiment = assemble(settings, problem, world, folder, plays, shared)
     name, setup = experiment.settings.algorithm, experiment.algorithm.setup
@@ -131,6 +136,8 @@ def assemble(
     start: Start | None = None,
 ) -> Experiment:
     """Add the network and the algorithm to a problem: for a run, and for a Learner, which has no folder."""
+    if settings.privacy and not problem.privacy:
+        raise InputError("only `run` and `compare` take --privacy")
     problem.feedback_delay, problem.liars = settings.late, settings.liars
     settings = _with_own_graph(settings)
     places = _places(settings, problem, world, folder)

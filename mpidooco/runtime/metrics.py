@@ -18,13 +18,14 @@ class Metrics:
     """Sums for each hosted learner in ``learners``, and over them in ``curve``, whose bins double."""
 
     def __init__(self, problem: Problem, hosted: range) -> None:
-        self.kind, self.loss_unit, self.target_scale, classes = NO_TARGET, 1.0, 1.0, 1
+        self.kind, self.loss_unit, self.target_scale, classes = NO_TARGET, problem.loss_unit, 1.0, 1
         self.model = model = problem.linear_model
         if model:
             self.kind = ("none", "number", "binary", "classes").index(model.loss.target)
-            self.loss_unit, self.target_scale = model.loss_unit, model.target_scale
+            self.target_scale = model.target_scale
             classes = model.loss.outputs
-        m, self.batch, self.delay = len(hosted), model.batch if model else 1, problem.feedback_delay
+        rows = problem.unprotected.linear_model
+        m, self.batch, self.delay = len(hosted), rows.batch if rows else 1, problem.feedback_delay
         self.honest = max(problem.learners - problem.liars - hosted.start, 0)  # the first so many here
         #: ``seen`` holds the moments of the targets, or the count of each class.
         self.learners = State(

@@ -130,7 +130,7 @@ def _problem(run: Run, trust: bool) -> LinearProblem:
     if not (run.settings.problem or run.settings.data):
         raise InputError("this run's rows came from generators, which cannot be read again")
     with at_origin(run.folder, trust):
-        problem = prepare(run.settings, World(), run.folder, plays=False).problem.linear_model
+        problem = prepare(run.settings, World(), run.folder, plays=False).problem.unprotected.linear_model
     if problem is None:
         raise InputError(
             f"{run.settings.problem} is not a linear model of data. Its decisions are in model.npy"

@@ -33,14 +33,15 @@ def environment(world: World) -> dict[str, Any]:
 
 def outline(experiment: Experiment) -> dict[str, Any]:
     """The summary of a run that has played no round."""
-    problem = experiment.problem
+    problem, model = experiment.problem, experiment.problem.unprotected.linear_model
     return UNPLAYED | {
         "algorithm": experiment.settings.algorithm,
         "learners": problem.learners,
         "liars": list(range(problem.learners - problem.liars, problem.learners)),
         "ranks": experiment.world.size,
         "dimension": problem.dimension,
-        "loss": problem.linear_model.loss.name if problem.linear_model else None,
+        "loss": model.loss.name if model else None,
+        **({"privacy": problem.privacy} if problem.privacy else {}),
         "spectral_gap": experiment.network.gap,
         **experiment.algorithm.facts,
         "notes": dict(problem.notes),

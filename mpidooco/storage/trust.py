@@ -57,5 +57,10 @@ def _key(directory: str, name: str) -> str:
 
 
 def _record() -> Path:
+    return state_folder() / "trusted"
+
+
+def state_folder() -> Path:
+    """Where this user's records are kept, outside any run."""
     state = Path(os.environ.get("XDG_STATE_HOME", ""))
-    return (state if state.is_absolute() else Path.home() / ".local" / "state") / "mpidooco" / "trusted"
+    return (state if state.is_absolute() else Path.home() / ".local" / "state") / "mpidooco"

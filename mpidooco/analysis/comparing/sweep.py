@@ -30,7 +30,7 @@ _WHOLE = {name for name in _SINGLE if _FIELDS[name].type == str | None} - {"prob
 _WHOLE |= {"decimal", "privacy"}
 #: The settings that change how the learners go about a problem, and leave the problem as it is.
 _METHOD = {"graph", "mixing", "link_failure", "latency", "compress", "attack", "robust", "privacy", "delay"}
-_METHOD |= {"personal", "start_from"}
+_METHOD |= {"personal", "start_from", "clip"}
 
 
 class Word(NamedTuple):

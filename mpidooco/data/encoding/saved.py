@@ -9,6 +9,7 @@ import msgspec
 from mpidooco.arrays import Array
 from mpidooco.data.encoding.decorrelation import Decorrelation
 from mpidooco.data.encoding.features import AsIs, Numbered, Tabular
+from mpidooco.data.encoding.private import Private
 from mpidooco.data.encoding.targets import Target
 from mpidooco.data.encoding.wide import Hashed, Wide
 from mpidooco.data.forecasting.features import Forecast
@@ -17,7 +18,7 @@ from mpidooco.errors import InputError
 from mpidooco.files import replacing
 
 NAME = "data.json"
-Encoding = AsIs | Numbered | Wide | Tabular | Hashed
+Encoding = AsIs | Numbered | Wide | Tabular | Hashed | Private
 
 
 class Saved(msgspec.Struct):
@@ -45,7 +46,7 @@ class Saved(msgspec.Struct):
     @property
     def columns(self) -> list[str]:
         """The columns that the model uses, where they have names."""
-        return self.encoding.columns if isinstance(self.encoding, Tabular | Hashed) else []
+        return self.encoding.columns if isinstance(self.encoding, Tabular | Hashed | Private) else []
 
     def encode(self, cells: Any, words: Any = None) -> Any:
         if isinstance(self.encoding, Hashed):

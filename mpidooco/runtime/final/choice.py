@@ -10,7 +10,7 @@ from mpidooco.arrays import Array
 from mpidooco.data.encoding.saved import read_saved
 from mpidooco.problems.base import Problem
 from mpidooco.problems.domains import Domain
-from mpidooco.runtime.final import calendar
+from mpidooco.runtime.final import averaging, calendar
 from mpidooco.runtime.final.holdout import CURRENT, STEADY, blend, since_change
 from mpidooco.runtime.final.personal import PREDICTED, SHARED
 from mpidooco.runtime.final.trust import SHARES
@@ -49,6 +49,8 @@ def settle(parts: list[dict[str, Array]], dates: list[list[int]]) -> tuple[dict[
 
 def publish(folder: Path, parts: list[dict[str, Array]], problem: Problem) -> dict[str, Any]:
     """Write the saved model, and return what the summary says of it."""
+    if problem.privacy:
+        return averaging.publish(folder, parts, problem.liars, problem.rounds or 0)
     unconstrained = type(problem.domain) is Domain
     saved, held = settle(parts, calendar.unproven(read_saved(folder)) if unconstrained else [])
     write_saved_model(folder, saved)

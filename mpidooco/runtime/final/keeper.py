@@ -8,6 +8,7 @@ from mpidooco.algorithms.base import Algorithm
 from mpidooco.arrays import Array, State
 from mpidooco.problems.linear_feedback import LinearFeedback
 from mpidooco.runtime.engine import Engine, Watch
+from mpidooco.runtime.final.averaging import Averaging
 from mpidooco.runtime.final.holdout import Holdout
 from mpidooco.runtime.final.personal import Personal
 from mpidooco.runtime.final.trust import SHARES, follow
@@ -19,6 +20,7 @@ class Keeper:
     def __init__(self, engine: Engine, own: Algorithm | None = None) -> None:
         self.engine, self.personal = engine, Personal(own) if own else None
         self.holdout: Holdout | None = None
+        self.averaging = Averaging(engine) if engine.problem.privacy else None
         model = engine.problem.linear_model
         if (
             model
@@ -29,19 +31,25 @@ class Keeper:
 
     def snapshot(self) -> State:
         return State(
-            holdout=self.holdout and self.holdout.state, personal=self.personal and self.personal.snapshot()
+            holdout=self.holdout and self.holdout.state,
+            personal=self.personal and self.personal.snapshot(),
+            **({"averaging": self.averaging.state} if self.averaging else {}),
         )
 
     def restore(self, saved: State | None) -> None:
         """A checkpoint of format 1 has nothing ``saved``, so the holdout begins there."""
         if saved and self.holdout:
             self.holdout.state = saved.holdout
+        if saved and self.averaging:
+            self.averaging.state = saved.averaging
         if saved and self.personal:
             self.personal.restore(saved.personal)
 
     def play(self, feedback: Any, rounds: int, watch: Watch | None = None) -> None:
         """:meth:`Engine.play`."""
         engine, holdout, stop = self.engine, self.holdout, self.engine.t + rounds
+        if self.averaging:
+            return self.averaging.play(feedback, rounds, watch)
         if not holdout:
             return engine.play(feedback, rounds, watch)
         while (t := engine.t) < stop:
@@ -60,6 +68,8 @@ class Keeper:
 
     def results(self) -> dict[str, Array]:
         """Arrays ``[m, ...]`` for ``choice.settle``."""
+        if self.averaging:
+            return self.averaging.results()
         if not self.holdout or not self.holdout.state.lengths:
             return {}
         held, m = self.holdout.state, len(self.engine.hosted)

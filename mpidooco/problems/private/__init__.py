@@ -1,0 +1,1 @@
+"""Local differential privacy for each row: see docs/privacy.md."""
