@@ -6,7 +6,7 @@ from collections import Counter
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from reading import write
+from reading import read, write
 
 from mpidooco import InputError
 from mpidooco.data.readers import sparse_text
@@ -65,3 +65,11 @@ def test_rows_that_are_not_dealt_come_as_if_they_were(more, tmp_path, monkeypatc
         assert (found.pop("features") != expected.pop("features")).nnz == 0
         for name, column in expected.items():
             assert_array_equal(found[name], column)
+
+
+def test_a_large_feature_is_divided_by_its_usual_size_and_not_its_largest(tmp_path):
+    sizes = [0.5] * 30 + [3.0] * 99 + [-50.0]
+    text = "".join(f"{k % 2} 2:{size} 70000:0.25\n" for k, size in enumerate(sizes))
+    rows = read(write(tmp_path / "rows.svm", text), learners=1).features[:, 0, 0]
+    assert rows[:, 1] == pytest.approx(np.divide(sizes, np.sqrt((99 * 9 + 2500) / 100)), rel=0.005)
+    assert_array_equal(rows[:, 69_999], 0.25)

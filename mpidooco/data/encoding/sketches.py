@@ -20,8 +20,8 @@ class Extent:
     too_wide: bool = False
     uses_zero: bool = False
     squares: float = 0.0  # of the entries, each counted as at most 1
-    #: Features and magnitudes, which may repeat.
-    large: list[tuple[Array, Array]] = field(default_factory=list)
+    #: Of the entries outside [-1, 1]: their features, which may repeat, their squares and their number.
+    large: list[tuple[Array, Array, Array]] = field(default_factory=list)
 
     @classmethod
     def of(cls, matrix: sparse.csr_array) -> "Extent":
@@ -30,27 +30,33 @@ class Extent:
         uses_zero = bool(places.min(initial=1) == 0 and values[places == 0].any())
         if values.max(initial=0) <= 1 and values.min(initial=0) >= -1:
             return cls(width, too_wide, uses_zero, float(values @ values))
-        sizes = np.abs(values)
-        large = _largest([(places[sizes > 1], sizes[sizes > 1])])
-        return cls(width, too_wide, uses_zero, float((sizes.clip(max=1) ** 2).sum()), [large])
+        squares = values * values
+        beyond = np.flatnonzero(squares > 1)
+        large = places[beyond], squares[beyond], np.ones(len(beyond))
+        return cls(width, too_wide, uses_zero, float(squares.clip(max=1).sum()), [large])
 
     def merge(self, other: "Extent") -> None:
         self.width, self.squares = max(self.width, other.width), self.squares + other.squares
         self.too_wide, self.uses_zero = self.too_wide or other.too_wide, self.uses_zero or other.uses_zero
         self.large += other.large
-        if self.large and sum(len(places) for places, _ in self.large) > 2 * len(self.large[0][0]):
-            self.large = [self.reach()]
+        lengths = [len(part[0]) for part in self.large]
+        if sum(lengths[1:]) > sum(lengths[:1]) + self.width // 4:
+            self.large = [self._summed()]
 
-    def reach(self) -> tuple[Array, Array]:
-        """The features that leave [-1, 1], and the largest magnitude of each."""
-        return _largest([(np.empty(0, int), np.empty(0)), *self.large])
+    def scales(self) -> tuple[Array, Array]:
+        """The features that leave [-1, 1], and the root mean square of each where it does.
 
+        That is rounded to 8 bits, so that the order of the sums cannot matter.
+        """
+        places, squares, counts = self._summed()
+        fractions, exponents = np.frexp(np.sqrt(squares / counts))
+        return places, np.ldexp(np.round(256 * fractions), exponents - 8)
 
-def _largest(parts: list[tuple[Array, Array]]) -> tuple[Array, Array]:
-    places, sizes = map(np.concatenate, zip(*parts, strict=True))
-    distinct, which = np.unique(places, return_inverse=True)
-    np.maximum.at(largest := np.zeros(len(distinct)), which, sizes)
-    return distinct, largest
+    def _summed(self) -> tuple[Array, Array, Array]:
+        places, squares, counts = map(np.concatenate, zip(np.empty((3, 0), int), *self.large, strict=True))
+        counts = np.bincount(places, counts)
+        distinct = np.flatnonzero(counts)
+        return distinct, np.bincount(places, squares)[distinct], counts[distinct]
 
 
 def least_keys(*parts: Array) -> Array:

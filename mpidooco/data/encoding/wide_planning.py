@@ -19,11 +19,11 @@ def plan_wide(stats: Statistics, reading: Reading, counts_from_one: bool) -> tup
     first = int(counts_from_one and not extent.uses_zero)
     encoding, how = Wide(first, extent.width - first, [], [], 0.0, entries + 1), "used as they are"
     if not reading.verbatim:
-        places, reach = extent.reach()
-        encoding.scaled, encoding.scale = (places - first).tolist(), reach.tolist()
+        places, scales = extent.scales()
+        encoding.scaled, encoding.scale = (places - first).tolist(), scales.tolist()
         # The intercept is as large as a usual entry. It is rounded so that placement cannot matter.
         encoding.intercept = float(f"{math.sqrt(extent.squares / max(stats.stored, 1)):.2g}") or 1.0
-        how = f"about {entries:,} a row, kept sparse and within [-1, 1], and an intercept"
+        how = f"about {entries:,} a row, kept sparse, with those beyond [-1, 1] scaled down, and an intercept"
     return encoding, [f"{encoding.count:,} features, {how}"]
 
 
