@@ -34,13 +34,15 @@ def test_the_page_has_every_figure_and_needs_no_other_file(page):
         "RMSE over time",
         "Dynamic regret",
         "Static regret",
+        "Dynamic regret against bytes",
+        "Static regret against bytes",
         "Adaptive regret by interval length",
         "Disagreement",
         "Weights on experts",
         "The graph",
     ]
     links = re.findall(r'(?:src|href)="([^"]*)"', page.read_text(encoding="utf-8"))
-    assert len(links) == 7 and all(link.startswith("data:image/svg+xml;base64,") for link in links)
+    assert len(links) == 9 and all(link.startswith("data:image/svg+xml;base64,") for link in links)
     for link in links:
         assert ElementTree.fromstring(base64.b64decode(link.partition(",")[2])).tag.endswith("svg")
     figures = page.parent.parent / "figures"

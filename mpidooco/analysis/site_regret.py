@@ -27,8 +27,8 @@ def site_regret(run: Run, experiment: Experiment, effort: float) -> tuple[Array,
     problem, found = copy(experiment.problem), []
     problem.learners = 1
     for site in experiment.hosted:
-        alone = _OneSite(**vars(experiment) | {"problem": problem, "world": World()})
-        vars(alone)["site"] = site
+        alone = _OneSite(**vars(experiment))
+        vars(alone).update(problem=problem, world=World(), site=site)
         x, value, gap = Hindsight(alone, run.summary["rounds"], effort / experiment.problem.learners).best
         found.append([value[0] - run.summary["rounds"] * problem.l2 / 2 * np.vecdot(x, x)[0], gap[0]])
     least, gaps = np.vstack(experiment.world.share(found)).T

@@ -131,7 +131,8 @@ def read_sweep(given: Mapping[str, Any], options: Sequence[Any], folder: Path, w
     if bool(common.problem or "problem" in axes) == bool(common.data):
         raise InputError("give either --problem NAME or --data PATH")
     if "liars" in axes and common.attack:
-        common, axes["attack"] = replace(common, attack=None), {common.attack: common.attack}
+        axes["attack"] = {common.attack: common.attack}
+        common = replace(common, attack=None)
     choices = {key: values for layer in options for key, values in _choices(layer).items()}
     return Sweep(common, algorithms, axes, choices)
 

@@ -30,7 +30,11 @@ def draw_lines(axes: Axes, groups: Groups, curve: Callable[[Digest], Curve | Non
         if not (repeats := list(filter(None, map(curve, group)))):
             continue
         (x, mean, error), k = averaged(repeats), group[0].style
-        marks = {"marker": _MARKERS[k % len(_MARKERS)], "markersize": 4.5, "markeredgewidth": 0}
+        marks: dict[str, Any] = {
+            "marker": _MARKERS[k % len(_MARKERS)],
+            "markersize": 4.5,
+            "markeredgewidth": 0,
+        }
         stagger = _MARKER_SPACING * (0.618 * k % 1)
         spacing = (stagger, _MARKER_SPACING) if len(x) > 24 and np.ptp(x) else None if len(x) <= 24 else 0.25
         look: dict[str, Any] = {"color": colour(k), "linestyle": _DASHES[k % len(_DASHES)], "gid": label}

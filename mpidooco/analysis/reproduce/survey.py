@@ -206,7 +206,7 @@ def _draw(
     heights = 5, 0.1 + 0.18 * len(caption)
     figure = Figure(figsize=(11, sum(heights)), layout="constrained")
     figure.suptitle(f"Figure {number} of the survey. {title}")
-    above, below = figure.subfigures(2, height_ratios=heights)
+    above, below = figure.subfigures(2, squeeze=False, height_ratios=heights)[:, 0]
     below.text(0.06, 0.95, "\n".join(caption), va="top", fontsize=9)
     left, right = above.subplots(1, 2, sharey=True)
     for axes, (panel, curves) in zip((left, right), means.items(), strict=True):
