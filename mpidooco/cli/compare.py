@@ -82,7 +82,7 @@ def command(experiment: Path | None, shard: str, **settings: Any) -> None:
         rest = "the same command carries on" if found.stopped else "the last shard to end writes the report"
         click.echo(f"{found.missing:,} run(s) still to do: {rest}")
     elif speaks():
-        columns = found.by, "static_regret", "mean_loss", "rmse", "accuracy"
+        columns = found.by, "static_regret", "violation", "mean_loss", "rmse", "accuracy"
         click.echo(text_table(*shown(found.rows, columns), left=2))
         for row in filter(lambda row: row["error"], found.rows):
             click.echo(f"{row['label']}: {row['error']}")
