@@ -8,6 +8,8 @@ Any positive weights give an unbiased fit, so one exchange a round uses every ro
 import math
 from typing import Any
 
+import numpy as np
+
 from mpidooco.algorithms.bank.first_order import extrapolate, forgetting, restart_share
 from mpidooco.algorithms.bank.recipe import DECISION, FIT, LOGISTIC, SQUARED, TINY, WEALTH
 from mpidooco.arrays import Array, lean_kernel, subkernel
@@ -188,21 +190,31 @@ def _add_outer(triangle: Array, kept: float, weight: float, a: Array) -> None:
 @subkernel
 def _solve(triangle: Array, ridge: Array, factor: Array, z: Array) -> None:
     """z <- (H + diag(ridge))^-1 z, by Cholesky's method. ``factor`` holds the diagonal's inverse."""
-    for r in range(len(z)):
-        line = triangle[r * (r + 1) // 2 :]
-        for j in range(r + 1):
-            total = line[j]
+    size, one = np.uintp(len(z)), np.uintp(1)
+    for j in range(size):
+        diagonal = triangle[(j * (j + one) >> one) + j]
+        pivot, rest = diagonal, z[j]
+        for k in range(j):
+            pivot -= factor[j, k] * factor[j, k]
+            rest -= factor[j, k] * z[k]
+        # Rounding may leave a pivot below the ridge.
+        factor[j, j] = inverse = 1 / math.sqrt(max(pivot, 1e-12 * diagonal) + ridge[j] + TINY)
+        z[j] = rest * inverse
+        for p in range(j + one, size, np.uintp(4)):  # four rows at once, since none waits for another
+            q, r, s = (
+                min(p + one, size - one),
+                min(p + one + one, size - one),
+                min(p + np.uintp(3), size - one),
+            )
+            a, b = triangle[(p * (p + one) >> one) + j], triangle[(q * (q + one) >> one) + j]
+            c, d = triangle[(r * (r + one) >> one) + j], triangle[(s * (s + one) >> one) + j]
             for k in range(j):
-                total -= factor[r, k] * factor[j, k]
-            if j < r:
-                factor[r, j] = total * factor[j, j]
-            else:  # rounding may leave a pivot below the ridge
-                factor[r, r] = 1 / math.sqrt(max(total, 1e-12 * line[r]) + ridge[r] + TINY)
-        total = z[r]
-        for k in range(r):
-            total -= factor[r, k] * z[k]
-        z[r] = total * factor[r, r]
-    for r in range(len(z) - 1, -1, -1):
-        solved = z[r] = z[r] * factor[r, r]
-        for k in range(r):
-            z[k] -= factor[r, k] * solved
+                f = factor[j, k]
+                a, b = a - factor[p, k] * f, b - factor[q, k] * f
+                c, d = c - factor[r, k] * f, d - factor[s, k] * f
+            factor[p, j], factor[q, j] = a * inverse, b * inverse
+            factor[r, j], factor[s, j] = c * inverse, d * inverse
+    for row in range(len(z) - 1, -1, -1):
+        solved = z[row] = z[row] * factor[row, row]
+        for column in range(row):
+            z[column] -= factor[row, column] * solved

@@ -11,6 +11,8 @@ from mpidooco.data.encoding.targets import Target
 
 def prediction(scores: Array, target: Target) -> Any:
     """A number in the target's units, or a label. None where classes are expected and none has come."""
+    if target.loss == "squared":
+        return scores.item() * target.scale + target.centre
     if target.labels:
         best = int(scores.argmax()) if len(scores) > 1 else int(scores[0] > 0)
         return label_at(target, min(best, len(target.labels) - 1))

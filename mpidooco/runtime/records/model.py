@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import repeat
 from typing import Any
 
 import msgspec
@@ -58,7 +59,8 @@ class RecordModel:
     def scores(self, record: Record) -> Array:
         """The model's outputs for a record. `answers` turns them into a prediction."""
         self.encoder.encode(record)
-        scores = self.engine.decisions.reshape(self._shape).dot(self.encoder.row)
+        weights = self.engine.decisions
+        scores = (weights if self._shape[0] == 1 else weights.reshape(self._shape)).dot(self.encoder.row)
         if self._first and not (self.target.labels or self.target.linked):  # too few to extrapolate from
             return scores.clip(self.target.encode(self.stats.low), self.target.encode(self.stats.high))
         return scores
@@ -109,14 +111,14 @@ class RecordModel:
         if self._first is not None:
             return self._start(record, label, weight)
         try:
-            y = self._encoded(label)
+            y = self._encoded(label, watched := self.encoder.watches())
         except Misfit:
             self._misfits = [at for at in self._misfits if at > self.learned - _LATEST] + [self.learned]
             if self.targets.loss or len(self._misfits) < _MISFITS:
                 raise
             self._first, self._misfits = [], []
             return self._start(record, label, weight)
-        if self.encoder.watches():
+        if watched:
             self.encoder.observe(record)
             if self.encoder.changed:
                 self._change(self.target)
@@ -192,6 +194,8 @@ class RecordModel:
         targets, weights = np.full((1, 1, 1), np.nan), np.ones((1, 1, 1)) if settings.weight else None
         samples = Samples(row.reshape(1, 1, 1, -1), targets, weights=weights)
         self._feedback = LinearFeedback(samples, problem.loss, settings.l2, 0)
+        if self.engines.name == "bank":  # it keeps no row, so it needs no copies
+            self._feedback.rows = repeat((row.reshape(1, 1, -1), self._feedback.targets[None])).__next__  # type: ignore[method-assign]
         self._shape, self._bounds, self._known = (
             (loss.outputs, len(row)),
             self.stats.bounds,
@@ -270,7 +274,7 @@ class RecordModel:
             self.encoder.encode(each)
             self._step(self._class(value) if target.labels else self.target.encode(value), weight)  # type: ignore[arg-type]
 
-    def _encoded(self, label: Label) -> float:
+    def _encoded(self, label: Label, watched: bool = True) -> float:
         """What the loss sees. A number far from all before is learned as the end of their range."""
         target, stats = self.target, self.stats
         self._encoded_in = self.version
@@ -282,9 +286,11 @@ class RecordModel:
             return y
         if isinstance(label, str) or label < self._feedback.loss.least_target:
             raise Misfit(f"the target {label!r} does not fit the {target.loss} loss")
-        if not (self._bounds[0] <= label <= self._bounds[1] or stats.admits(label)):
+        if stats.low <= label <= stats.high and not (watched or stats.outliers):
+            pass
+        elif not (self._bounds[0] <= label <= self._bounds[1] or stats.admits(label)):
             label = min(max(label, stats.low), stats.high)
-        elif stats.add(label) or not stats.count % 64:
+        elif stats.add(label) or not stats.count % 16:
             self._bounds = stats.bounds
             if stats.rescale(_TARGET_SLACK, False):
                 self._change(target := scaled(target, stats))

@@ -16,7 +16,7 @@ from mpidooco.data.encoding.targets import Target
 
 _WEIGHTS = ("x", "points", "descents", "centre")
 #: What the default works out again from the rest, or does not use when it steps alone.
-_RENEWED = ("renewal", "metric", "sizes", "ridges", "pulls", "steady", "asleep")
+_RENEWED = ("renewal", "metric", "sizes", "ridges", "pulls", "steady", "asleep", "intercept")
 _DERIVED = (*_RENEWED, "duals", "velocities", "distance")
 #: A weight learned on a much narrower range is mostly noise, so it is carried only this much farther.
 _REACH = 4.0

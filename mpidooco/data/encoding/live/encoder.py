@@ -25,7 +25,8 @@ MAX_TERMS = 8192
 _TRUSTED_LEVELS = 16
 _MOST_REMEMBERED = 50_000  # spellings, and values that have come once
 _LONGEST_NAME = 200
-_WATCHED, _STRIDE = 512, 7  # the scales follow so many first records, and then one in so many
+#: The scales follow so many first records, then one in 7, and after ten times as many one in 29.
+_WATCHED = 512
 
 
 class Layout(msgspec.Struct):
@@ -38,8 +39,8 @@ class Layout(msgspec.Struct):
 
     @property
     def width(self) -> int:
-        """It grows in steps of about a quarter, each of which costs a new model."""
-        step = max(4, 2 ** (len(self.terms) - 1).bit_length() // 8)
+        """Each step costs a new model, so a wide one grows by about a quarter."""
+        step = 1 if len(self.terms) <= 32 else 2 ** (len(self.terms) - 1).bit_length() // 8
         return -(-len(self.terms) // step) * step
 
     def frozen(self) -> "Layout":
@@ -134,7 +135,7 @@ class Encoder:
     def watches(self) -> bool:
         """Count the record just encoded as learned. Returns whether to :meth:`observe` it."""
         self.layout.records = count = self.layout.records + 1
-        return self.novel or count <= _WATCHED or not count % _STRIDE
+        return self.novel or count <= _WATCHED or not count % (7 if count < 10 * _WATCHED else 29)
 
     def observe(self, record: Record) -> None:
         """Add the record's new terms, and follow its numbers."""
