@@ -21,7 +21,9 @@ _LIMIT = 10.0  # on a feature or a change, in multiples of its usual size
 
 # What is known of a site.
 # SINCE counts the rows from the round of the latest BREAK of level.
-SEEN, LAST, WHEN, MEAN, SPREAD, USUAL, DRIFT, SINCE, BREAK, RECENT = range(10)
+SEEN, LAST, WHEN, MEAN, SPREAD, USUAL, DRIFT, SINCE, BREAK = range(9)
+# The OVERALL mean is of so many ROWS, and has that DEVIATION. It restarts only when the EXCESS grows large.
+OVERALL, ROWS, DEVIATION, EXCESS, RECENT = range(9, 14)
 # What is written for each round, beside the features: the last value; the scale of the forecast, which is
 # its staleness times the usual change; and the round's target less that a horizon before, and less the mean.
 OFFSET, SCALE, STALENESS, UNIT, CHANGE, LEVEL = range(6)
@@ -40,6 +42,7 @@ def names(lags: list[int], automatic: bool) -> list[str]:
     found += [f"season 1 {wave} {k}" for k in (1, 2) for wave in ("sine", "cosine")]
     if automatic:
         found += ["drift", *(f"mean at rate {rate}" for rate in RATES)]
+        found += ["overall mean", "distance from the overall mean", "overall deviation"]
         found += [f"season {s + 1} {name}" for s in range(SEASONS) for name in _PER_SEASON]
     return found
 
@@ -98,6 +101,7 @@ def _see(ahead: int, lags: Array, site: Array, filled: Array, now: int, y: float
         site[DRIFT] += rate * (change - site[DRIFT])
         site[SPREAD] += rate * (abs(y - site[MEAN]) - site[SPREAD]) if site[SINCE] else 0.0
         unit[CHANGE], unit[LEVEL] = change, y - site[MEAN]
+    _see_overall(site, y)
     site[SINCE] += 1
     site[MEAN] += max(2 / (site[SINCE] + 1), SLOW) * (y - site[MEAN])
     for j in range(len(RATES)):
@@ -105,6 +109,20 @@ def _see(ahead: int, lags: Array, site: Array, filled: Array, now: int, y: float
     for j in range(len(lags)):
         site[RECENT + len(RATES) + j] = filled[(now - lags[j]) % len(filled)]
     site[SEEN], site[LAST], site[WHEN] = site[SEEN] + 1, y, now
+
+
+@lean_kernel
+def _see_overall(site: Array, y: float) -> None:
+    """A spell far from the mean is an episode, until its squares outweigh those of all rows before it."""
+    away = abs(y - site[OVERALL]) if site[ROWS] else 0.0
+    if site[SEEN] > SETTLED and site[DEVIATION]:
+        site[EXCESS] = max(site[EXCESS] + min(away / site[DEVIATION], 100.0) ** 2 - 9, 0.0)
+        away = min(away, _LIMIT * site[DEVIATION])
+    if site[EXCESS] > 2 * site[ROWS] + 200:
+        site[ROWS] = site[EXCESS] = away = 0.0
+    site[ROWS] += 1
+    site[OVERALL] += (y - site[OVERALL]) / site[ROWS]
+    site[DEVIATION] += (away - site[DEVIATION]) / (site[SEEN] + 1)
 
 
 @lean_kernel
@@ -125,9 +143,11 @@ def _write(ahead: int, lags: int, site: Array, past: Array, now: int, lengths: A
     out[at] = site[DRIFT]
     for j in range(len(RATES)):
         out[at + 1 + j] = site[RECENT + j] - last
+    at += 1 + len(RATES)
+    out[at], out[at + 1], out[at + 2] = site[OVERALL] - last, abs(site[OVERALL] - last), site[DEVIATION]
     for s in range(len(lengths)):
         if lengths[s]:
-            own = out[at + 1 + len(RATES) + s * len(_PER_SEASON) :]
+            own = out[at + 3 + s * len(_PER_SEASON) :]
             _cycles(site, past, now, now + ahead, int(lengths[s]), own)
 
 
