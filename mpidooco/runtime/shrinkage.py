@@ -14,10 +14,12 @@ from mpidooco.problems.losses import Loss
 # A record's columns: the rows seen; sums of the parabolas' slopes and curvatures; and for the variance of the
 # slope at the best share, running means of both, with the sums of those means' products.
 SEEN, SLOPE, CURVATURE, NEAR_SLOPE, NEAR_CURVATURE, SS, SC, CC = range(8)
-_USUAL = 2.5  # the largest usual departure, in mean changes
+_USUAL = 3.0  # the largest usual departure, in mean changes
 _LARGEST = 50.0
+_FEWEST_HORIZONS = 4  # before any share
 _DOUBT = 4.0  # the squared standard errors at which a share begins
-_FORGETTING = 0.0005  # in a row, once the sums no longer weigh row t as t^2
+_SEASONED = 150  # the horizons that halve that, since a long record leaves little to lose by chance
+_FORGETTING = 0.0005  # in a horizon, once the sums no longer weigh row t as t^2
 
 
 class Shrinkage:
@@ -42,7 +44,7 @@ class Shrinkage:
 
     def shares(self) -> Array:
         span = self.waiting.shape[2]
-        return np.array([[_share(record, span) for record in own] for own in self.state])
+        return np.array([[_share(record, span, own[0, SEEN]) for record in own] for own in self.state])
 
 
 def shrunk(scores: Array, shares: Array) -> Array:
@@ -57,13 +59,13 @@ def _parts(scores: Array) -> tuple[Array, Array]:
 
 
 @lean_kernel
-def _share(own: Array, span: int) -> float:
-    if own[SLOPE] <= 0:
+def _share(own: Array, span: int, seen: float) -> float:
+    if own[SLOPE] <= 0 or seen < _FEWEST_HORIZONS * span:
         return 0.0
     best = own[SLOPE] / max(own[CURVATURE], own[SLOPE])
     variance = max(own[SS] - 2 * best * own[SC] + best**2 * own[CC], 0.0)
     variance += own[SS] * min(span / own[SEEN], 1.0)  # a close fit to few horizons' worth of rows may be luck
-    slope = own[SLOPE] - _DOUBT * variance / own[SLOPE]
+    slope = own[SLOPE] - _DOUBT / (1 + (seen / span / _SEASONED) ** 2) * variance / own[SLOPE]
     return slope / max(own[CURVATURE], slope) if slope > 0 else 0.0
 
 
@@ -73,15 +75,16 @@ def _follow(
 ) -> None:
     span = waiting.shape[2]  # the errors of this many rounds overlap
     for i in range(len(state)):
-        for part in range(2):
-            own, ring = state[i, part], waiting[i, part]
-            for t in range(len(slopes)):
-                shares[t, i, part] = _share(own, span)
+        for t in range(len(slopes)):
+            seen = state[i, 0, SEEN]
+            for part in range(2):
+                own, ring = state[i, part], waiting[i, part]
+                shares[t, i, part] = _share(own, span, seen)
                 now, due = ring[(start + t) % span], ring[(start + t + 1) % span]
                 now[0], now[1] = slopes[t, i, part], curvatures[t, i, part]
                 if due[0] or due[1]:
                     own[SEEN] += 1
-                    kept = 1 - max(2 / (own[SEEN] + 2), _FORGETTING)
+                    kept = 1 - max(2 / (own[SEEN] + 2), _FORGETTING / span)
                     own[SLOPE], own[CURVATURE] = kept * own[SLOPE] + due[0], kept * own[CURVATURE] + due[1]
                     own[NEAR_SLOPE] += (due[0] - own[NEAR_SLOPE]) / span
                     own[NEAR_CURVATURE] += (due[1] - own[NEAR_CURVATURE]) / span

@@ -126,6 +126,8 @@ def constants(setup: Setup, recipe: Recipe, shape: Shape) -> Array:
         "constrained": type(problem.domain) is not Domain,
         "one_row": bool(model and batch == 1 and not problem.l2),  # so that all gradients are parallel
     }
+    if model and model.stream.relative:  # the errors of forecasts overlap, so a horizon's rows tell little
+        table["prior"] += 2 * n * problem.feedback_delay
     if network.changing or setup.stages:  # these would carry a learner on while it hears nothing new
         table |= {"momentum": 0.0, "relaxation": 0.0, "dual": 0.1 * recipe.dual}
     fields = [(name, float, np.shape(value)) for name, value in table.items()]
