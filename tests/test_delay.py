@@ -136,8 +136,10 @@ def test_a_delay_as_long_as_the_run_is_refused():
 
 def test_the_default_stays_stable_where_all_sites_see_the_same_slow_rows():
     rng, t = np.random.default_rng(0), np.arange(150)[:, None]
-    rows = np.repeat(np.sin(t / 40 * rng.random(40) + 6 * rng.random(40)), 12, axis=0)
+    rows = np.repeat(
+        np.sin(t / 40 * rng.random(4) + 6 * rng.random(4)) @ rng.normal(size=(4, 56)), 12, axis=0
+    )
     rows += 0.01 * rng.normal(size=rows.shape)
-    targets = rows[:, 0] + np.repeat(rng.normal(size=150), 12)
+    targets = np.repeat(rng.normal(size=150).cumsum(), 12)
     run = mpidooco.run(data=(rows, targets), learners=12, delay=24)
     assert run.summary["rmse"] < 2 * targets.std()

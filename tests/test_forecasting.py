@@ -1,5 +1,7 @@
 """--ahead: forecasts from what was known, and past the end of the data."""
 
+import shutil
+
 import numpy as np
 import pytest
 
@@ -115,9 +117,10 @@ def test_a_wild_cell_and_a_break_cost_little(forecast):
     rows[600][-1], rows[601][2] = -9999, 1e9
     rows[902::3] = [[*row[:-1], row[-1] + 60] for row in rows[902::3]]
     table = by_row(forecast(rows))
-    spared = (table["row"] > 600) & ~np.isin(table["row"], [902, 905, 908])
-    errors, before = ((each["prediction"] - each["target"])[spared] for each in (table, clean))
-    assert errors.std() < 2 * before.std()
+    errors, before = (each["prediction"] - each["target"] for each in (table, clean))
+    after_cell, after_break = (table["row"] > 600) & (table["row"] < 900), table["row"] > 908
+    assert errors[after_cell].std() < 2 * before[after_cell].std()
+    assert errors[after_break].std() < 0.5 * (table["last value"] - table["target"])[after_break].std()
 
 
 @pytest.mark.parametrize("loss", ["poisson", "quantile:0.9"])
@@ -203,3 +206,28 @@ def test_sites_whose_clocks_differ_share_their_rounds(forecast):
 def test_refusals(forecast, settings, cause):
     with pytest.raises(InputError, match=cause):
         forecast(weather(30), **settings)
+
+
+def test_next_weeks_run_goes_on_from_this_weeks(forecast, tmp_path):
+    rows = weather(460, 4)
+    rows = [row for k, row in enumerate(rows) if row[0] != ("s3" if k < 1600 else "s0")]
+    old, new = rows[:1200], [[*row[:3], row[3].replace("c", "new"), row[4]] for row in rows[1200:]]
+    first, whole = forecast(old, coverage=0.9), by_row(forecast(old + new, coverage=0.9))
+    expected = mpidooco.predict(first)
+    second = mpidooco.run(data=write(tmp_path / "next.csv", old[-30:] + new), start_from=first)
+    shutil.rmtree(first.folder)
+    table, whole = by_row(second), {name: column[whole["row"] >= 1200] for name, column in whole.items()}
+    assert (table["row"] - 30 == whole["row"] - 1200).all() and (
+        table["last value"] == whole["last value"]
+    ).all()
+    assert table["prediction"][:2] == pytest.approx(expected["prediction"][1:3], abs=0.05)
+    known = table["learner"] < 2
+    ours, theirs = ((each["prediction"] - each["target"])[known].std() for each in (table, whole))
+    assert ours < 1.1 * theirs
+    ours, theirs = ((each["upper"] - each["lower"])[known].mean() for each in (table, whole))
+    assert ours < 1.2 * theirs
+    assert mpidooco.predict(second)["time"][0] == str(START + 460 * HOUR)
+    with pytest.raises(InputError, match="no target here is later"):
+        mpidooco.run(data=tmp_path / "next.csv", start_from=second)
+    with pytest.raises(InputError, match="the earlier run's --ahead"):
+        mpidooco.run(data=tmp_path / "next.csv", start_from=second, ahead=4)

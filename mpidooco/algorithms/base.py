@@ -55,6 +55,7 @@ class Start:
     x: Array
     rounds: float
     curvature: Array | None = None  # as :meth:`Algorithm.curvature` gives it
+    loss: float = 0.0  # of a row, on average, if it is known
 
 
 def symmetric(triangles: Array) -> Array:

@@ -106,7 +106,9 @@ def _read(paths: list[Path], own: range, opening: Opening, folder: Path) -> tupl
     if earlier:
         reading.kinds, reading.date_formats = earlier.kinds, earlier.date_formats
     elif old := opening.inherited:
-        reading.kinds |= {name: old.kinds[name] for name in old.columns if name in old.kinds}
+        reading.kinds |= {
+            name: old.kinds[name] for name in (old.forecast or old).columns if name in old.kinds
+        }
         reading.date_formats, reading.vocabulary = old.date_formats, old.vocabulary
     rearranged = len(paths) > 1 or settings.shuffle or settings.batch > 1 or settings.site or settings.prices
     stream: Stream

@@ -38,6 +38,12 @@ class Calibration:
                 "counts": np.zeros((m, 3)),  # the rows, those covered, and the sum of their widths
             }
 
+    def inherit(self, start: dict[str, Array], hosted: range) -> None:
+        """Go on from an earlier run's ``records`` and ``trackers``, which are NaN for a site that is new."""
+        for name, part in ("records", self.shrinkage), ("trackers", self.intervals):
+            if part and name in start:
+                np.copyto(part.state, start[name][hosted], where=~np.isnan(start[name][hosted]))
+
     def snapshot(self) -> State:
         return State(**self._arrays)
 
@@ -77,9 +83,10 @@ class Calibration:
 
     def results(self) -> dict[str, Array]:
         """What ``predict`` and the summary need of each learner."""
-        found = {"shares": self.shrinkage.shares()} if self.shrinkage else {}
+        found = {"shares": self.shrinkage.shares(), "records": self.shrinkage.state} if self.shrinkage else {}
         if self.intervals:
             found |= {"margins": self.intervals.lasting(), "counts": self._arrays["counts"]}
+            found["trackers"] = self.intervals.state
         return found
 
 

@@ -18,10 +18,11 @@ from mpidooco.runtime import calibration, summary
 from mpidooco.runtime.coordinator import Coordinator, Vote
 from mpidooco.runtime.engine import Engine
 from mpidooco.runtime.experiment import Experiment
-from mpidooco.runtime.final import choice, keeper
+from mpidooco.runtime.final import choice, keeper, starting
 from mpidooco.runtime.metrics import Metrics
 from mpidooco.runtime.progress import Progress
 from mpidooco.storage.records import Recorder
+from mpidooco.storage.saved_model import read_saved_model
 
 _FIRST_PACE = 16
 #: A chunk that takes longer is played in pieces, so that a signal need not wait for its end.
@@ -39,6 +40,7 @@ class Loop:
         self.calibration = calibration.Calibration(
             self.problem, experiment.hosted, experiment.settings.coverage
         )
+        self.calibration.inherit(read_saved_model(self.folder, starting.NAME), experiment.hosted)
         self.recorders: dict[str, Recorder] = {}
         self.earlier_traffic, self.earlier_seconds = np.zeros(3, np.int64), 0.0  # of the jobs before this one
         self.began = self.due = self.told = 0.0

@@ -8,6 +8,7 @@ from mpidooco.storage.folder import Run, load_run
 
 #: They say what the columns mean. None of them names code.
 _TAKEN_OVER = ("target", "category", "missing", "decimal", "dates", "prices", "site", "time", "weight")
+_OF_FORECASTS = ("ahead", "delay", "lags")
 
 
 def inherited_settings(given: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -20,12 +21,21 @@ def inherited_settings(given: Mapping[str, Any]) -> tuple[dict[str, Any], dict[s
     run = load_run(source)
     if not run.summary["rounds"]:
         raise InputError(f"--start-from {run.folder}: that run has played no round")
-    if run.settings.ahead or given.get("ahead"):
+    if given.get("ahead") and not run.settings.ahead:
         raise InputError(
-            "--start-from does not go with --ahead, whose lags need the earlier rows: give all files"
+            f"--start-from {run.folder}: that run has no --ahead, so its model forecasts nothing"
         )
-    names = _TAKEN_OVER + (() if given.get("feature") or given.get("drop") else ("feature", "drop"))
+    if run.settings.ahead and run.summary["status"] != "finished":
+        raise InputError(
+            f"--start-from goes on from the end of the data: `mpidooco resume {run.folder}` first"
+        )
+    names: tuple[str, ...] = _TAKEN_OVER + (
+        () if given.get("feature") or given.get("drop") else ("feature", "drop")
+    )
+    names += _OF_FORECASTS if run.settings.ahead else ()
     under = {name: getattr(run.settings, name) or None for name in names if not given.get("problem")}
+    if run.settings.coverage and not given.get("problem"):
+        under["coverage"] = run.settings.coverage
     if (loss := run.settings.loss) and not given.get("problem"):
         under["loss"] = loss if ":" not in loss or loss.startswith("quantile:") else None
     return under, {"start_from": run.folder}

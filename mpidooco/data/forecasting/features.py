@@ -32,6 +32,21 @@ class Forecast(msgspec.Struct):
     clock: Clock = msgspec.field(default_factory=Clock)
     last_time: float = 0.0
     rounds: int = 0
+    #: Under --start-from, the plan of the run that this one continues. The rounds count on from its.
+    before: "Forecast | None" = None
+
+    @property
+    def start(self) -> int:
+        return self.before.rounds if self.before else 0
+
+    @property
+    def first_target(self) -> int:
+        """The round whose targets the run's first forecasts are for."""
+        return self.start or self.ahead
+
+    def times_after(self, times: Array) -> Array:
+        """The time of the last round, and those of these ascending times that are later."""
+        return np.r_[self.last_time, times[times > self.last_time]]
 
     @property
     def columns(self) -> list[str]:
@@ -119,6 +134,11 @@ class Memory:
         values = np.take_along_axis(values, latest, axis=0)
         self.arrays["last"][:] = values[-1]
         return values[1:]
+
+    def adopt(self, other: "Memory", places: Array) -> None:
+        """Take over the sites at these places of another memory. A place of -1 is a site with no past."""
+        for name, array in self.arrays.items():
+            array[places >= 0] = other.arrays[name][places[places >= 0]]
 
     def seasons(self) -> list[int]:
         """The lengths in use now, once for each site that has them."""

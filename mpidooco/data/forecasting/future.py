@@ -78,12 +78,11 @@ class _Later:
     def read(self, parsed: Parsed, saved: Saved) -> None:
         plan, learners, reading = self.plan, _learners(parsed, saved), parsed.reading
         if plan.time:
-            times = distinct_times(parsed)
-            self.times = np.r_[plan.last_time, times[times > plan.last_time]]
-        timeline = Timeline(parsed, plan.clock, self.times)
+            self.times = plan.times_after(distinct_times(parsed))
+        timeline = Timeline(parsed, plan.clock, self.times, plan.rounds)
         if plan.time:
-            self.rounds, self.clock = timeline.rounds + plan.rounds - 1, plan.clock.after(self.times)
-            shifts = np.full(len(learners), plan.rounds - 1)
+            self.rounds, self.clock = timeline.rounds, plan.clock.after(self.times)
+            shifts = np.zeros(len(learners), int)
         else:
             shifts = np.where(self._start_over(parsed, learners), 0, plan.rounds)
         places = [plan.columns.index(name) for name in reading.features if name in plan.columns]

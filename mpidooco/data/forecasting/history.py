@@ -70,6 +70,7 @@ def advance(
             if not math.isnan(y):
                 if breaks[k, i]:
                     site[SINCE], site[BREAK] = 0, now
+                    _level_with(filled[i], now - 1)
                 _see(ahead, lags, site, filled[i], now, y, unit)
             slot = past[i, now % past.shape[1]]
             slot[0], slot[1], slot[2] = not math.isnan(y), site[LAST], site[RECENT]
@@ -84,6 +85,14 @@ def advance(
                 _write(ahead, len(lags), site, past[i], now, lengths[k, i], out[: sizes.shape[1]])
                 for j in range(sizes.shape[1]):
                     out[j] = _limited(out[j], sizes[i, j]) / unit[SCALE]
+
+
+@lean_kernel
+def _level_with(filled: Array, when: int) -> None:
+    """Add the jump of round ``when`` to the values before it, so that no later change or lag spans it."""
+    jump = filled[when % len(filled)] - filled[(when - 1) % len(filled)]
+    for back in range(1, len(filled)):
+        filled[(when - back) % len(filled)] += jump
 
 
 @lean_kernel

@@ -1,6 +1,7 @@
 """The sites' memories after the last round, kept in the run folder so that ``predict`` can go on from there.
 
-Each rank writes ``memory/FIRST-END.npz`` for its sites.
+Each rank writes ``memory/FIRST-END.npz`` for its sites. A run that continues another also keeps what it began
+with, in ``memory/start/``.
 """
 
 from pathlib import Path
@@ -12,20 +13,20 @@ from mpidooco.data.forecasting.features import Forecast, Memory
 from mpidooco.errors import InputError
 from mpidooco.files import replacing
 
-NAME = "memory"
+NAME, START = "memory", "memory/start"
 
 
-def keep(folder: Path, memory: Memory, hosted: range, opening: Array) -> None:
+def keep(folder: Path, memory: Memory, hosted: range, opening: Array, name: str = NAME) -> None:
     """``opening[rounds, m]`` holds the first targets, by which a file that starts over is recognised."""
-    (folder / NAME).mkdir(exist_ok=True)
-    with replacing(folder / NAME / f"{hosted.start}-{hosted.stop}.npz") as file:
+    (folder / name).mkdir(parents=True, exist_ok=True)
+    with replacing(folder / name / f"{hosted.start}-{hosted.stop}.npz") as file:
         np.savez_compressed(file, opening=opening.T, **memory.arrays)  # type: ignore[arg-type]
 
 
-def recall(folder: Path, plan: Forecast, sites: int) -> tuple[Memory, dict[int, Array]]:
+def recall(folder: Path, plan: Forecast, sites: int, where: str = NAME) -> tuple[Memory, dict[int, Array]]:
     """The memory of all sites, and each one's first targets."""
     memory, openings = Memory(plan, sites), dict[int, Array]()
-    for path in (folder / NAME).glob("[0-9]*-*[0-9].npz"):
+    for path in (folder / where).glob("[0-9]*-*[0-9].npz"):
         try:
             first, end = map(int, path.stem.split("-"))
             with np.load(path) as saved:
@@ -35,5 +36,5 @@ def recall(folder: Path, plan: Forecast, sites: int) -> tuple[Memory, dict[int, 
         except Exception as error:  # zipfile and numpy have many ways to reject a file
             raise InputError(f"{path} is damaged: {error}") from None
     if openings.keys() != set(range(sites)):
-        raise InputError(f"{folder / NAME} is incomplete, so the run's series cannot be continued")
+        raise InputError(f"{folder / where} is incomplete, so the run's series cannot be continued")
     return memory, openings

@@ -15,6 +15,7 @@ from mpidooco.data.encoding.targets import Target
 from mpidooco.data.forecasting.clock import Clock
 from mpidooco.data.forecasting.features import LAGS, UNITS, Forecast, Memory
 from mpidooco.data.forecasting.kept import keep
+from mpidooco.data.forecasting.sequel import continuing, first_memory
 from mpidooco.data.forecasting.timeline import Timeline, distinct_times, first_clock
 from mpidooco.data.readers.base import BLOCK_NUMBERS, listed
 from mpidooco.data.streams.dealing import deal
@@ -57,12 +58,21 @@ def open_forecast(parsed: Parsed, opening: Opening, folder: Path) -> tuple[Strea
         times = distinct_times(parsed)
         clock = first_clock(parsed, times)
     plan = (opening.earlier and opening.earlier.forecast) or _plan(parsed, settings, clock, target)
-    timeline = Timeline(parsed, clock, times)
+    if opening.inherited and opening.inherited.forecast:
+        plan = continuing(opening.inherited.forecast, plan)
+    if before := plan.before:
+        clock, times = before.clock, before.times_after(times)
+    timeline = Timeline(parsed, clock, times, plan.start)
     raw = spool(plan, learners, hosted, bool(settings.weight))
     ends = [0]
     deal(parsed, _rows(timeline, plan, target, ends), raw)
     parsed.spill.close()
-    plan.rounds = plan.rounds or min(max(world.share(max(ends))), (settings.rounds or 2**62) + plan.ahead)
+    plan.rounds = plan.rounds or min(
+        max(world.share(max(ends))), (settings.rounds or 2**62) + plan.first_target
+    )
+    if before and plan.rounds <= plan.start:
+        ended = clock.spell(np.array([before.last_time]))[0]
+        raise InputError(f"--start-from ended at {plan.time} = {ended}, and no target here is later")
     plan.last_time = float(plan.rounds)
     if reading.time:
         last = np.searchsorted(timeline.rounds, plan.rounds - 1, "right") - 1
@@ -70,11 +80,17 @@ def open_forecast(parsed: Parsed, opening: Opening, folder: Path) -> tuple[Strea
         plan.clock = clock.after(times[: last + 1])
         plan.last_time = float(plan.clock.later(times[opened], plan.rounds - 1 - timeline.rounds[last]))
 
-    memory, width = Memory(plan, len(hosted)), len(plan.terms)
+    sites, width = list(parsed.sites().values()), len(plan.terms)
+    memory = first_memory(plan, opening, folder, sites, hosted)
     blank = np.array([[0.0] * width + [0, 1, 1, 0, 0]])
-    spooled = SpooledStream((plan.rounds - plan.ahead, learners, 1), hosted, blank, width + UNITS)
+    waits = plan.ahead - 1 if before else 0  # for the last labels, which no later run would learn
+    spooled = SpooledStream(
+        (plan.rounds - plan.first_target + waits, learners, 1), hosted, blank, width + UNITS
+    )
     spooled.weighted = raw.weighted
-    counts = world.share(sum(_fill(spooled, plan, *block) for block in featured(raw, memory, 0, plan.rounds)))
+    counts = world.share(
+        sum(_fill(spooled, plan, *block) for block in featured(raw, memory, plan.start, plan.rounds))
+    )
     if not sum(counts):
         raise InputError(f"no site has a target {plan.ahead:,} round(s) after its first: lower --ahead")
     if opening.earlier:
@@ -83,7 +99,6 @@ def open_forecast(parsed: Parsed, opening: Opening, folder: Path) -> tuple[Strea
     seasons = Counter(chain(*world.share(memory.seasons())))
     notes = [target.describe(), *parsed.describe(), *_describe(parsed, plan, sum(counts), seasons)]
     spelling: dict[str, Any] = {"kinds": reading.kinds, "date_formats": reading.date_formats}
-    sites = list(parsed.sites().values())
     return ForecastStream(spooled), Saved(AsIs(width), target, notes, sites=sites, forecast=plan, **spelling)
 
 
@@ -127,7 +142,7 @@ def _fill(spooled: SpooledStream, plan: Forecast, first: int, rows: Samples, mad
     offsets, scales, *_, ranges = cells[:, -UNITS:].T
     limits = (ranges / scales).clip(*_LIMITS)
     cells[:, -1] = truth
-    slots = np.column_stack([first + t - plan.ahead, spooled.hosted.start + site, 0 * t])
+    slots = np.column_stack([first + t - plan.first_target, spooled.hosted.start + site, 0 * t])
     targets = ((truth - offsets) / scales).clip(-limits, limits)
     targets[~cells[:, :-UNITS].any(axis=1)] = 1.0 * plan.logarithmic  # no feature yet, so no change to learn
     weights = [] if rows.weights is None else [rows.weights[t, site, 0]]
@@ -171,6 +186,8 @@ def _plan(parsed: Parsed, settings: Settings, clock: Clock, target: Target) -> F
 def _describe(parsed: Parsed, plan: Forecast, scored: int, seasons: Counter[int]) -> Iterator[str]:
     step = f"a round is {plan.clock.describe()}" if plan.time else "a site's rows are its rounds"
     yield f"forecasting {plan.ahead:,} round(s) ahead, where {step}"
+    if plan.before:
+        yield f"going on from the earlier run's {plan.start:,} rounds: rows up to its end are skipped"
     yield f"{scored:,} rows are forecast: those whose site had a target by then"
     own = "lags, means and seasons" if plan.automatic else f"lags {listed([str(k) for k in (0, *plan.lags)])}"
     others = f", and from {listed(plan.columns)} as they were known" if plan.columns else ""

@@ -47,7 +47,9 @@ def first_clock(parsed: Parsed, times: Array) -> Clock:
 class Timeline:
     """Gives each row its round and site. Without ``--time``, a site's k-th row is in round k."""
 
-    def __init__(self, parsed: Parsed, clock: Clock, times: Array) -> None:
+    def __init__(self, parsed: Parsed, clock: Clock, times: Array, played: int = 0) -> None:
+        """After some rounds were ``played``, the first time is that of the last, whose rows are left out."""
+        self.played = played
         self.parsed, self.clock, self.times, self.sites = parsed, clock, times, parsed.sites()
         self.learners = len(self.sites) or 1
         if not parsed.reading.time:
@@ -61,6 +63,7 @@ class Timeline:
                 "Leave out --time to count a site's rows as its rounds"
             )
         self._taken = np.zeros((self.learners, self.rounds[-1] + 1), bool)
+        self.rounds += max(played - 1, 0)
 
     def placed(self, columns: list[str]) -> Iterator[tuple[Rows, Array]]:
         """This rank's rows with these columns, and their slots ``[rows, 3]``: round, site and 0."""
@@ -72,13 +75,13 @@ class Timeline:
             slots[:, 0] = self.rounds[np.searchsorted(self.times, rows.times).clip(max=len(self.times) - 1)]
             if rows.sites is not None:
                 slots[:, 1] = positions(rows.sites, list(self.sites))
-            later = rows.times >= self.times[0]
+            later = slots[:, 0] >= self.played
             if later.any():
                 self._refuse_repeats(rows.times[later], slots[later])
                 yield rows.where(later), slots[later]
 
     def _refuse_repeats(self, times: Array, slots: Array) -> None:
-        places = slots[:, 1] * self._taken.shape[1] + slots[:, 0]
+        places = slots[:, 1] * self._taken.shape[1] + slots[:, 0] - self.rounds[0]
         repeated = np.ones(len(places), bool)
         repeated[np.unique(places, return_index=True)[1]] = False
         for row in np.flatnonzero(repeated | self._taken.flat[places])[:1]:

@@ -47,7 +47,7 @@ class Personal:
             paid=np.zeros((m, 2)),
         )
         if start:  # it begins as the site's saved model, which is a blend already
-            self.state.counts[:, trust.CHOICE] = len(trust.SHARES) - 1
+            trust.begin_in_full(self.state.sums, self.state.counts, start.loss)
         self._own: LinearFeedback | None = None
 
     @property

@@ -15,6 +15,7 @@ from mpidooco.data.site_names import site_places
 from mpidooco.errors import InputError
 from mpidooco.parallel.world import World
 from mpidooco.problems.base import Problem
+from mpidooco.runtime.calibration import read_calibration
 from mpidooco.settings import Settings
 from mpidooco.storage.folder import load_run
 from mpidooco.storage.saved_model import read_saved_model, write_saved_model
@@ -23,7 +24,7 @@ NAME = "start.npz"
 _NEW_SITE_ROWS = 8  # what the shared model counts for at a new site
 
 
-def inherit(source: str, folder: Path, problem: Problem) -> dict[str, Array]:
+def inherit(source: str, folder: Path, problem: Problem, coverage: float | None) -> dict[str, Array]:
     """For one rank. The arrays are named as in the saved model, but ``shared`` is one decision."""
     if found := read_saved_model(folder, NAME):
         return found
@@ -43,6 +44,14 @@ def inherit(source: str, folder: Path, problem: Problem) -> dict[str, Array]:
     if "personal" in model and old and new:
         found |= _by_site(model, found, old.sites, new.sites, run.summary["samples"])
         found["personal"] = np.array(problem.domain.project(found["personal"]))
+    if old and new and (run.settings.ahead or run.settings.coverage):
+        kept = {"records", "trackers"} if coverage == run.settings.coverage else {"records"}
+        places = site_places(old.sites, new.sites) or np.arange(problem.learners) % run.summary["learners"]
+        for name, values in read_calibration(run.folder).items():
+            if name in kept:
+                found[name] = np.concatenate([values, np.full_like(values[:1], np.nan)])[places]
+    if problem.linear_model and run.summary.get("mean_loss"):
+        found["loss"] = np.array(run.summary["mean_loss"] / problem.loss_unit)
     write_saved_model(folder, found, NAME)
     return found
 
@@ -51,11 +60,12 @@ def starts(found: dict[str, Array], hosted: range, learners: int) -> tuple[Start
     """Of the hosted learners' shared model, and of their own parts if the earlier run had any."""
     m, rounds, curvature = len(hosted), float(found["rounds"]), found.get("curvature")
     each = None if curvature is None else np.tile(curvature / learners, (m, 1))
-    shared = Start(np.tile(found["shared"], (m, 1)), rounds, each)
+    loss = float(found.get("loss", 0.0))
+    shared = Start(np.tile(found["shared"], (m, 1)), rounds, each, loss)
     if "personal" not in found:
         return shared, None
     own = found["site_curvatures"][hosted] if "site_curvatures" in found else None
-    return shared, Start(found["personal"][hosted], rounds, own)
+    return shared, Start(found["personal"][hosted], rounds, own, loss)
 
 
 def _laid_out(model: dict[str, Array], old: Saved, new: Saved, dimension: int) -> dict[str, Array]:
@@ -104,6 +114,9 @@ def begin(settings: Settings, problem: Problem, world: World, folder: Path) -> t
     model = problem.linear_model
     if settings.algorithm == "relay" or (settings.algorithm == "auto" and model and model.wide_and_sparse):
         raise InputError("--start-from needs a dense --algorithm such as bank, and these rows call for relay")
-    found, domain = world.from_root(lambda: inherit(source, folder, problem)), problem.domain
+    found, domain = (
+        world.from_root(lambda: inherit(source, folder, problem, settings.coverage)),
+        problem.domain,
+    )
     domain.centre, domain.radius, domain.start = domain.centre, domain.radius, found["shared"]
     return starts(found, world.hosted(problem.learners), problem.learners)

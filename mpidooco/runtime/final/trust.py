@@ -11,6 +11,12 @@ _DOUBT = 6.0  # the rounds' worth of loss that the own model must have saved, to
 SEEN, WEIGHT, CHOICE = range(3)
 
 
+def begin_in_full(sums: Array, counts: Array, loss: float) -> None:
+    """As if the own model had done best for 100 rounds of about this loss, so that one row cannot undo it."""
+    counts[:] = 100, 50, len(SHARES) - 1
+    sums[:] = abs(loss) * (50 + 5 * _DOUBT * (1 - SHARES))
+
+
 @lean_kernel
 def follow(start: int, losses: Array, waiting: Array, sums: Array, counts: Array, chosen: Array) -> None:
     """Fill ``chosen[rounds, m]`` with places in SHARES, from the ``losses[rounds, m, shares]`` known by then.
