@@ -122,6 +122,12 @@ def test_the_saved_model_is_the_honest_mean_of_the_last_quarter():
     assert len(mpidooco.evaluate(run, intervals=())["static_regret"]) == 7
 
 
+def test_a_comparison_ranks_budgets_by_the_loss_that_the_runs_withheld(cli, tmp_path):
+    flags = "--problem", "drifting-regression", "--rounds", 60, "--ranks", 1, "--by", "mean_loss"
+    result = cli("compare", *flags, "--privacy", "0.01,1e-6", "--privacy", "500,1e-6", "--out", tmp_path)
+    assert result.exit_code == 0 and 0 < result.stdout.find("500,1e-6") < result.stdout.find("0.01,1e-6")
+
+
 @pytest.fixture
 def killed(tmp_path, monkeypatch):
     """The folder of a job that played all its rounds and died before it saved any, and what it played."""

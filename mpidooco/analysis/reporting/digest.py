@@ -154,6 +154,8 @@ def _rebinned(metrics: dict[str, Array]) -> dict[str, list[Array]]:
     ends, counts = np.maximum.reduceat(rounds, firsts), np.add.reduceat(samples, firsts)
     curves = {}
     for name in metrics.keys() - {"round", "samples"}:
+        if np.isnan(metrics[name]).all():  # as under --privacy, which withholds the loss
+            continue
         power = 2 if name.startswith("rmse") else 1
         sums = np.add.reduceat(np.where(samples > 0, metrics[name] ** power * samples, 0), firsts)
         curves[name] = [ends[counts > 0], (sums[counts > 0] / counts[counts > 0]) ** (1 / power)]
