@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 from mpidooco.errors import InputError
 from mpidooco.parallel.world import World
@@ -24,7 +25,9 @@ _BYTES = 32
 
 def noise_keys(folder: Path, world: World, hosted: range, bound: Sequence[bytes], begun: bool) -> list[bytes]:
     """A key for each hosted learner, which changes with what it is ``bound`` to. Collective."""
-    earlier = world.from_root(lambda: read_json(folder, NAME) if (folder / NAME).exists() and begun else {})
+    earlier: dict[str, Any] = world.from_root(
+        lambda: read_json(folder, NAME) if (folder / NAME).exists() and begun else {}
+    )
     name = earlier.get("name") or world.from_root(secrets.token_hex)
     secret = _secret()
     keys = [

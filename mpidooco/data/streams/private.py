@@ -102,6 +102,7 @@ def _decide(parsed: _Discreet, target: Target) -> Saved:
     reading, first = parsed.reading, parsed.first
     assert first is not None
     encoding: AsIs | Private
+    lines: list[str]
     if first.exact:
         if parsed.public.ranges:
             raise InputError(f"--public takes no range for {first.path}, which is used as it is")
