@@ -1,6 +1,6 @@
 """Untuned algorithms against baselines tuned in hindsight: `python benchmarks/regret.py [SECTION...]`.
 
-The sections are suite, unseen, baselines, streams and ablation; docs/bank.md explains them.
+The sections are suite, unseen, fresh, baselines, streams and ablation; docs/bank.md explains them.
 `streams` needs the folder of public data sets, and is skipped without it.
 """
 
@@ -60,16 +60,36 @@ logistic torus 16 switches=6 dimension=30
 logistic star 8 drift=rotate dimension=4
 logistic complete 6 drift=mixed dimension=60 density=0.2
 """.strip().splitlines()
+# Those were watched while the constants were chosen. These were run once, afterwards.
+FRESH = """
+squared grid 12 switches=20 dimension=8 noise=0.2
+squared regular:3 24 drift=rotate dimension=16 correlation=0.5
+squared complete 5 switches=3 dimension=40 bias=0.3
+squared star 20 drift=mixed dimension=6 view=4
+huber torus 16 drift=walk dimension=12
+absolute path 4 switches=6 dimension=5
+logistic ring 10 drift=mixed dimension=20 bias=0.5
+logistic hypercube 32 switches=12 dimension=3
+""".strip().splitlines()
 ABLATIONS = {
-    "the pull toward the decision": {"pull": 0, "rescue": 0},
-    "the extrapolations": {"extrapolation": 0},
+    "the fits, and the correlations": {"widest": 0},
+    "the four fast fits": {"narrow": 0},
+    "the fit of a moving level": {"level": 0},
+    "restarts": {"restart": 0, "rescue": 0},
+    "the descents' extrapolations": {"extrapolation": 0},
+    "the fits' extrapolations": {"trend": 0},
     "gossip momentum": {"momentum": 0},
+    "relaxed gossip": {"relaxation": 0},
     "the duals": {"dual": 0},
-    "the correlations": {"correlated": 0},
-    "longer caps for the fast experts": {"sharing": 0},
+    "the fits' offsets": {"offset": 0},
+    "longer caps for the fast descents": {"sharing": 0},
+    "the cautious mixture": {"caution": 1},
+    "the handicap": {"handicap": 0},
     "the floor under the curvature": {"shrinkage": 1e-9},
-    "the exemption from that floor": {"proof": math.inf},
+    "the exemption from that floor": {"evidence": math.inf},
 }
+#: In the folder `streams`, with their target in the column y.
+STREAMS = "etth2_lag24", "exchange", "housing", "waterflow", "shuttle", "sms800", "outdoor", "letter"
 
 Measure = Callable[..., float]
 
@@ -106,12 +126,22 @@ def regret(scenario: str, seed: int) -> Measure:
     return measure
 
 
-def error(name: str, folder: Path) -> Measure:
+def job(name: str) -> tuple[str, dict]:
+    if name in STREAMS:
+        return f"streams/{name}.csv.gz", {"target": "y"} | (
+            {"loss": "softmax"} if name in STREAMS[-2:] else {}
+        )
+    return JOBS[name][:2]
+
+
+def error(name: str, folder: Path, **more: int) -> Measure:
     """From an algorithm and its options to a real stream's RMSE, or log loss, over all its rows."""
-    files, settings, _ = JOBS[name]
+    files, settings = job(name)
 
     def measure(algorithm, **options) -> float:
-        summary = mpidooco.run(data=folder / files, algorithm=algorithm, set=options, **settings).summary
+        summary = mpidooco.run(
+            data=folder / files, algorithm=algorithm, set=options, **settings, **more
+        ).summary
         return summary.get("rmse", summary["mean_loss"])
 
     return measure
@@ -158,21 +188,22 @@ def ratios(scenarios: Iterable[str], seed: int, algorithms: Sequence[str] = ("au
 
 
 def streams(folder: Path | None) -> None:
-    header("Stream", "Tuned D-OGD", "`auto`")
-    for name in ("elec", "air", "bike", "beijing"):
-        if folder is None or not any(folder.glob(JOBS[name][0])):
-            row(name, "skipped: not in --data", "")
+    header("Stream", "Tuned D-OGD", "`auto`", "`auto`, 1 learner")
+    for name in (*STREAMS, "elec", "air", "bike"):
+        if folder is None or not any(folder.glob(job(name)[0])):
+            row(name, "skipped: not in --data", "", "")
         else:
-            measure = error(name, folder)
-            row(name, f"{tuned(measure, 'dogd'):.4g}", f"{measure('auto'):.4g}")
+            eight, one = error(name, folder), error(name, folder, learners=1)
+            row(name, *(f"{figure:.4g}" for figure in (tuned(eight, "dogd"), eight("auto"), one("auto"))))
 
 
 def ablation(seed: int, folder: Path | None) -> None:
     """The figure without each ingredient, over the figure with it."""
     hard = ["squared ring 8 spread=1e6", "squared complete 16 dimension=100 rounds=2000"]
+    hard.append("squared ring 8 drift=still noise=3 rounds=1000")
     measures = {name: regret(name, seed) for name in RINGS + hard}
     if folder is not None:
-        measures["elec"] = error("elec", folder)
+        measures |= {name: error(name, folder) for name in ("elec", "shuttle")}
     whole = {name: measure("bank") for name, measure in measures.items()}
     header("Without", "Geometric mean", "Worst", "Where")
     for ingredient, change in ABLATIONS.items():
@@ -184,7 +215,7 @@ def ablation(seed: int, folder: Path | None) -> None:
 
 @click.command(help=__doc__)
 @click.argument(
-    "sections", nargs=-1, type=click.Choice(["suite", "unseen", "baselines", "streams", "ablation"])
+    "sections", nargs=-1, type=click.Choice(["suite", "unseen", "fresh", "baselines", "streams", "ablation"])
 )
 @click.option("--data", type=Path, default=os.environ.get("MPIDOOCO_DATA"), help="The folder of data sets.")
 @click.option("--seed", default=7)
@@ -194,6 +225,8 @@ def main(sections: tuple[str, ...], data: Path | None, seed: int) -> None:
         ratios(SCALED, seed)
     if not sections or "unseen" in sections:
         ratios(UNSEEN, seed)
+    if not sections or "fresh" in sections:
+        ratios(FRESH, seed)
     if not sections or "baselines" in sections:
         ratios(RINGS, seed, [name for name in BASELINES if name != "dogd"])
     if not sections or "streams" in sections:

@@ -81,8 +81,12 @@ class Feedback(ABC):
             )
         return Probe(np.ascontiguousarray(values, float), np.ascontiguousarray(found, float))
 
+    def features(self) -> Array | None:
+        """A linear model's dense rows ``[m, batch, width]``."""
+        return None
+
     def rows(self) -> tuple[Array, Array] | None:
-        """A linear model's dense ``features[m, batch, width]``, and ``targets[m, batch]``, NaN if none."""
+        """The :meth:`features`, and the ``targets[m, batch]``, which are NaN where there is no sample."""
         return None
 
     # For the kinds of problem other than consensus.

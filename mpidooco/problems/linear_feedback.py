@@ -66,13 +66,16 @@ class LinearFeedback(Feedback):
         starts, columns = (np.require(part, np.int32, ["C", "W"]) for part in (matrix.indptr, matrix.indices))
         return np.require(matrix.data, float, ["C", "W"]), starts, columns
 
-    def rows(self) -> tuple[Array, Array]:
+    def features(self) -> Array:
         k = self.t - self.start - 1
         if self._dense is not None:
-            return self._dense[k].copy(), self._targets[k].copy()
+            return self._dense[k].copy()
         rows = np.empty((self._per_round, 1, self._dimension // self.loss.outputs))
         kernels.combine(*self.layout, k * self._per_round, 1, np.ones((self._per_round, 1)), rows)
-        return rows.reshape(self._learners, self.batch, -1), self._targets[k].copy()
+        return rows.reshape(self._learners, self.batch, -1)
+
+    def rows(self) -> tuple[Array, Array]:
+        return self.features(), self._targets[self.t - self.start - 1].copy()
 
     def total(self) -> float:
         """The sum of :attr:`losses`."""

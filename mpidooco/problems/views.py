@@ -55,6 +55,9 @@ class FeedbackView(Feedback):
     def suffered_over(self, x: Array, rounds: int) -> Array:
         return self._source.suffered_over(x, rounds)
 
+    def features(self) -> Array | None:
+        return self._source.features()
+
     def rows(self) -> tuple[Array, Array] | None:
         return self._source.rows()
 

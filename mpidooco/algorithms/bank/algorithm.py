@@ -107,9 +107,7 @@ class Bank(Algorithm):
         losses, gradients, predictions, slopes, row_losses = feedback.borrow_probe(
             state.points, self.gradients
         )
-        if given := feedback.rows():
-            rows = given[0]
-        else:  # to first order, any loss is that of one row: its gradient
+        if (rows := feedback.features()) is None:  # to first order, any loss is that of one row: its gradient
             rows, slopes = gradient[:, None], self.ones
             predictions = slopes * np.vecdot(gradient, state.x)[:, None, None, None]
             row_losses = slopes[..., 0] * losses[:, None, DECISION:]
@@ -117,7 +115,7 @@ class Bank(Algorithm):
         due = calls.track(losses, gradient)
         calls.accumulate(t, gradient, rows, row_losses, predictions, slopes)
         if due:
-            self._renew_metric(state, given)
+            self._renew_metric(state, feedback.rows())
         calls.descend(t, losses, gradients, rows, slopes)
         if (played := feedback.played_losses) is not None:
             calls.rescue(losses)
@@ -240,7 +238,7 @@ class Bank(Algorithm):
         gossip = self.reduction.fields(s.reduction) if self.reduction else {}
         messages = [[Message(**fields, **one, **other) for other in ({}, gossip)] for one in ({}, moments)]
         matrix, cube, slopes = s.x, s.points, self.ones  # only their types count
-        scratch, factor = np.empty((3, self.domain.dimension)), np.empty((width * bool(self.shape.fits),) * 2)
+        scratch, factors = np.empty((3, self.domain.dimension)), np.empty((self.shape.fits, width, width))
         sums = s.curvatures, s.responses, s.noise, s.own_gradient, s.mean_gradient
         guard = self.guarded, s.regrets, s.variation
         heard_sums = s.curvatures, heard["curvatures"], s.responses, heard["responses"]
@@ -266,7 +264,7 @@ class Bank(Algorithm):
             ),
             solve=bind(
                 second_order.solve,
-                (c, *heard_sums, s.ridges, s.pulls, self.domain.start, s.centre, s.points, factor),
+                (c, *heard_sums, s.ridges, s.pulls, self.domain.start, s.centre, s.points, factors),
                 (0,),
             ),
             blend=bind(

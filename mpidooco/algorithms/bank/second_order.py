@@ -17,6 +17,7 @@ from mpidooco.arrays import Array, lean_kernel, subkernel
 #: The columns of ``noise``: running means of s^2 and of c at the decision, and of |a|^2.
 SLOPE, CURVATURE, ROW = range(3)
 _SMALLEST_FORGETTING = 0.0005  # of the mean gradients
+_ONE, _TWO = np.uint64(1), np.uint64(2)
 _SIGNIFICANCE = 3.0  # the variances by which the square of a learner's offset is halved
 
 
@@ -59,7 +60,7 @@ def accumulate(
 @lean_kernel
 def solve(
     constants: Array, curvatures: Array, heard_curvatures: Array, responses: Array, heard_responses: Array,
-    ridges: Array, pulls: Array, start: Array, centre: Array, points: Array, factor: Array, t: int,
+    ridges: Array, pulls: Array, start: Array, centre: Array, points: Array, factors: Array, t: int,
 ) -> None:  # fmt: skip
     """Take in the neighbours' average, and form the points, which are still to be projected.
 
@@ -77,7 +78,7 @@ def solve(
             z, ridge, pull = points[i, FIT + k], ridges[i, k], pulls[i, k]
             for j in range(width):
                 z[j] = responses[i, k, j] + ridge[j] * start[j] + pull[j] * (centre[i, j] - start[j])
-            _solve(curvatures[i, k], ridge, factor, z)
+        _solve(curvatures[i], ridges[i], factors, points[i, FIT : FIT + fits])
         for k in range(fits - 1):
             extrapolate(points[i, FIT + k], points[i, FIT + k + 1], c.trend, points[i, FIT + fits + k])
 
@@ -188,33 +189,44 @@ def _add_outer(triangle: Array, kept: float, weight: float, a: Array) -> None:
 
 
 @subkernel
-def _solve(triangle: Array, ridge: Array, factor: Array, z: Array) -> None:
-    """z <- (H + diag(ridge))^-1 z, by Cholesky's method. ``factor`` holds the diagonal's inverse."""
-    size, one = np.uintp(len(z)), np.uintp(1)
-    for j in range(size):
-        diagonal = triangle[(j * (j + one) >> one) + j]
-        pivot, rest = diagonal, z[j]
+def _solve(triangles: Array, ridges: Array, factors: Array, z: Array) -> None:
+    """z <- (H + diag(ridge))^-1 z for each fit, by Cholesky's method, with the factor's diagonal inverted.
+
+    The fits take turns, so that one's division overlaps with the next one's sums. Indices are unsigned
+    where the compiler would else check for negative ones.
+    """
+    fits, width = len(z), np.uint64(z.shape[1])
+    for j in range(width):
+        for k in range(fits):
+            _factor_column(triangles[k], ridges[k, j], factors[k], z[k], j)
+    for back in range(width):
+        r = width - _ONE - back
+        for k in range(fits):
+            solved = z[k, r] = z[k, r] * factors[k, r, r]
+            for q in range(r):
+                z[k, q] -= factors[k, r, q] * solved
+
+
+@subkernel
+def _factor_column(triangle: Array, ridge: float, factor: Array, z: Array, j: Any) -> None:
+    """Column j of the factor, and that step of the forward substitution."""
+    last, diagonal = np.uint64(len(z) - 1), triangle[j * (j + _ONE) // _TWO + j]
+    pivot, rest = diagonal, z[j]
+    for k in range(j):
+        pivot, rest = pivot - factor[j, k] ** 2, rest - factor[j, k] * z[k]
+    factor[j, j] = inverse = 1 / math.sqrt(max(pivot, 1e-12 * diagonal) + ridge + TINY)  # against rounding
+    z[j] = rest * inverse
+    for p in range(j + _ONE, last + _ONE, _TWO + _TWO):  # four rows at once, since none waits for another
+        q, r, s = min(p + _ONE, last), min(p + _TWO, last), min(p + _TWO + _ONE, last)
+        a, b = triangle[p * (p + _ONE) // _TWO + j], triangle[q * (q + _ONE) // _TWO + j]
+        c, d = triangle[r * (r + _ONE) // _TWO + j], triangle[s * (s + _ONE) // _TWO + j]
         for k in range(j):
-            pivot -= factor[j, k] * factor[j, k]
-            rest -= factor[j, k] * z[k]
-        # Rounding may leave a pivot below the ridge.
-        factor[j, j] = inverse = 1 / math.sqrt(max(pivot, 1e-12 * diagonal) + ridge[j] + TINY)
-        z[j] = rest * inverse
-        for p in range(j + one, size, np.uintp(4)):  # four rows at once, since none waits for another
-            q, r, s = (
-                min(p + one, size - one),
-                min(p + one + one, size - one),
-                min(p + np.uintp(3), size - one),
+            f = factor[j, k]
+            a, b, c, d = (
+                a - factor[p, k] * f,
+                b - factor[q, k] * f,
+                c - factor[r, k] * f,
+                d - factor[s, k] * f,
             )
-            a, b = triangle[(p * (p + one) >> one) + j], triangle[(q * (q + one) >> one) + j]
-            c, d = triangle[(r * (r + one) >> one) + j], triangle[(s * (s + one) >> one) + j]
-            for k in range(j):
-                f = factor[j, k]
-                a, b = a - factor[p, k] * f, b - factor[q, k] * f
-                c, d = c - factor[r, k] * f, d - factor[s, k] * f
-            factor[p, j], factor[q, j] = a * inverse, b * inverse
-            factor[r, j], factor[s, j] = c * inverse, d * inverse
-    for row in range(len(z) - 1, -1, -1):
-        solved = z[row] = z[row] * factor[row, row]
-        for column in range(row):
-            z[column] -= factor[row, column] * solved
+        factor[p, j], factor[q, j] = a * inverse, b * inverse
+        factor[r, j], factor[s, j] = c * inverse, d * inverse
