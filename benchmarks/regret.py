@@ -68,7 +68,7 @@ squared complete 5 switches=3 dimension=40 bias=0.3
 squared star 20 drift=mixed dimension=6 view=4
 huber torus 16 drift=walk dimension=12
 absolute path 4 switches=6 dimension=5
-logistic ring 10 drift=mixed dimension=20 bias=0.5
+logistic ring 10 drift=mixed dimension=20 correlation=0.5
 logistic hypercube 32 switches=12 dimension=3
 """.strip().splitlines()
 ABLATIONS = {

@@ -189,3 +189,11 @@ def test_rounds_without_samples_cost_nothing_later(empty, width):
     run, alone = play(rows, targets), play(np.delete(rows, empty, 0), np.delete(targets, empty, 0))
     assert run.summary["mean_loss"] * T < 1.2 * alone.summary["mean_loss"] * alone.summary["rounds"]
     assert abs(run.decisions).max() < 10
+
+
+@pytest.mark.parametrize("loss", ["absolute", "huber"])
+def test_tiny_first_losses_do_not_spoil_the_scores(loss):
+    plain, quiet = (
+        play(ROWS, targets, loss=loss) for targets in (TARGETS, changed(TARGETS, np.s_[:3], 1e-12))
+    )
+    assert quiet.summary["mean_loss"] < 1.02 * plain.summary["mean_loss"]

@@ -116,6 +116,7 @@ def constants(setup: Setup, recipe: Recipe, shape: Shape) -> Array:
         "learners": n,
         "ridge": recipe.ridge + recipe.shared_ridge / n,
         "margins": margins,
+        "classes": bool(model and model.loss.target != "number"),
         "ageing": 0.0 if form == SQUARED else recipe.ageing,
         "handicap": 0.0
         if form == WEALTH

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from mpidooco.algorithms.bank.first_order import extrapolate, forgetting, restart_share
-from mpidooco.algorithms.bank.recipe import DECISION, FIT, LOGISTIC, SQUARED, TINY, WEALTH
+from mpidooco.algorithms.bank.recipe import DECISION, FIT, GENERIC, LOGISTIC, SQUARED, TINY, WEALTH
 from mpidooco.arrays import Array, lean_kernel, subkernel
 
 #: The columns of ``noise``: running means of s^2 and of c at the decision, and of |a|^2.
@@ -170,6 +170,8 @@ def _track_noise(
             )
         if length:
             noise[ROW] += beta * (length - noise[ROW])
+    if c.form == GENERIC and not c.classes:  # a mean of curvatures would long remember one tiny loss
+        noise[CURVATURE] = noise[SLOPE] * c.batch / (2 * mean_loss) if mean_loss else 0.0
 
 
 @subkernel
