@@ -133,21 +133,23 @@ def losses(folder: Path, only: tuple[str, ...]) -> None:
 
 
 @main.command()
-def speed() -> None:
+@click.option("--millions", default=1, help="Of rows in the whole commands.")
+def speed(millions: int) -> None:
     """A million rows of about 30 features: whole commands, then the width, then memory."""
     with tempfile.TemporaryDirectory() as name:
-        path, their_path = click_files(folder := Path(name), 20)
-        ours(click_files(Path(tempfile.mkdtemp(dir=folder)), 20, 100, 1)[0])  # so that nothing compiles below
+        path, their_path = click_files(folder := Path(name), 20, repeats=REPEATS * millions)
+        tiny = click_files(Path(tempfile.mkdtemp(dir=folder)), 20, 100, 1)
+        for file in tiny:  # so that nothing compiles below
+            ours(file)
         options = "--quiet", "-b", 20, "--loss_function", "logistic", "-f", folder / "model"
         costs = {"Vowpal Wabbit": command("vowpalwabbit", "-d", their_path, *options)}
         costs |= {f"{n} learner(s)": ours(path, "--learners", n) for n in (1, 8)}
+        costs["1 learner, on Vowpal Wabbit's file"] = ours(their_path, "--learners", 1)
+        costs["8 learners on 2 ranks"] = ours(path, "--learners", 8, "--ranks", 2)
+        costs["Start-up: 100 rows"] = ours(tiny[0], "--learners", 1)
         for place, unit in enumerate(("seconds", "processor seconds")):
             show("Whole command", unit, {key: cost[place] for key, cost in costs.items()}, ("Vowpal Wabbit",))
 
-        rows = {key: cost[3] for key, cost in costs.items() if len(cost) > 3}
-        few = click_files(folder, 20, 40_000, 1)[0]
-        rows["8 learners on 2 ranks"] = ours(few, "--learners", 8, "--ranks", 2)[3]
-        show("The rounds alone", "µs a row", rows)
         rows = {
             f"d = 2^{bits}": ours(click_files(folder, bits, repeats=1)[0], "--learners", 1)
             for bits in (16, 24)
