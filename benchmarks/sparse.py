@@ -1,18 +1,16 @@
-"""Wide sparse rows beside Vowpal Wabbit: `python benchmarks/sparse.py losses FOLDER`, `speed` or `growth`.
+"""Wide sparse rows beside Vowpal Wabbit: `python benchmarks/sparse.py --help` lists the measurements.
 
 It needs `pip install vowpalwabbit pandas`. docs/sparse.md names the files and their sources.
 """
 
 import gzip
-import os
 import re
+import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Iterator
 from itertools import pairwise
 from pathlib import Path
-from subprocess import DEVNULL, Popen
 
 import click
 import numpy as np
@@ -37,6 +35,14 @@ SETS = {
 }
 THEIR_SETTINGS = "", "-l 0.1", "-l 2", "--ftrl --ftrl_alpha 0.1 --ftrl_beta 1", "--coin"
 ROWS, FEATURES, REPEATS = 250_000, 30, 4
+#: A small process starts each command, because a child's peak memory is never less than its parent's.
+TIMER = """
+import resource, subprocess, sys, time
+began = time.perf_counter()
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(time.perf_counter() - began, usage.ru_utime + usage.ru_stime, usage.ru_maxrss)
+"""
 
 
 def their_lines(path: Path, settings: dict) -> Iterator[str]:
@@ -84,12 +90,12 @@ def click_files(folder: Path, bits: int, rows: int = ROWS, repeats: int = REPEAT
 
 def command(module: str, *arguments: object) -> tuple[float, float, int]:
     """A whole command's seconds on the clock and of the processor, and its peak memory in bytes."""
-    began = time.perf_counter()
-    process = Popen([sys.executable, "-m", module, *map(str, arguments)], stdout=DEVNULL, stderr=DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise click.ClickException(f"this failed: {process.args}")
-    return time.perf_counter() - began, usage.ru_utime + usage.ru_stime, 1024 * usage.ru_maxrss
+    words = [sys.executable, "-m", module, *map(str, arguments)]
+    timed = subprocess.run([sys.executable, "-c", TIMER, *words], capture_output=True, text=True, check=False)
+    if timed.returncode:
+        raise click.ClickException(timed.stderr)
+    wall, processor, kilobytes = map(float, timed.stdout.split())
+    return wall, processor, 1024 * int(kilobytes)
 
 
 def ours(path: Path, *flags: object) -> tuple[float, float, int, float]:
@@ -133,9 +139,9 @@ def losses(folder: Path, only: tuple[str, ...]) -> None:
 
 
 @main.command()
-@click.option("--millions", default=1, help="Of rows in the whole commands.")
+@click.option("--millions", default=1, help="Of rows.")
 def speed(millions: int) -> None:
-    """A million rows of about 30 features: whole commands, then the width, then memory."""
+    """Whole commands on a million rows of about 30 features."""
     with tempfile.TemporaryDirectory() as name:
         path, their_path = click_files(folder := Path(name), 20, repeats=REPEATS * millions)
         tiny = click_files(Path(tempfile.mkdtemp(dir=folder)), 20, 100, 1)
@@ -145,11 +151,21 @@ def speed(millions: int) -> None:
         costs = {"Vowpal Wabbit": command("vowpalwabbit", "-d", their_path, *options)}
         costs |= {f"{n} learner(s)": ours(path, "--learners", n) for n in (1, 8)}
         costs["1 learner, on Vowpal Wabbit's file"] = ours(their_path, "--learners", 1)
-        costs["8 learners on 2 ranks"] = ours(path, "--learners", 8, "--ranks", 2)
+        for batch in (1, 16):
+            costs[f"8 learners on 2 ranks, batch {batch}"] = ours(
+                path, "--learners", 8, "--ranks", 2, "--batch", batch
+            )
         costs["Start-up: 100 rows"] = ours(tiny[0], "--learners", 1)
         for place, unit in enumerate(("seconds", "processor seconds")):
             show("Whole command", unit, {key: cost[place] for key, cost in costs.items()}, ("Vowpal Wabbit",))
 
+
+@main.command()
+def width() -> None:
+    """How the time and the memory grow with the number of weights."""
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        ours(path := click_files(folder, 20, 100, 1)[0])  # so that nothing compiles below
         rows = {
             f"d = 2^{bits}": ours(click_files(folder, bits, repeats=1)[0], "--learners", 1)
             for bits in (16, 24)
