@@ -3,6 +3,7 @@
 import codecs
 import io
 import os
+import re
 import unicodedata
 import zipfile
 from collections.abc import Iterator
@@ -19,6 +20,11 @@ _CHUNK = 2**18
 def fold(text: str) -> str:
     """A name or a label, without what people vary: letter case, spacing and Unicode form."""
     return " ".join(unicodedata.normalize("NFKC", text).split()).casefold()
+
+
+def name_words(name: str) -> list[str]:
+    """The words of a column's name, whether it is spelled user_id, User ID or userId."""
+    return re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower())
 
 
 def category_key(text: str) -> str:

@@ -93,6 +93,15 @@ def test_ids_are_hashed_if_they_recur_and_categories_if_they_are_too_many(monkey
     assert "dropped as identifiers (--category keeps one): order" in said
 
 
+def test_numbers_are_ids_where_the_name_says_so():
+    rng = np.random.default_rng(0)
+    users, other = rng.integers(1500, size=ROWS), rng.integers(9, size=ROWS)
+    table = {"userId": users, "shop_id": other, "order ID": np.arange(ROWS), "paid": other, "y": users % 2}
+    said = notes(mpidooco.run(data=pd.DataFrame(table), target="y"))
+    for words in "features: userId (about", "one-hot: shop_id (9)", "one): order ID", "standardised: paid":
+        assert words in said
+
+
 def test_the_count_of_distinct_values():
     keys = hashing.value_keys("id", np.arange(300_000.0) % 100_000)
     least = sketches.least_keys(*map(sketches.least_keys, np.split(keys, 6)))

@@ -1,6 +1,5 @@
 """Whether a target of a few whole numbers holds classes or quantities."""
 
-import re
 from collections.abc import Mapping
 
 import numpy as np
@@ -9,6 +8,7 @@ from mpidooco.arrays import Array
 from mpidooco.data.encoding.outliers import FEWEST, ordinary_ranges
 from mpidooco.data.readers.base import MAX_CLASSES, listed
 from mpidooco.errors import InputError
+from mpidooco.text import name_words
 
 _CLASS_WORDS = {"class", "category", "type", "kind", "code", "status", "digit", "species", "cluster", "id"}
 _QUANTITY_WORDS = {
@@ -46,7 +46,7 @@ def are_classes(name: str, counts: Mapping[float, int], format: str) -> bool:
         return False
     if format == "LIBSVM":
         return values[0] >= -1 and values[-1] <= 26
-    words = set(re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower()))
+    words = set(name_words(name))
     words |= {word.removesuffix("s") for word in words}
     if words & (_CLASS_WORDS | _QUANTITY_WORDS):
         return not words & _QUANTITY_WORDS

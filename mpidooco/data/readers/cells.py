@@ -18,7 +18,7 @@ from mpidooco.data.readers import dates
 from mpidooco.data.readers.base import MAX_CATEGORIES, MAX_MAGNITUDE, Kind, Reading
 from mpidooco.errors import InputError
 from mpidooco.ordering import natural_order
-from mpidooco.text import category_key, fold
+from mpidooco.text import category_key, fold, name_words
 
 MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "?", "\\n"})
 #: These can be labels, but among numbers and dates they are gaps.
@@ -177,19 +177,25 @@ class Cells:
         sample = spread(distinct, 50)
         if self.format:
             return "date"
-        if 2 * sum(map(is_number, sample)) >= len(sample):
-            return "number"
-        if len(distinct) >= 20 and self.name in (*self.reading.features, self.reading.target):
-            self._refuse_misread(sample)
         settings = self.reading.settings
+        hashes = not (settings.legacy or settings.ahead or self.reading.verbatim)
+        if 2 * sum(map(is_number, sample)) >= len(sample):
+            if not (hashes and self._numbers_things()):
+                return "number"
+        elif len(distinct) >= 20 and self.name in (*self.reading.features, self.reading.target):
+            self._refuse_misread(sample)
         if len(distinct) < 100 or 2 * len(distinct) <= count or self.name not in self.reading.features:
             return "category"
-        hashes = not (settings.legacy or settings.ahead or self.reading.verbatim)
         if hashes and sum(len(text.split()) for text in sample) >= _TEXT_WORDS * len(sample):
             return "text"
         if settings.feature or any(self.name in pair for pair in self.reading.crosses):
             return "category"
         return "id" if hashes and len(distinct) < _SOME_RECUR * count else "identifier"
+
+    def _numbers_things(self) -> bool:
+        """Whether it is a feature with a name like user_id, whose numbers have no size."""
+        learned = self.name in self.reading.features and self.name != self.reading.time
+        return learned and name_words(self.name)[1:][-1:] == ["id"]
 
     def _refuse_misread(self, sample: Sequence[str]) -> None:
         """Dates or quantities would lose their order and their size as categories."""
