@@ -136,10 +136,6 @@ def test_a_delay_as_long_as_the_run_is_refused():
 
 def test_the_default_stays_stable_where_all_sites_see_the_same_slow_rows():
     rng, t = np.random.default_rng(0), np.arange(150)[:, None]
-    rows = np.repeat(
-        np.sin(t / 40 * rng.random(4) + 6 * rng.random(4)) @ rng.normal(size=(4, 56)), 12, axis=0
-    )
-    rows += 0.01 * rng.normal(size=rows.shape)
-    targets = np.repeat(rng.normal(size=150).cumsum(), 12)
-    run = mpidooco.run(data=(rows, targets), learners=12, delay=24)
-    assert run.summary["rmse"] < 2 * targets.std()
+    waves = np.sin(t / 100 * rng.random(40) + 6 * rng.random(40))
+    rows = np.repeat(waves @ rng.normal(size=(40, 40)), 12, axis=0) + 0.01 * rng.normal(size=(1800, 40))
+    assert mpidooco.run(data=(rows, rng.normal(size=1800)), learners=12, delay=24).summary["rmse"] < 2
