@@ -137,25 +137,6 @@ def csv(folder: Path) -> None:
     show("A CSV of a million rows to a model", "s", figures, ("river", "Vowpal Wabbit"))
 
 
-def sparse(folder: Path) -> None:
-    rng, dimension = np.random.default_rng(0), 100_000
-    weights = rng.normal(size=dimension)
-    with (folder / "rows.svm").open("w") as svm, (folder / "sparse.vw").open("w") as vw:
-        for _ in range(20_000):
-            columns = np.unique(rng.integers(dimension, size=50))
-            label, cells = 1 if weights[columns].sum() > 0 else -1, " ".join(f"{j + 1}:1" for j in columns)
-            svm.write(f"{label} {cells}\n")
-            vw.write(f"{label} | {cells}\n")
-    run = (*CLI, "run", "--data", folder / "rows.svm", "--out", "out")
-    cases = {"auto": (), "auto, --batch 100": ("--batch", 100), "dogd": ("--algorithm", "dogd")}
-    figures = {name: seconds(folder, *run, *flags, repeats=1) for name, flags in cases.items()}
-    if find_spec("vowpalwabbit"):
-        figures["Vowpal Wabbit"] = seconds(
-            folder, sys.executable, HERE / "peers.py", "vw", folder / "sparse.vw"
-        )
-    show("20,000 sparse rows, d = 100,000", "s", figures, ("Vowpal Wabbit",))
-
-
 def many_learners(folder: Path) -> None:
     cost, set_up = {}, {}
     for graph in ("ring", "regular:4"):
@@ -220,7 +201,6 @@ SECTIONS: dict[str, Callable[[Path], None]] = {
         crowded,
         one_process,
         csv,
-        sparse,
         many_learners,
         start_up,
         reproductions,

@@ -139,6 +139,9 @@ def test_auto_takes_it_only_for_wide_sparse_rows(capsys):
     assert "auto took relay" in (said := capsys.readouterr().err) and "wide and sparse" in said
     for settings in {"set": {"dimension": 100}}, {"domain": "ball:3"}, {"latency": 2}:
         assert testing.small_experiment("auto", problem="clicks", **settings).settings.algorithm != "relay"
+    assert "far faster" not in said
+    mpidooco.run(problem="clicks", rounds=2, graph="directed-ring", progress=True)
+    assert "relay is far faster on such wide sparse rows, but" in capsys.readouterr().err
     with pytest.raises(InputError, match="--domain none"):
         mpidooco.run(**CLICKS, domain="ball:1")
 

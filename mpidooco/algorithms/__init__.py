@@ -48,14 +48,18 @@ def algorithm_class(name: str) -> "type[Algorithm]":
     return found
 
 
+def objection_to(
+    name: str, problem: "Problem", network: "Network", stages: "tuple[Stage, ...]"
+) -> str | None:
+    found = algorithm_class(name)
+    return found.objection(problem, network) or next(filter(None, map(found.stage_objection, stages)), None)
+
+
 def choose(name: str, problem: "Problem", network: "Network", stages: "tuple[Stage, ...]" = ()) -> str:
     """The algorithm that ``name`` stands for. One that cannot run here is refused, naming those that can."""
 
     def objection(candidate: str) -> str | None:
-        found = algorithm_class(candidate)
-        return found.objection(problem, network) or next(
-            filter(None, map(found.stage_objection, stages)), None
-        )
+        return objection_to(candidate, problem, network, stages)
 
     wide = problem.linear_model and problem.linear_model.wide_and_sparse
     candidates = ("relay",) * bool(wide) + PREFERENCE if name == "auto" else (name,)

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from mpidooco import __version__
+from mpidooco.algorithms import objection_to
 from mpidooco.arrays import State
 from mpidooco.parallel.library import load_mpi
 from mpidooco.parallel.world import World
@@ -109,10 +110,13 @@ def opening_lines(experiment: Experiment, asked: str, coordinator: Coordinator) 
     settings, problem, ranks = experiment.settings, experiment.problem, experiment.world.size
     rounds = f"{problem.rounds:,} rounds" if problem.rounds else "until the data ends"
     chosen = "auto took " if asked == "auto" else ""
+    wide = chosen and problem.linear_model and problem.linear_model.wide_and_sparse
+    slow = wide and objection_to("relay", problem, experiment.network, experiment.algorithm.setup.stages)
     return [
         *problem.notes.get("data", ()),
         f"{chosen}{settings.algorithm}: {problem.learners:,} learner(s) on {ranks} rank(s), "
         f"graph {settings.graph or settings.mixing}, dimension {problem.dimension:,}, {rounds}",
+        *([f"relay is far faster on such wide sparse rows, but {slow}"] if slow else []),
         *problem.notes.get("liars", ()),
         *filter(None, [experiment.algorithm.facts.get("caveat")]),
         *(f"{damage}; using an older checkpoint" for damage in coordinator.skipped),
