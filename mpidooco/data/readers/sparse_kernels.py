@@ -72,11 +72,11 @@ def _index(text: Array, at: int) -> tuple[int, int]:
         word |= np.uint64(text[np.uintp(at) + np.uintp(k)]) << np.uint64(8 * k)
     word ^= _EACH_BYTE * np.uint64(_ZERO)
     others = (word + _EACH_BYTE * np.uint64(128 - 10) | word) & _EACH_BYTE * np.uint64(128)
-    count = np.intp(trailing_zeros(others)) >> 3
+    count = int(np.intp(trailing_zeros(others))) >> 3
     word <<= np.uint64((64 - 8 * count) & 63)
     word = (word * np.uint64(10 << 8 | 1)) >> np.uint64(8) & np.uint64(0x00FF00FF00FF00FF)
     word = (word * np.uint64(100 << 16 | 1)) >> np.uint64(16) & np.uint64(0x0000FFFF0000FFFF)
-    return np.intp((word * np.uint64(10_000 << 32 | 1)) >> np.uint64(32)), at + count
+    return int(np.intp((word * np.uint64(10_000 << 32 | 1)) >> np.uint64(32))), at + count
 
 
 @lean_kernel
