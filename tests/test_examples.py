@@ -29,7 +29,10 @@ RESULTS = {
 }
 
 
-@pytest.mark.parametrize("path", sorted(EXAMPLES.glob("*.py")), ids=lambda path: path.name)
+# The service's kills a rank, and so is run in tests/cluster.
+@pytest.mark.parametrize(
+    "path", sorted({*EXAMPLES.glob("*.py")} - {EXAMPLES / "live_service.py"}), ids=lambda path: path.name
+)
 def test_an_example_gives_its_result(python, path, tmp_path):
     result = python(path, ranks=2 if "mpi4py" in path.read_text() else None, cwd=tmp_path)
     assert result.returncode == 0, result.stderr

@@ -85,6 +85,13 @@ def test_labels_choose_the_loss_and_may_grow():
     assert sum(learner.predict_proba_one({"x": 1.0}).values()) == pytest.approx(1)
 
 
+def test_a_trend_does_not_make_a_rare_class_impossible():
+    learner = Learner()
+    for k in range(1200):
+        learner.learn_one({"time": 1e9 + 60 * k, "shop": f"shop {k * k % 301}"}, 0)
+    assert learner.predict_proba_one({"time": 1e9 + 60 * k})[1] > 1e-8
+
+
 def test_a_guessed_loss_is_overturned():
     learner = Learner()
     for k in range(50):

@@ -95,9 +95,36 @@ def test_several_learners_share_and_the_folder_is_a_run(serve, cli, tmp_path):
     assert json.loads((tmp_path / "run/summary.json").read_text())["samples"] == 810
 
 
-def test_classes_come_with_probabilities(serve, cli, tmp_path):
-    append("in", [record | {"y": "high" if record["y"] > 5000 else "low"} for record in RECORDS])
+@pytest.mark.parametrize(
+    "more", [["--coverage", 0.9], ["--text", "note"], []], ids=["intervals", "text", "guessed"]
+)
+def test_predict_gives_what_the_service_would(serve, cli, tmp_path, more):
+    draws = np.random.default_rng(0)
+    notes = [" ".join(draws.choice(["late", "wet", "far", "big", "old", "top"], 6)) for _ in range(400)]
+    records = [
+        r | {"y": r["y"] + 500 * n.count("late"), "note": n} for r, n in zip(RECORDS, notes, strict=False)
+    ]
+    append("in", [*records[:380], *map(features, records[380:])])
+    append("new.jsonl", records[380:])
+    serve(*more)
+    live = read_lines(tmp_path / "out")[380:]
+    table = list(csv.DictReader(io.StringIO(cli("predict", "run", "--data", "new.jsonl").stdout)))
+    assert [float(row["prediction"]) for row in table] == pytest.approx([a["prediction"] for a in live])
+    assert error_of(live, records[380:]) < 2.2 * NOISE and ("lower" in table[0]) == ("--coverage" in more)
+
+
+def test_commands_for_runs_say_what_the_folder_is(serve, cli):
+    append("in", map(features, RECORDS[:3]))
     serve()
+    assert "no label has come" in cli("predict", "run", "--data", "in").stderr
+    for command in "resume", "evaluate":
+        assert "the folder of a service" in cli(command, "run").stderr
+
+
+@pytest.mark.parametrize("more", [[], ["--loss", "softmax"]])
+def test_classes_come_with_probabilities(serve, cli, tmp_path, more):
+    append("in", [record | {"y": "high" if record["y"] > 5000 else "low"} for record in RECORDS])
+    serve(*more)
     last = read_lines(tmp_path / "out")[-1]
     assert last[f"probability {last['prediction']}"] >= 0.5
     assert json.loads((tmp_path / "run/summary.json").read_text())["accuracy"] > 0.8

@@ -30,6 +30,8 @@ class Unplayable(InputError):
 
 def rebuild(run: Run, world: World, trust: bool = False) -> Experiment:
     """The run's problem, network and algorithm, dealt to the ranks of this world. Collective."""
+    if run.summary.get("served"):
+        raise Unplayable(f"{run.folder} is the folder of a service, which keeps no records to read again")
     if run.summary["status"] == "failed" or not run.summary["rounds"]:
         cause = run.summary.get("error") or "it failed, or has not ended yet"
         raise Unplayable(f"the run in {run.folder} has no results: {cause}")

@@ -11,7 +11,7 @@ from mpidooco.cli.options import flags, given
 from mpidooco.errors import EXIT_BAD_INPUT, EXIT_FAILED, EXIT_STOPPED, InputError
 from mpidooco.processes import signals
 
-_READING = ("feature", "drop", "category", "missing", "decimal", "dates", "weight")
+_READING = ("feature", "drop", "category", "text", "missing", "decimal", "dates", "weight")
 _LEARNING = ("loss", "l2", "domain", "coverage", "graph", "algorithm", "set", "ranks", "seed")
 
 

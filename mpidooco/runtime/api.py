@@ -181,6 +181,8 @@ def _reopen(folder: Path, held: ExitStack, trust: bool) -> dict[str, Any] | None
         return (folder / "summary.json").exists() and Run(folder).summary["status"] == "finished"
 
     load_settings(folder)  # leave no lock file in a folder that holds no run
+    if (folder / "summary.json").exists() and Run(folder).summary.get("served"):
+        raise InputError(f"{folder} is the folder of a service: the same `mpidooco serve` command carries on")
     if not finished():
         if not trust:
             refuse_links(folder)

@@ -18,7 +18,7 @@ from mpidooco.runtime.records.model import RecordModel
 from mpidooco.settings import parse_settings
 
 #: The settings that say how to read records, and the others that go with them or with `survive`.
-READING = ("feature", "drop", "category", "missing", "decimal", "dates")
+READING = ("feature", "drop", "category", "text", "missing", "decimal", "dates")
 _ALLOWED = (*READING, "loss", "l2", "domain", "algorithm", "set", "rounds", "seed", "graph", "stall_timeout")
 
 

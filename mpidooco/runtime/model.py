@@ -142,6 +142,8 @@ def _saved(run: Run, trust: bool) -> Saved:
     """How the run read its data. A built-in problem's rows are as they are."""
     if saved := read_saved(run.folder):
         return saved
+    if run.summary.get("served"):
+        raise InputError(f"the service in {run.folder} has no model yet, since no label has come")
     problem = _problem(run, trust)
     loss = problem.loss
     target = Target(

@@ -19,7 +19,7 @@ from mpidooco.serving.plan import Plan
 from mpidooco.serving.score import Score
 from mpidooco.serving.site import Site
 from mpidooco.serving.table_model import table_model
-from mpidooco.storage.folder import UNPLAYED, write_json, write_table
+from mpidooco.storage.folder import UNPLAYED, write_json, write_model, write_table
 
 _NAME = "bulletin.json"
 _LOST = ("dead", "silent", "failed")
@@ -31,6 +31,7 @@ class Bulletin(msgspec.Struct):
     layout: Layout
     target: Target
     weights: list[float]
+    margins: list[float]
 
 
 def post_bulletin(site: Site, **facts: Any) -> None:
@@ -49,8 +50,10 @@ def post_bulletin(site: Site, **facts: Any) -> None:
     status |= {"pending": len(model.waiting), "forgotten": model.waiting.forgotten}
     status |= {"terms": len(model.encoder.places), "algorithm": model.engines.name}
     weights = np.nan_to_num(model.engine.decisions[0]).tolist()
+    margins = np.nan_to_num(site.intervals.lasting()[0]).tolist() if site.intervals else []
+    bulletin = Bulletin(status, score, model.encoder.layout, model.target, weights, margins)
     with replacing(site.folder / _NAME) as file:
-        file.write(msgspec.json.encode(Bulletin(status, score, model.encoder.layout, model.target, weights)))
+        file.write(msgspec.json.encode(bulletin))
 
 
 def publish(
@@ -85,7 +88,9 @@ def _write_run(plan: Plan, bulletins: list[Bulletin], facts: dict[str, Any]) -> 
     }
     summary |= {"rounds": max(s.samples for s in scores), "exchanges": max(s["exchanges"] for s in statuses)}
     if summary["samples"] and any(len(b.layout.terms) > 1 for b in bulletins):
-        saved, weights = table_model([(b.layout, b.target, b.weights) for b in bulletins], plan.settings)
+        saved, served = table_model([(b.layout, b.target, b.weights) for b in bulletins], plan.settings)
+        if known := [b.margins for b in bulletins if b.margins]:
+            served.margins = [b.margins or known[0] for b in bulletins]
         span = max(score.span for score in scores)
         curve = np.zeros((-(-summary["rounds"] // span), 3))
         for score in filter(lambda score: score.samples, scores):
@@ -93,10 +98,9 @@ def _write_run(plan: Plan, bulletins: list[Bulletin], facts: dict[str, Any]) -> 
         ends = np.minimum(span * np.arange(1, len(curve) + 1), summary["rounds"])
         write_table(plan.folder / "metrics.csv", {"round": ends, **_means(curve, saved.target)})
         saved.write(plan.folder)
-        with replacing(plan.folder / "model.npy") as file:
-            np.save(file, weights)
+        write_model(plan.folder, [served.models()])
         summary |= {key: value.item() for key, value in _means(curve.sum(axis=0), saved.target).items()}
-        summary |= {"dimension": weights.shape[1], "loss": saved.target.loss}
+        summary |= {"dimension": served.dimension, "loss": saved.target.loss}
     if intervals := sum(score.intervals for score in scores):
         summary["coverage"] = sum(score.covered for score in scores) / intervals
     finite = {key: None if value == math.inf else value for key, value in summary.items()}

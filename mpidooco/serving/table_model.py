@@ -7,12 +7,13 @@ from functools import reduce
 import numpy as np
 from msgspec.structs import replace
 
-from mpidooco.arrays import Array
 from mpidooco.data.encoding.features import CLASSIFIER_LIMIT, Levels, Tabular
 from mpidooco.data.encoding.live.encoder import Layout, Term
 from mpidooco.data.encoding.live.target import Targets
-from mpidooco.data.encoding.saved import Saved
+from mpidooco.data.encoding.live.words import WORD_BITS
+from mpidooco.data.encoding.saved import Saved, Served
 from mpidooco.data.encoding.targets import Target
+from mpidooco.data.encoding.wide import Hashed
 from mpidooco.data.readers.base import Kind, Reading
 from mpidooco.data.readers.cells import code
 from mpidooco.data.readers.dates import FIELDS
@@ -22,8 +23,8 @@ from mpidooco.settings import ReadSettings, Settings
 Model = tuple[Layout, Target, list[float]]
 
 
-def table_model(models: Sequence[Model], settings: Settings) -> tuple[Saved, Array]:
-    """The encoding, and a row of weights for each model.
+def table_model(models: Sequence[Model], settings: Settings) -> tuple[Saved, Served]:
+    """The encoding, and the models that it holds.
 
     A model that has learned nothing yet, or another kind of target than the rest, gets the rest's mean.
     """
@@ -47,10 +48,18 @@ def table_model(models: Sequence[Model], settings: Settings) -> tuple[Saved, Arr
     encoding.limit = CLASSIFIER_LIMIT if target.labels else encoding.limit
     places = {term: place for place, term in enumerate(union.terms)}
     weights[..., 0] += weights[..., [places[term] for term in constant]].sum(axis=2)
-    rows = weights[..., [places[term] for term in order]].reshape(len(kept), -1)
+    words = [term for term in union.terms if term[1] == "word" and term[2]]
+    rows = weights[..., [places[term] for term in (*words, *order)]].reshape(len(kept), -1)
     everyone = np.tile(rows.mean(axis=0), (len(models), 1))
     everyone[fits] = rows
-    return Saved(encoding, target, [], kinds=kinds, legacy=False), everyone
+    saved, first_place = Saved(encoding, target, [], kinds=kinds, legacy=False), 0
+    if texts := [column for column, kind in kinds.items() if kind == "text"]:
+        columns, first_place = [*encoding.columns, *texts], 2**WORD_BITS
+        saved.encoding = Hashed(columns, encoding, WORD_BITS, [], texts, [], encoding.row_size)
+    each = [*(int(term[2]) for term in words), *range(first_place, width := saved.encoding.width)]
+    used = [output * width + place for output in range(weights.shape[1]) for place in each]
+    saved.served = Served(weights.shape[1] * width, used, everyone.tolist(), [])
+    return saved, saved.served
 
 
 def _tabular(
@@ -62,6 +71,9 @@ def _tabular(
         fields[name][kind].append(value)
     table, kinds = Tabular([], [], [], [], [], [], [], True, []), dict[str, Kind]()
     numeric, leveled, constant = list[str](), list[Term](), list[Term]()
+    for name in [name for name, parts in fields.items() if "word" in parts]:
+        kinds[spellings.get(name, name)] = "text"
+        constant += [(name, "missing", "")] if "number" in fields.pop(name) else []
     for at, (name, parts) in enumerate(fields.items()):
         table.columns.append(column := spellings.get(name, name))
         table.mean.append(union.numbers[name].centre if "number" in parts else 0.0)

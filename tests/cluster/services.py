@@ -8,10 +8,17 @@ import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import pytest
 from records import append, raw_records, read_lines, status, wait_for
+
+from mpidooco.parallel.library import can_survive
+
+NEEDS_ULFM = pytest.mark.skipif(not can_survive(), reason="this MPI has no ULFM")
 
 
 class Service:
+    levels = (3, 8, 20)
+
     def __init__(self, folder, ranks, process):
         self.folder, self.ranks, self.process, self.fed = folder, ranks, process, 0
 
@@ -21,13 +28,19 @@ class Service:
     def answers(self, learner):
         return read_lines(self.folder / f"out{learner}")
 
+    def count(self, name, learner):
+        return (self.folder / f"{name}{learner}").read_bytes().count(b"\n")
+
+    def feed(self, learners, count):
+        self.fed += 1
+        for k in learners:
+            append(self.folder / f"in{k}", raw_records(count, seed=100 * self.fed + k, levels=self.levels))
+
     def ask(self, learners, count=50):
         """Feed each of them records, and return how many seconds the last answer took."""
-        self.fed += 1
-        wanted, began = {k: len(self.answers(k)) + count for k in learners}, time.monotonic()
-        for k in learners:
-            append(self.folder / f"in{k}", raw_records(count, seed=100 * self.fed + k))
-        wait_for(lambda: all(len(self.answers(k)) >= wanted[k] for k in learners), 30)
+        began = time.monotonic()
+        self.feed(learners, count)
+        wait_for(lambda: all(self.count("out", k) == self.count("in", k) for k in learners), 60)
         return time.monotonic() - began
 
     def stop(self):

@@ -5,6 +5,8 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+import numpy as np
+from scipy import sparse
 
 from mpidooco.arrays import Array
 from mpidooco.data.encoding.decorrelation import Decorrelation
@@ -19,6 +21,21 @@ from mpidooco.files import replacing
 
 NAME = "data.json"
 Encoding = AsIs | Numbered | Wide | Tabular | Hashed | Private
+
+
+class Served(msgspec.Struct):
+    """A service's models. It renews them with their encoding, so a reader must find both in one file."""
+
+    dimension: int
+    places: list[int]
+    weights: list[list[float]]  # a row for each learner
+    margins: list[list[float]]  # of the intervals, if it has any
+
+    def models(self) -> sparse.csr_array:
+        rows = sparse.csr_array(np.array(self.weights))
+        return sparse.csr_array(
+            (rows.data, np.array(self.places)[rows.indices], rows.indptr), (rows.shape[0], self.dimension)
+        )
 
 
 class Saved(msgspec.Struct):
@@ -42,6 +59,7 @@ class Saved(msgspec.Struct):
     forecast: Forecast | None = None
     #: True where release 0.1.0, which did not write this field, read the files.
     legacy: bool = True
+    served: Served | None = None
 
     @property
     def columns(self) -> list[str]:

@@ -40,8 +40,10 @@ class Model:
         names = [name for name in saved.layout if name != saved.target.name]
         self._unnamed = names if saved.spilled == "data.npz" else []  # the columns of a matrix
         self._margins: Array | None = None
-        if run.settings.coverage and not saved.forecast:
-            margins = read_calibration(run.folder)["margins"]
+        if saved.served.margins if saved.served else run.settings.coverage and not saved.forecast:
+            margins = (
+                np.array(saved.served.margins) if saved.served else read_calibration(run.folder)["margins"]
+            )
             self._margins = np.vstack(
                 [margins, margins.mean(axis=0) if learner is None else margins[learner]]
             )
@@ -113,7 +115,9 @@ class Model:
 
 def saved_weights(run: Run, saved: Saved, learner: int | None) -> Array:
     """``[models, width, outputs]``: any sites' own and then the shared one; or a learner's alone."""
-    found = read_saved_model(run.folder)
+    found: dict[str, Any] = read_saved_model(run.folder)
+    if saved.served:
+        found = {"shared": saved.served.models()}
     shared, own = found["shared"] if found else run.stored_model, found.get("personal")
     if learner is not None and not 0 <= learner < shared.shape[0]:
         raise InputError(f"there is no learner {learner}: this run has 0 to {shared.shape[0] - 1}")

@@ -15,6 +15,7 @@ from mpidooco.data.encoding.features import CLASSIFIER_LIMIT
 from mpidooco.data.encoding.live.encoder import Encoder, Layout, Record
 from mpidooco.data.encoding.live.numbers import Number, ordinary
 from mpidooco.data.encoding.live.target import Label, Misfit, Targets, place_of, scaled
+from mpidooco.data.encoding.live.words import hashed_words
 from mpidooco.data.encoding.targets import Target
 from mpidooco.errors import InputError
 from mpidooco.problems.linear import LinearProblem
@@ -342,9 +343,10 @@ def _screened(
 
 def warm_up(settings: Settings) -> None:
     """Compile or load the kernels, so that no record waits for them."""
-    model = RecordModel(replace(settings, feature=()))
+    model = RecordModel(replace(settings, feature=(), text=()))
     for label in (0.0, 1.0, 1.0):
         model.wait(0, record := {"warm-up": label}, model.scores(record))
         model.learn(record, label, asked=model.waiting.take(0))
         model.loss([0.0], label)
+    hashed_words("", "warm up")
     Number(low=0.0, high=1.0).admits(9.0)

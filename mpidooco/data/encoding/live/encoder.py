@@ -2,7 +2,6 @@
 
 import datetime as dt
 import math
-import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -12,10 +11,12 @@ import numpy as np
 
 from mpidooco.data.encoding.live.numbers import Number
 from mpidooco.data.encoding.live.values import Value, Values
+from mpidooco.data.encoding.live.words import hashed_words
 from mpidooco.settings import Settings
 from mpidooco.text import category_key, fold
 
 #: A field's folded name; "number", "missing", "level", "cycle", "word" or a calendar field; and a value.
+#: A word's is its hash, and one with no hash marks the field as free text.
 Term = tuple[str, str, str]
 Record = Mapping[Any, Any]
 
@@ -23,6 +24,9 @@ Record = Mapping[Any, Any]
 MAX_TERMS = 8192
 #: A field's first categories get a term at once. Later ones must come twice, which an identifier never does.
 _TRUSTED_LEVELS = 16
+_MOST_DOUBTFUL = MAX_TERMS - 512  # those, and words, leave room for new fields
+#: A field is free text once it has had so many new values of so many words, in half of all records.
+_TEXTS, _TEXT_WORDS = 100, 4
 _MOST_REMEMBERED = 50_000  # spellings, and values that have come once
 _LONGEST_NAME = 200
 #: The scales follow so many first records, then one in 7, and after ten times as many one in 29.
@@ -83,6 +87,7 @@ class Encoder:
         self.places = {term: place for place, term in enumerate(self.layout.terms)}
         self._fields: dict[Any, _Field] = {}
         self._once: set[int] = set()
+        self._texts, self._first_record = Counter[str](), self.layout.records
         self._levels = Counter(name for name, kind, _ in self.layout.terms if kind == "level")
         #: Whether the last record encoded held something that `observe` has to see.
         self.novel = False
@@ -148,7 +153,7 @@ class Encoder:
             if type(given) is not float or not field.low <= given <= field.high:
                 value = self._read(field, given)
             for term in () if type(value) is float and field.low <= field.high else self._terms(field, value):
-                self._admit(term, value)
+                self._admit(field, term, value)
             if isinstance(value, dt.datetime):
                 value = value.timestamp()
             if not isinstance(value, float) or not (stats := numbers.get(field.name) or self._number(field)):
@@ -202,7 +207,9 @@ class Encoder:
         return field
 
     def _bind(self, field: _Field) -> None:
-        if field.used and (stats := self.layout.numbers.get(field.name)):
+        if field.words or (field.name, "word", "") in self.places:
+            field.words, field.levels, field.low, field.high = True, {}, 1.0, 0.0
+        elif field.used and (stats := self.layout.numbers.get(field.name)):
             field.place = self.places[field.name, "number", ""]
             field.flag = self.places.get((field.name, "missing", ""), 0)
             field.centre, field.scale = stats.centre, stats.scale
@@ -212,11 +219,9 @@ class Encoder:
             field.low, field.high = max(low, stats.centre - reach), min(high, stats.centre + reach)
 
     def _read(self, field: _Field, value: Any) -> Value:
-        return (
-            (value if isinstance(value, str) else None)
-            if field.words
-            else field.values.read(value, field.place > 0)
-        )
+        if field.words:
+            return field.values.text(value)
+        return field.values.read(value, field.place > 0)
 
     def _terms(self, field: _Field, value: Value) -> Iterator[Term]:
         """Those that a value sets to 1."""
@@ -229,9 +234,7 @@ class Encoder:
                 if term in self.places or (stats.low <= value <= stats.high and stats.cycles):
                     yield term
         elif value and field.words:
-            yield from {
-                (field.name, "word", word[:_LONGEST_NAME]) for word in re.findall(r"\w+", fold(value))
-            }
+            yield from ((field.name, "word", place) for place in hashed_words(field.name, value))
         elif value:
             yield field.name, "level", category_key(value[:_LONGEST_NAME])
 
@@ -240,10 +243,10 @@ class Encoder:
         value = self._read(field, given)
         for term in self._terms(field, value):
             if place := self.places.get(term):
-                self.row[place] = 1.0
+                self.row[place] = hashed_words(field.name, value)[term[2]] if field.words else 1.0
                 if term[1] == "level" and type(given) is str and len(field.levels) < 2 * MAX_TERMS:
                     field.levels[given[:_LONGEST_NAME]] = place
-            elif len(self.places) < MAX_TERMS:
+            elif len(self.places) < (_MOST_DOUBTFUL if type(value) is str else MAX_TERMS):
                 self.novel = True
         value = value.timestamp() if isinstance(value, dt.datetime) else value
         if not isinstance(value, float):
@@ -257,11 +260,17 @@ class Encoder:
             self.row[field.flag] = 0.0
         return not field.flag
 
-    def _admit(self, term: Term, value: Value) -> None:
+    def _admit(self, field: _Field, term: Term, value: Value) -> None:
         if term in self.places:
             return
         doubtful = term[1] == "word" or (term[1] == "level" and self._levels[term[0]] >= _TRUSTED_LEVELS)
+        if doubtful and len(self.places) >= _MOST_DOUBTFUL:
+            return
         if doubtful and hash(term) not in self._once:
+            if term[1] == "level" and len(term[2].split()) >= _TEXT_WORDS and not field.values.category:
+                self._texts[term[0]] += 1
+                if self._texts[term[0]] >= max(_TEXTS, (self.layout.records - self._first_record) / 2):
+                    self._add((term[0], "word", ""))
             if len(self._once) >= _MOST_REMEMBERED:
                 self._once.clear()
             self._once.add(hash(term))

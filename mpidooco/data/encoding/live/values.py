@@ -48,6 +48,11 @@ class Values:
             return str(value) if isinstance(value, int) else cells.label(float(value), {})
         return float(value)
 
+    def text(self, value: Any) -> str | None:
+        """As free text."""
+        text = str(value) if isinstance(value, str | int | float) else ""
+        return None if len(text) < 30 and fold(text) in self._gaps else text
+
     def _number(self, text: str) -> float:
         if self.category and text.strip().isdecimal():
             return int(text[:100])
