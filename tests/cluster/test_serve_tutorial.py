@@ -3,14 +3,12 @@
 import json
 import os
 import re
-import signal
-import subprocess
 import sys
 import sysconfig
-from contextlib import suppress
 from pathlib import Path
 
 import pytest
+from jobs import finish
 from records import read_lines, status
 from services import NEEDS_ULFM
 
@@ -24,16 +22,8 @@ def blocks(language):
 
 def output_of(folder, *command):
     path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
-    with subprocess.Popen(
-        command, cwd=folder, env=os.environ | {"PATH": path}, start_new_session=True, text=True,
-        stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT,
-    ) as process:  # fmt: skip
-        try:
-            output = process.communicate(timeout=300)[0]
-        finally:
-            with suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
-    assert process.returncode == 0, output
+    code, output = finish(*command, cwd=folder, env={"PATH": path})
+    assert code == 0, output
     return output
 
 

@@ -71,7 +71,7 @@ def across_hosts(folder, count, *more):
 def test_a_random_kill(tmp_path, start, seed):
     """Amid messages of 100 KB and more. Rank 0 is the hub of a star."""
     draws = random.Random(seed)
-    graph, victim = draws.choice(["star", "ring"]), draws.randrange(4) if seed else 0
+    graph, victim = ("star", "ring")[seed // 4 % 2], seed % 4
     left = [k for k in range(4) if k != victim]
     with start(tmp_path, 4, "--graph", graph, "--checkpoint-every", "1") as service:
         service.levels = (3, 8, 120)

@@ -13,7 +13,8 @@ from pathlib import Path
 
 import pytest
 from hosts import is_open_mpi
-from jobs import FAULTY, TESTS, Job, assert_same, errors, flags
+from jobs import FAULTY, TESTS, Job, assert_same, errors, flags, until
+from services import NEEDS_ULFM, Service
 
 import mpidooco
 from mpidooco.processes.launch import local_environment
@@ -155,3 +156,22 @@ def test_the_job_array_ends_with_one_ranking(slurm, tmp_path):
     assert jobs.count("JobState=COMPLETED") == 2, (tmp_path / "log").read_text()
     assert len((tmp_path / "study" / "runs.csv").read_text().splitlines()) == 1 + 2 * 3
     assert (tmp_path / "study" / "ranking.csv").exists()
+
+
+@NEEDS_ULFM
+def test_a_service_outlives_a_rank_and_is_requeued_whole(slurm, tmp_path):
+    for k in range(2):
+        (tmp_path / f"in{k}").touch()
+    paths = flags(input="in{learner}", output="out{learner}", target="y")
+    limits = "--nodes=2", "--time=10", f"--chdir={tmp_path}", "--output=log"
+    script = LAUNCH / "serve.sbatch", "run", *paths, "--follow"
+    job = slurm("sbatch", "--parsable", *limits, *script).stdout.strip()
+    service = Service(tmp_path, 2, None)
+    os.kill(until(service.learners, "the start")[0]["pid"], 9)
+    until(lambda: service.learners()[0]["status"] == "dead", "the death")
+    service.feed([0], 50)
+    service.ask([1])
+    slurm("scancel", "--batch", "--signal=USR1", job)
+    until(lambda: service.count("out", 0) == 50, "the restart")
+    slurm("scancel", job)
+    slurm.wait("squeue", "--noheader", to_print=[])

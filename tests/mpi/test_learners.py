@@ -49,3 +49,12 @@ def test_after_a_stall_a_learner_says_why_it_cannot_go_on(comm, tmp_path):
                     call()
         comm.Barrier()
         assert learner.rounds == 0
+
+
+def test_learners_of_records_keep_in_step_and_learn_each_others_categories(comm):
+    draws = np.random.default_rng(comm.rank)
+    with Learner(comm=comm) as learner:
+        for x in draws.normal(size=400):
+            learner.learn_one({"x": 1e4 * x, "shop": f"shop {comm.rank}"}, 3 * x + comm.rank)
+        found = [learner.predict_one({"x": 1e4, "shop": f"shop {k}"}) for k in range(comm.size)]
+    assert_allclose(found, 3 + np.arange(comm.size), atol=0.2)
