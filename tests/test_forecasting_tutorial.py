@@ -1,4 +1,4 @@
-"""The commands of docs/forecasting.md, on data like its own."""
+"""The commands of docs/forecasting.md and docs/shipping.md, on data like their own."""
 
 import csv
 import re
@@ -6,12 +6,40 @@ import shlex
 from pathlib import Path
 
 import numpy as np
+import pytest
 from click.testing import CliRunner
 
 from mpidooco.cli import main
 
-PAGE = Path(__file__).parent.parent / "docs" / "forecasting.md"
+DOCS = Path(__file__).parent.parent / "docs"
 STATIONS = {"Leeds": (53.8, -1.55), "York": (53.96, -1.08), "Hull": (53.74, -0.33), "Derby": (52.92, -1.47)}
+
+
+def follow(name):
+    """Run a page's commands and then its Python, and return the variables."""
+    page, variables = (DOCS / name).read_text(encoding="utf-8"), {}
+    for line in re.findall(r"^mpidooco (.*)", page, re.MULTILINE):
+        result = CliRunner().invoke(main, shlex.split(line))
+        assert result.exit_code == 0, result.output
+    for code in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
+        exec(code, variables)
+    return variables
+
+
+def test_shipping(tmp_path, monkeypatch):
+    pytest.importorskip("sklearn")
+    monkeypatch.chdir(tmp_path)
+    rng, slopes = np.random.default_rng(0), {"north": -8, "south": -2, "east": -5}
+    for week, skies in (1, ["sun", "fog"]), (2, ["sun", "fog", "rain"]):
+        rows = [(shop, rng.uniform(1, 4), rng.choice(skies)) for shop in list(slopes)[: week + 1] * 150]
+        lines = [
+            f"{s},{p},{sky},{60 + slopes[s] * p - 9 * (sky == 'rain') + rng.normal()}" for s, p, sky in rows
+        ]
+        Path(f"week-{week}.csv").write_text("\n".join(["shop,price,weather,sales", *lines]))
+    found = follow("shipping.md")
+    assert found["sales"] == pytest.approx(31, abs=1)
+    assert found["table"]["lower"] < 31 < found["table"]["upper"]
+    assert found["regressor"].coef_ == pytest.approx([1, 2, 3], abs=0.02)
 
 
 def test_the_tutorial(tmp_path, monkeypatch):
@@ -31,9 +59,7 @@ def test_the_tutorial(tmp_path, monkeypatch):
     ]
     for name, part in ("loads.csv", rows[:1200]), ("newer.csv", rows[1200:1296]):
         Path(name).write_text("\n".join(["station,time,latitude,longitude,load", *part]))
-    for line in re.findall(r"^mpidooco (.*)", PAGE.read_text(encoding="utf-8"), re.MULTILINE):
-        result = CliRunner().invoke(main, shlex.split(line))
-        assert result.exit_code == 0, result.output
+    follow("forecasting.md")
 
     past, following, later = (
         list(csv.DictReader(Path(f"{name}.csv").read_text().splitlines()))

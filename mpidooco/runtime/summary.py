@@ -43,6 +43,7 @@ def outline(experiment: Experiment) -> dict[str, Any]:
         "dimension": problem.dimension,
         "loss": model.loss.name if model else None,
         **({"privacy": problem.privacy} if problem.privacy else {}),
+        **({"ahead": experiment.settings.ahead} if experiment.settings.ahead else {}),
         "spectral_gap": experiment.network.gap,
         **experiment.algorithm.facts,
         "notes": dict(problem.notes),

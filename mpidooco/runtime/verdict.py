@@ -39,7 +39,7 @@ def verdict(summary: Mapping[str, Any]) -> str:
         return f"{line}: it learned"
     wins = theirs < ours if name == "rmse" else theirs > ours
     line += ": that does better" if wins else ": that is as good, or within chance"
-    unordered = figures.get(f"{name}_constant")
+    unordered = None if "ahead" in summary else figures.get(f"{name}_constant")
     if "previous" in best and unordered is not None and beats(theirs, unordered, samples):
         line += ". Rows resemble their neighbours: unless they are in order of time, use --shuffle"
     return line

@@ -12,6 +12,8 @@ LAGS = [1, 2, 3]
 #: After its features, a row has this many numbers: its offset, scale, staleness, last value and range.
 UNITS = 5
 _DEPTH = 2_048  # the rounds in which earlier cycles are looked up, beyond the horizon
+#: A feature that has died away, as in a dry spell, would gather a huge weight before it wakes.
+_NEGLIGIBLE = 0.002
 
 
 class Forecast(msgspec.Struct):
@@ -86,6 +88,7 @@ class Memory:
         """
         own, units, ranges = self._of_targets(start, targets)
         features = np.dstack([own, *self._of_columns(start, cells, units)])
+        features[np.abs(features) < _NEGLIGIBLE] = 0.0
         offsets, scales, staleness = np.moveaxis(units[..., : history.UNIT], 2, 0)
         if self.plan.logarithmic:
             features, offsets, scales = features * scales[..., None], 0 * offsets, np.exp(offsets)
