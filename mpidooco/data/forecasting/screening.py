@@ -29,7 +29,7 @@ def screen(screening: Array, values: Array, breaks: Array) -> None:
 
 @lean_kernel
 def _wild(site: Array, y: float) -> bool:
-    """A second value like a wild one is real. The very same is a mark, unless it is 0 or keeps coming."""
+    """A second value like a wild one is real. The same whole number is a mark, unless 0 or lasting."""
     low, high, before = site[LOW], site[HIGH], site[OUTLIER]
     site[STUCK] = site[STUCK] + 1 if y == before else 0
     nines = abs(y) == 10.0 ** round(math.log10(abs(y) + 1)) - 1 and abs(y) > 9
@@ -40,7 +40,7 @@ def _wild(site: Array, y: float) -> bool:
         edge = high if y > high else low
         alike = site[OUTLIERS] > 0 and 1 / 8 < (before - edge) / (y - edge) < 8
         site[OUTLIERS], site[OUTLIER] = site[OUTLIERS] + 1, y
-        if nines or not alike or (y == before and y != 0 and site[STUCK] < SETTLED):
+        if nines or not alike or (y == before == y // 1 != 0 and site[STUCK] < SETTLED):
             return True
     site[LOW], site[HIGH] = (min(low, y), max(high, y)) if site[SEEN] else (y, y)
     return False
