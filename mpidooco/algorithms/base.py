@@ -54,7 +54,7 @@ class Start:
 
     x: Array
     rounds: float
-    curvature: Array | None = None  # as :meth:`Algorithm.curvature` gives it
+    curvature: Array | None = None  # as :meth:`Algorithm.summed_hessian` gives it
     loss: float = 0.0  # of a row, on average, if it is known
 
 
@@ -205,7 +205,7 @@ class Algorithm(ABC):
         """A steady model and a current one, ``[m, 2, D]``, of which one is saved. Else the decisions are."""
         return None
 
-    def curvature(self, state: State) -> Array | None:
+    def summed_hessian(self, state: State) -> Array | None:
         """The summed Hessian behind the steady model, as lower triangles ``[m, size]``."""
         return None
 

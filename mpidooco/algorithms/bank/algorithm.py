@@ -141,7 +141,7 @@ class Bank(Algorithm):
         """The slowest expert, and the cautious mixture."""
         return state.points[:, [self.guarded[3], CAUTIOUS]]
 
-    def curvature(self, state: State) -> Array | None:
+    def summed_hessian(self, state: State) -> Array | None:
         return state.curvatures[:, -1] if self.shape.sums else None
 
     def experts(self, state: State) -> Array:

@@ -78,7 +78,7 @@ class Keeper:
         for name, engine in zip(("shared", "own"), self._engines(), strict=False):
             start = engine.algorithm.setup.inherited
             found[f"{name}_rounds"] = np.full(m, engine.t + (start.rounds if start else 0.0))
-            if (curvature := engine.algorithm.curvature(engine.state)) is not None:
+            if (curvature := engine.algorithm.summed_hessian(engine.state)) is not None:
                 found[f"{name}_curvature"] = curvature
         if self.personal:
             found |= {"paid": self.personal.state.paid, "trust": self.personal.shares}
