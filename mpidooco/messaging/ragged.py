@@ -45,4 +45,4 @@ class Ragged:
         lengths = self.lengths[index]
         ends, flat = self.lengths.cumsum().reshape(self.shape)[index].ravel(), lengths.ravel()
         places = np.repeat(ends - flat.cumsum(), flat)
-        return Ragged(self.data[places + np.arange(len(places))], lengths)
+        return Ragged(self.data.take(places + np.arange(len(places))), lengths)
