@@ -106,7 +106,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     latency: int | str | None = None
     compress: str | None = None
     liars: Annotated[int, Meta(ge=0, le=MAX_LEARNERS)] = 0
-    attack: Literal["flip", "constant", "alie", "dissensus", "nan"] | None = None
+    attack: str | None = None
     robust: Annotated[int, Meta(ge=0, le=MAX_LEARNERS)] = 0
     privacy: str | None = None
     clip: Annotated[float, Meta(ge=1e-6, le=1e6)] | None = None

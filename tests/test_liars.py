@@ -6,6 +6,7 @@ import mpidooco
 from mpidooco import testing
 from mpidooco.messaging.channel import make_stages
 from mpidooco.messaging.exchange import Exchange
+from mpidooco.messaging.liars import ATTACKS
 from mpidooco.messaging.message import statistic
 from mpidooco.network.mixing import make_network
 from mpidooco.parallel.world import World
@@ -20,6 +21,10 @@ LIES = {
     "constant": lambda y, i: np.full(D, 100.0),
     "alie": lambda y, i: y[:-1].mean(axis=0) - 1.5 * y[:-1].std(axis=0),
     "dissensus": lambda y, i: y[i] - (y[:-1] - y[i]).sum(axis=0),
+    "flip:3": lambda y, i: -3 * y[-1],
+    "constant:-0.5": lambda y, i: np.full(D, -0.5),
+    "alie:4": lambda y, i: y[:-1].mean(axis=0) - 4 * y[:-1].std(axis=0),
+    "dissensus:0.5": lambda y, i: y[i] - 0.5 * (y[:-1] - y[i]).sum(axis=0),
 }
 
 
@@ -78,7 +83,7 @@ def test_two_liars_of_sixteen_at_most_double_the_regret():
         )
 
     plain = regret(algorithm="dogd")
-    assert max(regret(liars=2, robust=2, attack=attack) for attack in [*LIES, "nan"]) < 2 * plain
+    assert max(regret(liars=2, robust=2, attack=attack) for attack in ATTACKS) < 2 * plain
     assert regret(liars=2, attack="constant") > 10 * plain
 
 
@@ -126,6 +131,8 @@ def test_it_resumes_and_does_not_depend_on_placement(algorithm, settings):
         ({"liars": 1, "algorithm": "tracking"}, "exact linear mixing"),
         ({"liars": 8}, "none of the 8"),
         ({"attack": "flip"}, "goes with --liars"),
+        ({"liars": 1, "attack": "alei"}, "attack.*alie"),
+        *[({"liars": 1, "attack": bad}, "NAME:SIZE") for bad in ("flip:", "alie:inf", "nan:1")],
     ],
 )
 def test_refusals_name_the_cause(settings, cause):

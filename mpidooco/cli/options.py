@@ -56,7 +56,7 @@ FLAGS = {
     "compress": ("bits:B|top:SHARE", "Send B bits a number, or only the largest share of the changes."),
     "latency": ("K|random:K", "Messages arrive K rounds late, or each by a random 0 to K."),
     "liars": ("K", "The last K learners lie to their neighbours. Results cover the others."),
-    "attack": ("flip|constant|alie|dissensus|nan", "How the liars lie. Default: flip."),
+    "attack": ("NAME[:SIZE]", "How the liars lie: flip (default), constant, alie, dissensus or nan."),
     "robust": ("B", "Withstand B lying neighbours. It needs a dense graph: see `mpidooco graph`."),
     "privacy": (
         "EPSILON,DELTA",

@@ -34,7 +34,7 @@ def make_stages(settings: Settings, learners: int) -> tuple[Stage, ...]:
     stages = (
         Robust(settings.robust) if settings.robust else None,
         latency if latency.lateness else None,
-        Liars(learners - settings.liars, settings.attack or "flip") if settings.liars else None,
+        Liars.parse(settings.attack or "flip", learners - settings.liars) if settings.liars else None,
         Compression.parse(settings.compress) if settings.compress else None,
     )
     return tuple(filter(None, stages))

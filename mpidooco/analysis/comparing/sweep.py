@@ -26,8 +26,8 @@ _FIELDS = {field.name: field for field in msgspec.structs.fields(Settings)}
 #: The settings that take one value, and so can take a list of alternatives.
 _SINGLE = {name for name, field in _FIELDS.items() if field.default != ()} - {"set", *OPERATIONAL}
 #: Of those, the ones whose value may itself hold a comma.
-_WHOLE = {name for name in _SINGLE if _FIELDS[name].type == str | None} - {"problem", "loss", "compress"}
-_WHOLE |= {"decimal", "privacy"}
+_WHOLE = {name for name in _SINGLE if _FIELDS[name].type == str | None} | {"decimal"}
+_WHOLE -= {"problem", "loss", "compress", "attack"}
 #: The settings that change how the learners go about a problem, and leave the problem as it is.
 _METHOD = {"graph", "mixing", "link_failure", "latency", "compress", "attack", "robust", "privacy", "delay"}
 _METHOD |= {"personal", "start_from", "clip"}
