@@ -81,7 +81,7 @@ ABLATIONS = {
     "gossip momentum": {"momentum": 0},
     "relaxed gossip": {"relaxation": 0},
     "the duals": {"dual": 0},
-    "the fits' offsets": {"offset": 0},
+    "the offsets": {"offset": 0},
     "longer caps for the fast descents": {"sharing": 0},
     "the cautious mixture": {"caution": 1},
     "the handicap": {"handicap": 0},
@@ -200,7 +200,7 @@ def streams(folder: Path | None) -> None:
 def ablation(seed: int, folder: Path | None) -> None:
     """The figure without each ingredient, over the figure with it."""
     hard = ["squared ring 8 spread=1e6", "squared complete 16 dimension=100 rounds=2000"]
-    hard.append("squared ring 8 drift=still noise=3 rounds=1000")
+    hard += ["squared ring 8 drift=still noise=3 rounds=1000", "squared grid 36 switches=4 bias=1"]
     measures = {name: regret(name, seed) for name in RINGS + hard}
     if folder is not None:
         measures |= {name: error(name, folder) for name in ("elec", "shuttle")}

@@ -23,6 +23,7 @@ class Kind(NamedTuple):
     graph: str = "ring"
     learners: int = 8
     features: int = 4
+    difference: float = 0.0  # between the learners' true models; the best shared one is their mean
 
 
 KINDS = {
@@ -31,6 +32,7 @@ KINDS = {
     "lognormal noise": Kind(lambda rng, shape: rng.lognormal(0, 1.5, shape) - np.exp(1.125)),
     "Student noise, 2.5 degrees": Kind(lambda rng, shape: rng.standard_t(2.5, shape)),
     "star of 100": Kind(lambda rng, shape: rng.normal(size=shape), graph="star", learners=100),
+    "sites that differ": Kind(lambda rng, shape: rng.normal(size=shape), 1, "star", 30, difference=2),
     # These played no part in choosing the constants.
     "Pareto noise": Kind(lambda rng, shape: rng.pareto(2.2, shape) - 1 / 1.2, graph="path", learners=5),
     "rare bursts": Kind(lambda rng, shape: 30 * ((rng.random(shape) < 0.002) - 0.002), learners=1),
@@ -45,6 +47,9 @@ def halves(kind: Kind, rounds: int, seed: int, algorithm: object = "auto") -> np
     rows[..., 0], truth[0], truth[1:] = 1, kind.intercept, 0.9 * truth[1:] / np.linalg.norm(truth[1:])
     best = rows @ truth
     targets = best + kind.noise(rng, shape) if kind.noise else np.sign(best - rng.logistic(size=shape))
+    if kind.difference:
+        own = kind.difference * rng.normal(size=rows.shape[1:])
+        targets += np.vecdot(rows, own - own.mean(axis=0))
     run = mpidooco.run(data=(rows, targets), graph=kind.graph, algorithm=algorithm, record="decisions")
     p = np.vecdot(run.decisions, rows)
     if kind.noise:

@@ -10,8 +10,8 @@ from mpidooco.algorithms.bank.algorithm import SHORTEST_BLOCK, Bank
 from mpidooco.algorithms.bank.mixing import GUARDED
 from mpidooco.algorithms.bank.recipe import BOLD, DESCENT, Recipe
 
-AVERAGED = "z", "H", "r", "S", "lam", "noise", "common", "R", "V"
-MOMENTS = "h", "drift", "exempt"
+AVERAGED = "z", "H", "r", "S", "lam", "noise", "R", "V"
+MOMENTS = "h", "drift", "exempt", "common"
 
 
 def ring(n):
@@ -61,14 +61,12 @@ class Naive:
         self.M = np.linalg.inv(C) / np.sqrt(np.outer(self.sizes, self.sizes))
         self.due = t + min(1 + t // 4, 256)
 
-    def learn_fits(self, t, a, y, g):
+    def learn_fits(self, t, a, y):
         scores = self.S[0, 16:]
         for k in range(scores[: self.F].argmax() + 1, self.F - 1) if self.F else ():
             best, pull = scores[: self.F].argmax(), np.clip(-7 - max(scores[k], scores[self.F + k - 1]), 0, 1)
             self.H[k] += pull * (self.H[best] - self.H[k])
             self.r[k] += pull * (self.r[best] - self.r[k])
-        beta, offset = max(1 / t, 0.0005), self.own - self.common
-        offset *= offset**2 / (offset**2 + 3 * beta * self.sizes * self.lam + (6 * self.common) ** 2 + 1e-300)
         for k, rate in enumerate([0.4, 0.12, 0.036, 1 / (t + 1), 0][5 - self.F :]):
             p = self.y[16 + k] @ a
             most = (
@@ -81,8 +79,7 @@ class Naive:
                     self.r[k] - 0.4 * h * self.r[k][0],
                 )
             self.H[k] = (1 - rate) * self.H[k] + np.outer(a, a)
-            self.r[k] = (1 - rate) * self.r[k] + (p + np.clip(y - p, -most, most)) * a + bool(rate) * offset
-        self.own, self.common = self.own + beta * (g - self.own), self.common + beta * (g - self.common)
+            self.r[k] = (1 - rate) * self.r[k] + (p + np.clip(y - p, -most, most)) * a
 
     def learn_descents(self, t, a, y):
         self.rates, best = np.geomspace(0.7, 1 / (t + self.d / 5), 8), self.S[0, 1:16].argmax() % 8
@@ -105,13 +102,17 @@ class Naive:
         self.lam += beta * (loss(self.x) - self.lam)
         u = g / np.sqrt(loss(self.x) + self.lam)
         self.h, self.drift = self.h + beta * (u**4 - self.h), self.drift + beta * (u - self.drift)
-        self.learn_fits(t, a, y, g)
+        self.learn_fits(t, a, y)
         self.noise = self.noise + beta * ([2 * loss(self.x), 1] - self.noise)
         if t == self.due:
             self.renew_metric(t, a)
         self.learn_descents(t, a, y)
+        offset, change = self.own - self.common, beta * ((self.y[0] @ a - y) * a - self.own)
+        offset *= offset**2 / (offset**2 + 3 * beta * self.sizes * self.lam)
+        self.own, self.common = self.own + change, self.common + change
         for k, (floor, rate, damping) in enumerate([(-7, 1, 0.1), (-np.log(t + 1), 0.25, 1)]):
-            gain = (loss(self.choices[k]) - loss(self.y)) * self.noise[1] / self.noise[0]
+            gain = loss(self.choices[k]) - loss(self.y) - (self.choices[k] - self.y) @ offset
+            gain *= self.noise[1] / self.noise[0]
             self.S[k] = self.S[k].clip(floor) + rate * self.trust * gain / np.sqrt(1 + damping * gain.clip(0))
         regret = loss(self.x) - loss(self.choices)
         temperature = self.noise[0] / self.noise[1]
@@ -277,3 +278,13 @@ def test_on_a_still_stream_its_regret_levels_off(kind):
     if kind == "rare":
         excess = np.logaddexp(0, p) - np.logaddexp(0, best) - (p - best) / (1 + np.exp(-best))
     assert excess[T // 2 :].sum() < 0.25 * excess[: T // 2].sum()
+
+
+@pytest.mark.parametrize(("graph", "n"), [("star", 30), ("ring", 32)])
+def test_learners_whose_true_models_differ_come_to_agree(graph, n):
+    rng = np.random.default_rng(0)
+    rows, truths = rng.normal(size=(5000, n, 3)), 1 + 2 * rng.normal(size=(n, 3))
+    targets = np.vecdot(rows, truths) + 0.1 * rng.normal(size=(5000, n))
+    run = mpidooco.run(data=(rows, targets), graph=graph, record="decisions")
+    excess = (run.decisions - truths.mean(axis=0)) ** 2
+    assert excess[2500:].sum() < 0.25 * excess[:2500].sum()

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from mpidooco.algorithms.bank import first_order, inheritance, metric, migration, mixing, second_order
+from mpidooco.algorithms.bank.offsets import without_offsets
 from mpidooco.algorithms.bank.recipe import (
     BOLD,
     CAUTIOUS,
@@ -46,7 +47,7 @@ class Bank(Algorithm):
 
     setting = "losses that are never negative, or portfolios, however they drift"
     guarantee = "the reduction's dynamic regret; a loss near the reduction's and the slowest experts'"
-    message = "8 d + 46 to 15 d + 48, and more for the fits up to d = 256"
+    message = "8 d + 44 to 16 d + 62, and more for the fits up to d = 256"
     needs_nonnegative_losses = True
     needs_honest_neighbours = True
     needs_played = False
@@ -113,13 +114,15 @@ class Bank(Algorithm):
             row_losses = slopes[..., 0] * losses[:, None, DECISION:]
 
         due = calls.track(losses, gradient)
-        calls.accumulate(t, gradient, rows, row_losses, predictions, slopes)
+        calls.accumulate(t, rows, row_losses, predictions, slopes)
         if due:
             self._renew_metric(state, feedback.rows())
         calls.descend(t, losses, gradients, rows, slopes)
         if (played := feedback.played_losses) is not None:
             calls.rescue(losses)
-        calls.score(t, losses if played is None else np.ascontiguousarray(played))
+        judged = losses if played is None else np.ascontiguousarray(played)
+        calls.without_offsets(t, gradients if reduction else gradient[:, None], judged)
+        calls.score(t, judged)
 
         with_moments = t % min(1 + t // 64, _MOMENTS_EVERY) == 0
         mix.average(calls.messages[with_moments][bool(reduction and reduction.gossips(state.reduction))])
@@ -199,8 +202,8 @@ class Bank(Algorithm):
             "pulls": np.zeros((m, shape.fits, width)),
             "curvatures": np.zeros((m, shape.sums, shape.triangle)),
             "responses": np.zeros((m, shape.fits, width)),
-            "own_gradient": np.zeros((m, d * (shape.fits > 1))),
-            "mean_gradient": np.zeros((m, d * (shape.fits > 1))),
+            "own_gradient": np.zeros((m, d)),
+            "mean_gradient": np.zeros((m, d)),
             "noise": np.zeros((m, 3)),
             # The mixing.
             "scores": np.tile(self._first_scores(), (m, 2, 1)),
@@ -232,14 +235,16 @@ class Bank(Algorithm):
             "curvatures": statistic(s.curvatures, out=heard["curvatures"], exact=True),
             "responses": statistic(s.responses, out=heard["responses"], exact=True),
             "scores": statistic(s.scores, out=heard["scores"]),
-            **_in_place(s, "mean_loss", "mean_gradient", "noise", "regrets", "variation"),
+            **_in_place(s, "mean_loss", "noise", "regrets", "variation"),
         }
-        moments = _in_place(s, "fourth", "drift", "exemption")
+        moments = _in_place(s, "fourth", "drift", "exemption", "mean_gradient")
         gossip = self.reduction.fields(s.reduction) if self.reduction else {}
         messages = [[Message(**fields, **one, **other) for other in ({}, gossip)] for one in ({}, moments)]
         matrix, cube, slopes = s.x, s.points, self.ones  # only their types count
         scratch, factors = np.empty((3, self.domain.dimension)), np.empty((self.shape.fits, width, width))
-        sums = s.curvatures, s.responses, s.noise, s.own_gradient, s.mean_gradient
+        sums = s.curvatures, s.responses, s.noise
+        offsets = s.own_gradient, s.mean_gradient, s.sizes, s.mean_loss, s.points, scratch[0]
+        shared = np.empty(s.points.shape[:2])
         guard = self.guarded, s.regrets, s.variation
         heard_sums = s.curvatures, heard["curvatures"], s.responses, heard["responses"]
         return SimpleNamespace(
@@ -249,8 +254,8 @@ class Bank(Algorithm):
             ),
             accumulate=bind(
                 second_order.accumulate,
-                (c, *sums, s.mean_loss, s.sizes, s.intercept, s.scores, np.empty(width)),
-                (0, matrix, cube, cube, slopes, slopes),
+                (c, *sums, s.mean_loss, s.intercept, s.scores, np.empty(width)),
+                (0, cube, cube, slopes, slopes),
             ),
             descend=bind(
                 first_order.descend,
@@ -258,7 +263,8 @@ class Bank(Algorithm):
                 (0, matrix, cube, cube, slopes),
             ),
             rescue=bind(first_order.rescue, (s.descents, s.duals, s.velocities, s.mean_loss), (matrix,)),
-            score=bind(mixing.score, (c, *guard, s.scores, s.noise), (0, matrix)),
+            without_offsets=bind(without_offsets, (c, *offsets, shared), (0, cube, matrix)),
+            score=bind(mixing.score, (c, *guard, s.scores, s.noise, shared), (0, matrix)),
             agree=bind(
                 first_order.agree, (c, s.descents, heard["descents"], s.duals, s.velocities, s.points), (0,)
             ),

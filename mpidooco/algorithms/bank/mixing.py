@@ -19,17 +19,17 @@ _WORST = -1e6  # the most that a score loses in a round: it must stay finite to 
 @lean_kernel
 def score(
     constants: Array, guarded: Array, regrets: Array, variation: Array, scores: Array, noise: Array,
-    t: int, losses: Array,
+    shared: Array, t: int, losses: Array,
 ) -> None:  # fmt: skip
-    """Enter the ``losses[m, K]`` of all the points."""
+    """Enter the ``losses[m, K]`` of all the points in the guard, and their ``shared`` part in the scores."""
     c, sinking = constants[0], -math.log(t + 1)
     for i in range(len(scores)):
         unit, least = 1 / temperature(noise[i]), temperature(noise[i]) / t
         bold, cautious = scores[i, 0], scores[i, 1]
         for k in range(len(bold)):
-            gain = _damped(unit * (losses[i, BOLD] - losses[i, k]), c.damping / c.batch)
+            gain = _damped(unit * (shared[i, BOLD] - shared[i, k]), c.damping / c.batch)
             bold[k] = max(bold[k], c.floor) + c.trust * gain
-            gain = _damped(unit * (losses[i, CAUTIOUS] - losses[i, k]), 1 / c.batch)
+            gain = _damped(unit * (shared[i, CAUTIOUS] - shared[i, k]), 1 / c.batch)
             cautious[k] = max(cautious[k], sinking) + c.caution * c.trust * gain
         for g in range(len(guarded)):
             regret = losses[i, DECISION] - losses[i, guarded[g]]

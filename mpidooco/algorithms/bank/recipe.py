@@ -52,13 +52,12 @@ class Recipe(NamedTuple):
     prior: float = 0.5  # the slowest's ridge, toward the start, in rows for all learners
     flatness: float = 0.3  # the least curvature that a ridge on margins is measured in
     influence: float = 2.0  # the standard errors by which one row may move the slowest
-    offset: float = 1.0  # the gain of the correction for learners whose data differ
-    lag: float = 6.0  # the times the mean gradient at which that correction is halved
     relaxation: float = 0.5  # how much further than P the fits' sums and the scores go
     # The mixing.
     trust: float = 0.9  # the bold mixture's rate
     caution: float = 0.25  # the cautious one's, over that
     damping: float = 0.1  # of a large gain in a bold score; in a cautious one it is 1
+    offset: float = 1.0  # the share of a learner's offset that the scores take from its loss
     floor: float = -7.0  # under the bold scores
     handicap: float = 5.0  # of the fastest experts' first scores
     restart: float = 1.0  # per nat below that floor
@@ -81,7 +80,7 @@ class Shape(NamedTuple):
             return cls(width, 0, 0)
         if model and model.outputs > 1:  # one sum, for the metric alone
             return cls(width, 1, 0)
-        fits = _FITS if width <= recipe.narrow else 1
+        fits = _FITS if model and width <= recipe.narrow else 1
         return cls(width, fits, fits)
 
     @property
@@ -121,6 +120,7 @@ def constants(setup: Setup, recipe: Recipe, shape: Shape) -> Array:
         "handicap": 0.0
         if form == WEALTH
         else recipe.handicap,  # a mixture of K keeps 1 / K of the best wealth
+        "leak": bool(setup.stages),  # they keep no sum exactly, so the tracked mean gradient must forget
         "batch": batch,
         "l2": problem.l2 if model else 0.0,  # else it is in the gradient
         "form": form,

@@ -16,16 +16,13 @@ from mpidooco.arrays import Array, lean_kernel, subkernel
 
 #: The columns of ``noise``: running means of s^2 and of c at the decision, and of |a|^2.
 SLOPE, CURVATURE, ROW = range(3)
-_SMALLEST_FORGETTING = 0.0005  # of the mean gradients
 _ONE, _TWO = np.uint64(1), np.uint64(2)
-_SIGNIFICANCE = 3.0  # the variances by which the square of a learner's offset is halved
 
 
 @lean_kernel
 def accumulate(
-    constants: Array, curvatures: Array, responses: Array, noise: Array, own_gradient: Array,
-    mean_gradient: Array, mean_loss: Array, sizes: Array, intercept: Array, scores: Array, column: Array,
-    t: int, gradient: Array, rows: Array, losses: Array, predictions: Array, slopes: Array,
+    constants: Array, curvatures: Array, responses: Array, noise: Array, mean_loss: Array, intercept: Array,
+    scores: Array, column: Array, t: int, rows: Array, losses: Array, predictions: Array, slopes: Array,
 ) -> None:  # fmt: skip
     """Restart the beaten fits, forget, and add the round's rows, whose ``losses`` are ``[m, batch, K]``."""
     c, (m, batch, width), sums, fits = constants[0], rows.shape, curvatures.shape[1], responses.shape[1]
@@ -51,9 +48,6 @@ def accumulate(
             if c.l2:
                 for j in range(width):
                     H[j * (j + 3) // 2] += c.l2
-        if fits > 1:
-            own, mean = own_gradient[i], mean_gradient[i]
-            _remove_offset(c, responses[i, :-1], own, mean, gradient[i], sizes[i], mean_loss[i], t)
         _track_noise(c, noise[i], mean_loss[i], rows[i], losses[i], slopes[i], t)
 
 
@@ -135,25 +129,6 @@ def _restart(c: Any, curvatures: Array, responses: Array, bold: Array) -> None:
         if pull > 0:
             extrapolate(curvatures[k], curvatures[best], -pull, curvatures[k])
             extrapolate(responses[k], responses[best], -pull, responses[k])
-
-
-@subkernel
-def _remove_offset(
-    c: Any, responses: Array, own: Array, mean: Array, g: Array, sizes: Array, mean_loss: float, t: int
-) -> None:
-    """Cancel the lasting part of this learner's gradient that the others do not share.
-
-    It must stand out from the noise, and from the mean gradient, which shows only that the decision lags.
-    """
-    beta = max(1 / t, _SMALLEST_FORGETTING)
-    for j in range(len(g)):
-        offset = own[j] - mean[j]
-        doubt = _SIGNIFICANCE * beta * sizes[j] * mean_loss + (c.lag * mean[j]) ** 2
-        offset *= c.offset * offset**2 / (offset**2 + doubt + TINY)
-        for k in range(len(responses)):
-            responses[k, j] += offset
-        own[j] += beta * (g[j] - own[j])
-        mean[j] += beta * (g[j] - mean[j])
 
 
 @subkernel
