@@ -71,5 +71,6 @@ def test_the_tutorial(tmp_path, monkeypatch):
     for row in later:
         truth = loads[list(times).index(row["time"]), list(STATIONS).index(row["site"])]
         assert abs(float(row["prediction"]) / truth - 1) < 0.15
+    assert '"nearest:2"' in Path("next-run/settings.json").read_text()
     page = Path("report.html").read_text(encoding="utf-8")
     assert "Forecasts 6 round(s) ahead against the truth" in page and "Each site&#39;s error" in page

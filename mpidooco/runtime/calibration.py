@@ -65,7 +65,7 @@ class Calibration:
         if not self.intervals:
             return None
         predicted, truth = loss.link(scores.copy()), samples.scored()[:rounds]
-        scales, spread, guesses = self._unit, 1.0, np.zeros(truth.shape)
+        scales, spread, guesses = np.array(self._unit), np.ones(()), np.zeros(truth.shape)
         if units := samples.units:
             scales, spread = units.scales[:rounds], units.staleness[:rounds]
             guesses = np.where(np.isnan(truth), 0.0, 1.0 if loss.linked else scales / spread)

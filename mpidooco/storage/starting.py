@@ -33,6 +33,8 @@ def inherited_settings(given: Mapping[str, Any]) -> tuple[dict[str, Any], dict[s
         () if given.get("feature") or given.get("drop") else ("feature", "drop")
     )
     names += _OF_FORECASTS if run.settings.ahead else ()
+    if str(run.settings.graph).startswith("nearest") and not given.get("graph"):  # it fits any sites
+        names += ("graph", "coordinates")
     under = {name: getattr(run.settings, name) or None for name in names if not given.get("problem")}
     if run.settings.coverage and not given.get("problem"):
         under["coverage"] = run.settings.coverage

@@ -1,7 +1,7 @@
 """A table's encoding applied to one record, without the readers, whose set-up takes milliseconds."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from datetime import UTC, date, datetime, timedelta
 from functools import lru_cache, partial
 from typing import Any
@@ -26,7 +26,7 @@ class RecordEncoder:
     def __init__(self, saved: Saved, table: Tabular, settings: ReadSettings) -> None:
         self.table, reading = table, Reading(settings)
         self.marks = {number(mark.replace(",", "."), ".") for mark in settings.missing}
-        self.read = []
+        self.read: list[Callable[[Any], float]] = []
         for name in table.columns:
             cells, kind = Cells(name, reading), saved.kinds.get(name, "number")
             if kind == "category":
@@ -36,7 +36,8 @@ class RecordEncoder:
             else:
                 self.read.append(partial(_number, settings.decimal))
         self.numbers = [
-            (at, table.mean[at], *s) for at, *s in zip(table.numbers, table.centre, table.scale, strict=True)
+            (at, table.mean[at], centre, scale)
+            for at, centre, scale in zip(table.numbers, table.centre, table.scale, strict=True)
         ]
         self.fixed = list(range(offset := table.width - sum(len(levels.codes) for levels in table.levels)))
         self.rest = [0.0] * (offset - len(table.numbers) - len(table.gaps) - table.intercept) + [

@@ -91,7 +91,7 @@ class Clock(msgspec.Struct):
         if not self.dates:
             return times.astype(np.int64) if np.all(times % 1 == 0) and self.step % 1 == 0 else times.round(9)
         unit = "D" if self.step >= DAY and np.all(times % DAY == 0) else "s" if self.step >= 1 else "ms"
-        return np.datetime_as_string((1000 * times).round().astype("datetime64[ms]"), unit)  # type: ignore[arg-type]
+        return np.datetime_as_string((1000 * times).round().astype("datetime64[ms]"), unit)  # type: ignore[call-overload]
 
     def describe(self) -> str:
         if self.months or self.weekdays:

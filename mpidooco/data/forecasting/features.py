@@ -109,10 +109,11 @@ class Memory:
         self.arrays["extremes"][:] = extremes[-1]
         values = np.log1p(values.clip(min=0)) if plan.logarithmic else values
         lengths, features, units = (np.zeros((*shape, k)) for k in (seasons.SEASONS, self._own, 6))
-        seasons.choose(self._table, *of_seasons.values(), start, values, lengths)
+        seasons.choose(self._table, **of_seasons, start=start, values=values, lengths=lengths)
         lags = np.array(plan.lags, np.int64)
+        known, filled, past, sizes = of_history.values()
         history.advance(
-            plan.ahead, lags, *of_history.values(), start, values, breaks, lengths, features, units
+            plan.ahead, lags, known, filled, past, sizes, start, values, breaks, lengths, features, units
         )
         return features, units, extremes[1:].sum(axis=2)
 

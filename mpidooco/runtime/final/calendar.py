@@ -57,7 +57,7 @@ def without(x: Array, curvature: Array, left_out: list[int]) -> Array:
         return x
     hessian, kept, found = symmetric(curvature), np.setdiff1d(range(x.shape[-1]), left_out), np.zeros(x.shape)
     shift = np.linalg.lstsq(
-        hessian[np.ix_(kept, kept)], hessian[np.ix_(kept, left_out)] @ x[..., left_out].T, 1e-9
+        hessian[np.ix_(kept, kept)], hessian[np.ix_(kept, np.array(left_out))] @ x[..., left_out].T, 1e-9
     )[0]
     found[..., kept] = x[..., kept] + shift.T
     return found

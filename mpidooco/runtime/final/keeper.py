@@ -97,4 +97,5 @@ def warm_up(feedback: Any, personal: bool) -> None:
     if isinstance(feedback, LinearFeedback):
         feedback.loss.evaluate(feedback.predictions[:1], feedback.targets[:1])
     if personal:
-        follow(0, np.zeros((0, 0, 1)), np.zeros((0, 1, 1)), *np.zeros((2, 0, 3)), np.zeros((0, 0), np.int64))
+        losses, sums = np.zeros((0, 1, 1)), np.zeros((0, 3))
+        follow(0, losses, losses, sums, sums, np.zeros((0, 0), np.int64))

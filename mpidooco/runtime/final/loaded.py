@@ -75,7 +75,7 @@ class Model:
         scores = found[0]
         if not target.labels:
             return target.predicted(scores).item()
-        return target.decode(scores.argmax(keepdims=True) if len(scores) > 1 else scores > 0).item()
+        return target.decode(scores.argmax(0, keepdims=True) if len(scores) > 1 else scores > 0).item()
 
     def blocks(self, data: Any) -> Iterator[Table]:
         """:meth:`predict` of files, arrays or a frame, in constant memory."""
