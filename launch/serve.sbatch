@@ -4,7 +4,7 @@
 #     sbatch launch/serve.sbatch FOLDER --input 'in/{learner}.jsonl' --output 'out/{learner}.jsonl' --target y --follow
 #
 # It requeues itself, and so starts all ranks again from their checkpoints, at the time limit and when it
-# ends without having finished. Losing a whole host ends it, since mpiexec then gives up.
+# ends without having finished, as it does if mpiexec or its daemon on a host dies.
 #
 #SBATCH --job-name=mpidooco-serve
 #SBATCH --nodes=4
@@ -22,22 +22,25 @@ trap 'rm -f "$mark"' EXIT
 
 trap 'signalled=1; kill -USR1 "$launcher"' USR1
 mpiexec --with-ft ulfm --mca async_mpi_finalize 1 --mca pml ob1 --mca mpi_yield_when_idle 0 \
-    -n "$SLURM_NTASKS" mpidooco serve "$@" --out "$folder" &
+    --prtemca oob_tcp_keepalive_time 0 -n "$SLURM_NTASKS" mpidooco serve "$@" --out "$folder" &
 launcher=$!
 wait "$launcher"
 status=$?
 if [[ $signalled ]]; then  # the signal cut that wait short
     trap '' USR1
+    for _ in {1..60}; do kill -0 "$launcher" 2> /dev/null && sleep 1; done
+    kill -KILL "$launcher" 2> /dev/null  # it would wait for ever for a host that is off
     wait "$launcher"
     status=$?
 fi
 
-# mpiexec exits with 0 when it has lost a host, so the folder has the last word.
+# mpiexec exits with 0 when it has lost a daemon, so the folder has the last word.
 if [[ $status -eq 0 ]] && ! grep -q '^  "status": "finished"' "$folder/status.json"; then
     status=1
 fi
 # Neither a refused command nor one that never got as far as serving would do better next time.
 if [[ $status -ne 0 && $status -ne 2 && $folder/status.json -nt $mark ]]; then
-    scontrol requeue "$SLURM_JOB_ID"
+    # A job that was cancelled stays so.
+    [[ $(squeue --noheader --format=%T --job "$SLURM_JOB_ID") == RUNNING ]] && scontrol requeue "$SLURM_JOB_ID"
 fi
 exit "$status"

@@ -5,6 +5,7 @@ requests of that rank, and the communicator needs no repair.
 """
 
 import atexit
+import math
 import time
 from collections import deque
 from collections.abc import Iterable
@@ -28,7 +29,7 @@ class _Peer:
         self.buffer, self.partial = bytearray(_PIECE + 1), bytearray()
         self.receive: Any = None
         self.sends: deque[tuple[Any, bytes]] = deque()
-        self.heard = self.told = 0.0
+        self.heard, self.told = 0.0, -math.inf
         self.finished = self.closed = self.dead = self.told_closed = False
 
 
@@ -56,6 +57,10 @@ class Post:
         if self._clock - peer.heard > self.patience:
             return "silent"
         return "finished" if peer.finished else "working"
+
+    def awaited(self) -> bool:
+        """Whether some rank has yet to give its first sign of life."""
+        return any(not peer.heard and self.state(rank) == "working" for rank, peer in self.peers.items())
 
     def busy(self, rank: int) -> bool:
         """Whether it has yet to take the last message. More would only pile up, if it is stopped."""

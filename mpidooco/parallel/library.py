@@ -8,8 +8,12 @@ from mpidooco.errors import InputError, unknown
 
 _THREAD_LEVELS = ("single", "funneled", "serialized", "multiple")
 _NAMES_OF_MPICH = ("libmpich.so.12", "libmpi_cray.so.12", "libmpi_gnu.so.12")
-#: For the mpiexec of Open MPI 5. Without the second, the survivors may hang as they end.
-SURVIVAL_FLAGS = ("--with-ft", "ulfm", "--mca", "async_mpi_finalize", "1", "--mca", "pml", "ob1")
+#: For the mpiexec of Open MPI 5.
+SURVIVAL_FLAGS = (
+    *("--with-ft", "ulfm", "--mca", "pml", "ob1"),
+    *("--mca", "async_mpi_finalize", "1"),  # or the survivors may hang as they end
+    *("--prtemca", "oob_tcp_keepalive_time", "0"),  # or a host that is off for 8 minutes ends them all
+)
 _ULFM_VARIABLE = "OMPI_MCA_mpi_ft_enable"
 NO_SURVIVORS = (
     "this MPI, as it was started, ends all ranks when one dies, and a restart goes on from the last "

@@ -64,6 +64,8 @@ class Learner:
         comm = launched_world().comm if comm is None else comm
         self._world = World(comm and comm.Dup())  # so that no message of ours matches one of the user's
         self._world.together(lambda: self._set_up(dimension, classes, nonnegative, survive, settings))
+        if self._own_pace.survivors:
+            self._own_pace.survivors.meet()
         self._lock = threading.RLock()
         self._failure: str | None = None  # what cut a round short, after which the neighbours are out of step
 

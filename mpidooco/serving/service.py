@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 
 from mpidooco.errors import InputError, RunError
 from mpidooco.network.mixing import make_network, stated_learners
-from mpidooco.parallel.library import NO_SURVIVORS, survives_deaths
+from mpidooco.parallel.library import NO_SURVIVORS, load_mpi, survives_deaths
 from mpidooco.parallel.world import World
 from mpidooco.processes import parent_link, signals
 from mpidooco.runtime.engine import by_host
@@ -40,13 +40,18 @@ class Ending(NamedTuple):
 def serve(plan: Plan, world: World) -> Ending:
     """Call it on every rank. A refusal at the start is raised on all, and a later fault is returned."""
     world.timeout = plan.settings.stall_timeout or math.inf
-    world.introduce()
+    mpi_error = load_mpi().Exception if world.size > 1 else ()
     with threadpool_limits(1), np.errstate(all="ignore"), ExitStack() as held:
-        service = world.together(lambda: Service(plan, world, held))
+        try:
+            world.introduce()
+            service = world.together(lambda: Service(plan, world, held))
+        except mpi_error as raised:
+            return Ending(False, RunError(f"a rank was lost in set-up ({raised})"), False)
         parent_link.tell(place=f"rank {world.rank}", survivable=survives_deaths())
         gc.freeze()
         error: Exception | None = None
         try:
+            service.announce()
             service.run()
         except (InputError, RunError) as raised:
             error = raised
@@ -73,15 +78,18 @@ class Service:
         self._told, self._told_at, self._changed_at = self._saved, 0.0, 0.0
         self._save()
         self._post("running")
-        world.barrier()
         if world.rank == 0:
             record_start(plan.folder, plan.settings, learners)
             network.save(plan.folder / NETWORK_FILE)
+
+    def announce(self) -> None:
+        known, ranks = any(site.model.learned for site in self.sites), self.world.size
+        self.gossip.meet()
+        if self.gossip.leads:
             self._publish(True)
-            known = sum(site.model.learned for site in self.sites)
-            lines = [f"serving {learners} learner(s) on {world.size} rank(s), in {plan.out}"]
+            lines = [f"serving {self.settings.learners} learner(s) on {ranks} rank(s), in {self.plan.out}"]
             lines[0] += ", from its checkpoint" if known else ""
-            lines += [NO_SURVIVORS] if world.size > 1 and not survives_deaths() else []
+            lines += [NO_SURVIVORS] if ranks > 1 and not survives_deaths() else []
             print(*lines, sep="\n", file=sys.stderr, flush=True)
 
     def run(self) -> None:

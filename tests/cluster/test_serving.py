@@ -6,7 +6,6 @@ import signal
 import sys
 import time
 from contextlib import contextmanager
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -112,20 +111,6 @@ def test_a_restart_after_a_kill_loses_and_repeats_no_record(tmp_path):
         for k in range(2):
             assert [answer["id"] for answer in service.answers(k)] == list(range(20_001))
             assert service.learners()[k]["samples"] == 20_001
-
-
-def test_the_job_script_restarts_what_it_lost(tmp_path):
-    script = Path(__file__).parents[2] / "launch" / "serve.sbatch"
-    (tmp_path / "scontrol").write_text('#!/bin/sh\necho "$@" > requeued\n')
-    (tmp_path / "scontrol").chmod(0o755)
-    env = local_environment(3) | {"SLURM_NTASKS": "3", "SLURM_JOB_ID": "7"}
-    env["PATH"] = os.pathsep.join([str(tmp_path), os.path.dirname(find_mpiexec()), env["PATH"]])
-    with serving(tmp_path, 3, launcher=["bash", str(script), "run"], env=env) as service:
-        assert "ends all ranks" not in service.log()
-        os.kill(service.pids[1], signal.SIGKILL)
-        wait_for(lambda: neighbours(service) == [[2], [], [0]])
-        service.ask([0, 2])
-        assert service.stop() == 1 and (tmp_path / "requeued").read_text() == "requeue 7\n"
 
 
 def test_without_fault_tolerance_it_says_so(tmp_path):

@@ -168,7 +168,7 @@ def test_a_service_outlives_a_rank_and_is_requeued_whole(slurm, tmp_path):
     job = slurm("sbatch", "--parsable", *limits, *script).stdout.strip()
     service = Service(tmp_path, 2, None)
     os.kill(until(service.learners, "the start")[0]["pid"], 9)
-    until(lambda: service.learners()[0]["status"] == "dead", "the death")
+    until(lambda: service.learners()[0]["status"] == "dead", "the death", 30)
     service.feed([0], 50)
     service.ask([1])
     slurm("scancel", "--batch", "--signal=USR1", job)

@@ -69,6 +69,12 @@ class Survivors:
         """Whether it has passed on all news, and has heard none for a few rounds."""
         return self.due == math.inf or (not self.news and self._pause > 8 * _QUICKEST)
 
+    def meet(self) -> None:
+        """Wait until all ranks are past the set-up's collectives, which a death would still break."""
+        while self.post.awaited():
+            self.round()
+            time.sleep(_QUICKEST)
+
     def neighbours(self, learner: int) -> list[int]:
         return sorted(self.graph[learner])
 
