@@ -49,6 +49,11 @@ def test_late_labels_are_learned_and_bad_lines_skipped(serve, tmp_path):
     assert (own["samples"], own["pending"], own["skipped"], own["status"]) == (880, 20, 6, "finished")
 
 
+def test_half_an_emoji_and_nan_are_no_faults(serve, tmp_path):
+    append("in", [record | {"c0": "\ud83d", "x0": float("nan")} for record in RECORDS[:5]])
+    assert "skipped" not in serve().stderr and len(read_lines(tmp_path / "out")) == 5
+
+
 def test_csv_as_people_save_it_gives_the_same(serve, tmp_path):
     append("in", RECORDS[:200])
     serve()

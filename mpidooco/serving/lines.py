@@ -68,7 +68,8 @@ class Lines:
             try:
                 record = self._decode(line)
             except msgspec.DecodeError:
-                record = json.loads(line)  # which takes NaN, as Python writes it
+                text = json.dumps(json.loads(line), ensure_ascii=False)  # this takes NaN, and half an emoji
+                record = json.loads(text.encode(errors="replace"))
         except (ValueError, RecursionError) as error:
             raise InputError(f"it is not valid JSON: {error}") from None
         self._json = not self._names

@@ -17,7 +17,7 @@ from mpidooco.data.encoding.targets import Target
 _WEIGHTS = ("x", "points", "descents", "centre")
 #: What the default works out again from the rest, or does not use when it steps alone.
 _RENEWED = ("renewal", "metric", "sizes", "ridges", "pulls", "steady", "asleep", "intercept")
-_DERIVED = (*_RENEWED, "duals", "velocities", "distance")
+_DERIVED = (*_RENEWED, "duals", "velocities", "distance", "own_gradient", "mean_gradient")
 #: A weight learned on a much narrower range is mostly noise, so it is carried only this much farther.
 _REACH = 4.0
 
@@ -79,8 +79,6 @@ class Translation:
         for name in old.keys() & like.keys() - {"curvatures", "responses"}:
             if name in _WEIGHTS:
                 new[name] = self.weights(old[name])
-            elif name in ("own_gradient", "mean_gradient"):
-                new[name] = slope * _times(self._rows, old[name])
             elif name in ("fourth", "exemption", "drift"):
                 new[name] = factors[name] * _times(self._same, old[name])
             elif name in (*factors, "scores", "units") or old[name].ndim == 1:  # one number, as a clock is
