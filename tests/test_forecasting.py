@@ -46,6 +46,11 @@ def by_row(run):
     return {name: column[np.argsort(table["row"])] for name, column in table.items()}
 
 
+def test_a_run_without_sites_own_parts_can_be_evaluated(forecast):
+    run = forecast(weather(120), algorithm="dogd")
+    assert np.isfinite(mpidooco.evaluate(run, intervals=())["static_regret"]).all()
+
+
 def test_it_uses_seasons_and_other_columns_and_names_the_row_forecast(forecast):
     rows = weather(500)
     run = forecast(rows)

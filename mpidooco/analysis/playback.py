@@ -54,6 +54,8 @@ def check_loss(run: Run, experiment: Experiment, loss: float) -> None:
     saved, samples = run.summary.get("as_learned", run.summary)["mean_loss"], run.summary["samples"]
     if own := run.summary.get("personal"):
         saved, samples = own["shared_mean_loss"], own["samples"]
+    elif run.settings.ahead:  # it saved only the forecasts' loss, which is not in the sites' own scales
+        return
     found = loss * experiment.problem.loss_unit / max(samples, 1)
     if saved is not None and not math.isclose(found, saved, rel_tol=1e-6, abs_tol=1e-14):
         raise Unplayable(
