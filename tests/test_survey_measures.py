@@ -91,6 +91,15 @@ def test_an_equality_is_met_from_either_side(demand):
     assert found["network_regret"] == approx(paid, abs=0.01)
 
 
+def test_an_equality_varies_once():
+    class Rising(Balance):
+        def equality(self, x, now):
+            return x - now.t / 10
+
+    run = mpidooco.run(problem=Rising, learners=4, rounds=11)
+    assert mpidooco.evaluate(run, survey=True)["constraint_variation"] == approx(4)
+
+
 def test_an_equality_must_be_affine():
     with pytest.raises(mpidooco.InputError, match="affine"):
         mpidooco.run(problem=Balance, set={"power": 2})

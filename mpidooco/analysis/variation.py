@@ -67,6 +67,7 @@ def _of_formulas(problem: Formulas, start: int, stop: int, points: Array) -> tup
     now = each(problem.over(start, stop, range(problem.learners)), lambda values: values[:, None])
     x = np.broadcast_to(points, (stop - start, len(points), problem.learners, problem.dimension))
     slopes, g = np.broadcast_to(problem.field(x, now), x.shape), problem.inequalities(x, now)
+    g = g[..., : g.shape[-1] - problem.equality(x, now).shape[-1]]  # an equality counts once
     f = problem.charge(x, x.view, now).sum(axis=2, keepdims=True)
     if problem.shared:
         return f, slopes.sum(axis=2), g.reshape(*x.shape[:2], -1)
