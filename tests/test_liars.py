@@ -129,6 +129,7 @@ def test_it_resumes_and_does_not_depend_on_placement(algorithm, settings):
         ({"robust": 1, "graph": "ring"}, "cannot bear --robust 1.*The most here is 0"),
         ({"robust": 1, "algorithm": "bank"}, "false score.*These can: dogd"),
         ({"liars": 1, "algorithm": "tracking"}, "exact linear mixing"),
+        ({"liars": 1, "graph": "directed-random:0.9"}, "dogd cannot run here: .*--mixing balanced"),
         ({"liars": 8}, "none of the 8"),
         ({"attack": "flip"}, "goes with --liars"),
         ({"liars": 1, "attack": "alei"}, "attack.*alie"),

@@ -68,6 +68,9 @@ def choose(name: str, problem: "Problem", network: "Network", stages: "tuple[Sta
     for candidate in candidates:
         if objection(candidate) is None:
             return candidate
-    cause = objection(max(candidates, key=lambda candidate: problem.kind in algorithm_class(candidate).kinds))
     able = ", ".join(candidate for candidate in ALGORITHMS if objection(candidate) is None)
-    raise InputError(f"{name} cannot run here: {cause}. These can: {able or 'none'}")
+    others = f"These can: {able}" if able else "No other can"
+    if name == "auto":  # the cause is that of the least demanding one for this kind of problem
+        suited = (each for each in ("dogd", *PREFERENCE) if problem.kind in algorithm_class(each).kinds)
+        name = next(suited, "dogd")
+    raise InputError(f"{name} cannot run here: {objection(name)}. {others}")
