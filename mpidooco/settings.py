@@ -168,6 +168,8 @@ def parse_settings(*layers: Mapping[str, Any]) -> Settings:
                 ]
             elif name == "privacy":
                 values[name] = ",".join(map(str, as_list(_plain(value))))
+            elif name == "public" and isinstance(value, Mapping):
+                values[name] = [f"{column}={_declared(known)}" for column, known in value.items()]
             elif name == "cross":
                 values[name] = [":".join(map(str, as_list(pair))) for pair in as_list(value)]
             elif name == "coordinates":
@@ -236,6 +238,13 @@ def _plain(value: Any) -> Any:
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     return value.tolist() if hasattr(value, "tolist") else value
+
+
+def _declared(known: Any) -> str:
+    """A column's entry in a table for ``--public``: two numbers are a range, and other lists are labels."""
+    items = as_list(_plain(known))
+    is_range = len(items) == 2 and all(type(_plain(item)) in (int, float) for item in items)
+    return (":" if is_range else ",").join(map(str, items))
 
 
 def _options(given: Any) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 import mpidooco
 from mpidooco.parallel.world import World
 from mpidooco.problems.private.problem import PrivateProblem
+from mpidooco.settings import parse_settings
 
 PRIVATE = {"privacy": "4,1e-6"}
 
@@ -84,6 +85,11 @@ def test_arrays_stay_out_of_the_folder_and_coefficients_are_in_their_units():
     slope, intercept = mpidooco.coefficients(run)["coefficient"]
     assert slope == pytest.approx(3, abs=0.5)
     assert_allclose(mpidooco.predict(run, x[:3])["prediction"], slope * x[:3, 0] + intercept)
+
+
+def test_public_may_be_a_table():
+    given = {"age": (0, np.float64(99.5)), "size": "1:2", "ill": ["a", "b"], "grade": [1, 2, 3]}
+    assert parse_settings({"public": given}).public == ("age=0:99.5", "size=1:2", "ill=a,b", "grade=1,2,3")
 
 
 def test_declared_labels_are_classes_whether_or_not_they_occur(tmp_path):
