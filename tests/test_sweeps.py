@@ -204,3 +204,12 @@ def test_a_scenario_seed_leaves_the_seed_only_the_noise(problem):
         ({"seed": 4}, [False, False, False]),
     ):
         assert list(map(np.array_equal, plain, parts(**seeds))) == same
+
+
+@pytest.mark.parametrize(("top", "shared"), [(3, True), (50, False)])
+def test_panels_share_a_range_unless_one_would_be_flattened(top, shared):
+    panels = Figure().subplots(1, 2)
+    panels[0].plot([0, 1])
+    panels[1].plot([0, top])
+    set_scales(panels, "y", False)
+    assert (panels[0].get_ylim() == panels[1].get_ylim()) == shared and panels[1].get_ylim()[1] >= top

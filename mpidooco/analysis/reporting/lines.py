@@ -18,6 +18,7 @@ _DASHES = "-", (0, (5, 1.5)), (0, (1, 1.2)), (0, (6, 1.5, 1, 1.5)), (0, (3, 1.2,
 _MARKERS = "os^DvPX*<>ph"
 _MARKER_SPACING = 0.16  # of the axes' diagonal
 _DECADES = 4  # of a logarithmic axis that also holds 0 or negative values
+_SQUEEZE = 4  # the most by which one range for all panels may shrink a panel's curves
 
 
 def colour(style: int) -> str:
@@ -44,7 +45,7 @@ def draw_lines(axes: Axes, groups: Groups, curve: Callable[[Digest], Curve | Non
 
 
 def set_scales(panels: Sequence[Axes], which: str, asked: bool | None) -> None:
-    """One kind of scale for the "x" or "y" axes of a chart's panels.
+    """One kind of scale for the "x" or "y" axes of a chart's panels, and one range if theirs are alike.
 
     Unless a logarithmic one is ``asked`` for or against, it is taken where positive values span a wide range.
     It is linear around 0 if a curve would otherwise be lost.
@@ -55,8 +56,8 @@ def set_scales(panels: Sequence[Axes], which: str, asked: bool | None) -> None:
     sizes = sizes[sizes > 0]
     logarithmic = len(sizes) and (sizes.max() > 8 * sizes.min() if asked is None else asked)
     positive = all(curve.min() >= 0 and curve.max() > 0 for curve in curves if len(curve))
-    for axes in panels:
-        axis = axes.xaxis if which == "x" else axes.yaxis
+    each = [axes.xaxis if which == "x" else axes.yaxis for axes in panels]
+    for axes, axis in zip(panels, each, strict=True):
         rescale = axes.set_xscale if which == "x" else axes.set_yscale
         if logarithmic and positive:
             rescale("log", nonpositive="mask")
@@ -68,6 +69,11 @@ def set_scales(panels: Sequence[Axes], which: str, asked: bool | None) -> None:
             rescale("symlog", linthresh=linear, linscale=0.7)
             axis.set_major_locator(SymmetricalLogLocator(base=10, linthresh=linear))
         axes.autoscale(axis=which)  # type: ignore[arg-type]
-        low, high = axis.get_view_interval()
+    views = np.array([axis.get_view_interval() for axis in each])
+    drawn = each[0].get_transform().transform(views.ravel()).reshape(views.shape)
+    if np.ptp(drawn) <= _SQUEEZE * np.ptp(drawn, axis=1).min():
+        views[:] = views.min(), views.max()
+    for axes, axis, (low, high) in zip(panels, each, views, strict=True):
+        axes.set(**{f"{which}lim": (low, high)})
         short = max(-low, high) >= 1e5
         axis.set_major_formatter(EngFormatter(sep="") if short else FuncFormatter(lambda v, _: f"{v:,.8g}"))
