@@ -117,9 +117,7 @@ def constants(setup: Setup, recipe: Recipe, shape: Shape) -> Array:
         "margins": margins,
         "classes": bool(model and model.loss.target != "number"),
         "ageing": 0.0 if form == SQUARED else recipe.ageing,
-        "handicap": 0.0
-        if form == WEALTH
-        else recipe.handicap,  # a mixture of K keeps 1 / K of the best wealth
+        "handicap": recipe.handicap * (form != WEALTH),  # an even mixture of K has 1 / K of the best wealth
         "leak": bool(setup.stages),  # they keep no sum exactly, so the tracked mean gradient must forget
         "batch": batch,
         "l2": problem.l2 if model else 0.0,  # else it is in the gradient
