@@ -167,3 +167,10 @@ def test_links_fail_at_the_stated_rate_and_weight_is_kept(graph, tmp_path):
     if not net.directed:
         for P in matrices[:20]:
             assert_assumption_4(P)
+
+
+@pytest.mark.parametrize("n", [1, 2, 3, 8])
+def test_the_default_ring_is_the_ring_of_networkx(n):
+    quick, usual = network("ring", n), network("Ring", n)
+    assert np.array_equal(quick.matrix.toarray(), usual.matrix.toarray()) and quick.sigma2 == usual.sigma2
+    assert quick.matrix.nnz == usual.matrix.nnz

@@ -11,7 +11,7 @@ def command() -> None:
     """List the algorithms, problems, losses and graphs, with their options."""
     from mpidooco.algorithms import ALGORITHMS, PREFERENCE, algorithm_class
     from mpidooco.algorithms.reduction.bases import BASES
-    from mpidooco.network.graphs import FAMILIES
+    from mpidooco.network.graph_names import FAMILIES
     from mpidooco.network.mixing import RULES
     from mpidooco.plugins import resolve
     from mpidooco.problems import PROBLEMS

@@ -2,7 +2,6 @@
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.csgraph import breadth_first_order
 
 from mpidooco.arrays import Array
 
@@ -40,7 +39,7 @@ def _circulate(flows: sparse.csr_array) -> sparse.csr_array:
 
 def _along_tree(heard: sparse.sparray, loads: Array) -> sparse.csr_array:
     """The flows that carry each node's load to node 0."""
-    order, towards = breadth_first_order(heard, 0)
+    order, towards = sparse.csgraph.breadth_first_order(heard, 0)
     for node in order[:0:-1]:
         loads[towards[node]] += loads[node]
     nodes = order[1:]

@@ -1,4 +1,4 @@
-"""What ``--graph`` names: a family, a file, or a sequence of them."""
+"""The graphs of ``--graph``. networkx is slow to import, so this module is imported only where it is used."""
 
 import math
 import os
@@ -12,37 +12,13 @@ import networkx as nx
 from mpidooco.arrays import Array
 from mpidooco.errors import InputError, unknown
 from mpidooco.network.graph_files import by_name, on_nodes, read_graph
+from mpidooco.network.graph_names import FAMILIES, is_family, members
 from mpidooco.network.nearest import nearest_graph
 from mpidooco.ordering import natural_order
 from mpidooco.text import category_key, fold
 
 MAX_EDGES = 5_000_000
-MAX_SEQUENCE = 10_000
-FAMILIES = (
-    *("ring", "path", "grid", "torus", "hypercube", "complete", "star", "regular:K", "random:P"),
-    *("nearest:K", "directed-ring", "directed-random:P"),
-)
 _DRAWS = 100
-
-
-def is_family(spec: str) -> bool:
-    return spec.partition(":")[0].lower() in {family.partition(":")[0] for family in FAMILIES}
-
-
-def members(spec: str) -> list[str]:
-    """The graphs that take turns: those between commas, or a folder's files in the order of their numbers."""
-    if os.path.isdir(spec) and not is_family(spec):
-        names = [path for path in Path(spec).iterdir() if path.is_file() and not path.name.startswith(".")]
-        found = sorted(map(str, names), key=natural_order)
-    else:
-        found = [spec] if os.path.isfile(spec) else [part.strip() for part in spec.split(",")]
-    if not 0 < len(found) <= MAX_SEQUENCE:
-        raise InputError(f"a sequence has 1 to {MAX_SEQUENCE:,} graphs, but {spec} has {len(found):,}")
-    return found
-
-
-def needs_places(spec: str | None) -> bool:
-    return any(part.strip().lower().partition(":")[0] == "nearest" for part in (spec or "").split(","))
 
 
 def make_graphs(

@@ -2,13 +2,11 @@
 
 from pathlib import Path
 
-import networkx as nx
 import numpy as np
 from scipy import sparse
 
 from mpidooco.arrays import Array
 from mpidooco.errors import InputError, unknown
-from mpidooco.network.graphs import require_connected
 from mpidooco.network.spectrum import laplacian_spectrum
 
 TOLERANCE = 1e-9
@@ -41,7 +39,7 @@ def check_assumption_4(matrix: sparse.csr_array) -> tuple[sparse.csr_array, Arra
         raise InputError(f"{refusal}: it is not symmetric. For one-way links, also give a directed --graph")
     _check_sums(matrix.sum(axis=1), f"{refusal}: it is not doubly stochastic", "row")
     matrix = matrix.maximum(matrix.T)  # so that both ends of a link agree that it exists
-    require_connected(nx.from_scipy_sparse_array(matrix), "the graph of the mixing matrix")
+    _check_connected(matrix, directed=False)
     spectrum = laplacian_spectrum(sparse.csr_array(sparse.eye_array(matrix.shape[0]) - matrix), margin=False)
     if spectrum[-1] > 1 + TOLERANCE:
         raise InputError(
@@ -57,7 +55,15 @@ def check_column_stochastic(matrix: sparse.csr_array) -> None:
     _check_sums(matrix.sum(axis=0), f"{refusal}: it is not column stochastic", "column")
     if matrix.diagonal().min() <= 0:
         raise InputError(f"{refusal}: learner {matrix.diagonal().argmin()} keeps no weight for itself")
-    graph = nx.from_scipy_sparse_array(matrix.T, create_using=nx.DiGraph)
+    _check_connected(matrix, directed=True)
+
+
+def _check_connected(matrix: sparse.csr_array, directed: bool) -> None:
+    import networkx as nx
+
+    from mpidooco.network.graphs import require_connected
+
+    graph = nx.from_scipy_sparse_array(matrix.T, create_using=nx.DiGraph if directed else nx.Graph)
     require_connected(graph, "the graph of the mixing matrix")
 
 

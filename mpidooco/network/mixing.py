@@ -5,8 +5,8 @@ semidefinite, and sigma2 < 1. On a directed one the columns sum to 1, and the ro
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import networkx as nx
 import numpy as np
 from scipy import sparse
 
@@ -14,10 +14,13 @@ from mpidooco.arrays import Array
 from mpidooco.errors import InputError
 from mpidooco.network.changing import Changes, overlay
 from mpidooco.network.directed import balanced_weights, contraction, push_weights
-from mpidooco.network.graphs import is_family, make_graphs, members, require_connected
+from mpidooco.network.graph_names import is_family, members
 from mpidooco.network.matrices import TOLERANCE, check_assumption_4, check_column_stochastic, read_matrix
 from mpidooco.network.spectrum import laplacian_spectrum, largest_eigenvalue
 from mpidooco.settings import NetworkSettings
+
+if TYPE_CHECKING:
+    import networkx as nx
 
 RULES = ("laplacian", "metropolis", "max-degree", "balanced")
 MAX_WEIGHTS = 50_000_000
@@ -54,7 +57,9 @@ class Network:
         """Round t's entries of P, laid out as ``matrix.data``. A zero is a link that is down."""
         return self.matrix.data if self.changes is None else self.changes.weights(t)
 
-    def graph(self) -> nx.Graph:
+    def graph(self) -> "nx.Graph":
+        import networkx as nx
+
         graph = nx.from_scipy_sparse_array(
             self.matrix.T, create_using=nx.DiGraph if self.directed else nx.Graph
         )
@@ -88,6 +93,8 @@ def stated_learners(settings: NetworkSettings) -> int | None:
     if settings.mixing not in (None, *RULES):
         return len(read_matrix(str(settings.mixing), RULES))
     if settings.graph is not None and not all(map(is_family, members(settings.graph))):
+        from mpidooco.network.graphs import make_graphs
+
         return len(make_graphs(settings.graph, None)[0])
     return None
 
@@ -101,12 +108,16 @@ def make_network(
     places: Array | None = None,
 ) -> Network:
     """The network for ``--graph``, ``--mixing`` and ``--link-failure``."""
-    if settings.mixing in (None, *RULES):
-        graphs = make_graphs(settings.graph or default_graph, learners, settings.graph_seed, sites, places)
-        rule = settings.mixing or default_rule
-        network = weigh(graphs[0], rule) if len(graphs) == 1 else _take_turns(graphs, rule)
-    else:
+    spec, rule = settings.graph or default_graph, settings.mixing or default_rule
+    if rule not in RULES:
         network = _given_network(settings, learners)
+    elif spec == "ring":  # the default need not wait for networkx to be imported
+        network = _network(*_symmetric_weights(_ring(learners), rule, laplacian_spectrum))
+    else:
+        from mpidooco.network.graphs import make_graphs
+
+        graphs = make_graphs(spec, learners, settings.graph_seed, sites, places)
+        network = weigh(graphs[0], rule) if len(graphs) == 1 else _take_turns(graphs, rule)
     if not settings.link_failure or learners == 1:
         return network
     phases = network.changes.phases if network.changes else network.matrix.data[None]
@@ -119,23 +130,18 @@ def make_network(
     )
 
 
-def weigh(graph: nx.Graph, rule: str = RULES[0]) -> Network:
+def weigh(graph: "nx.Graph", rule: str = RULES[0]) -> Network:
     """The network of one connected graph."""
     matrix, spectrum = _weights(graph, rule, laplacian_spectrum)
     return _directed_network(matrix) if spectrum is None else _network(matrix, spectrum)
 
 
 def _weights(
-    graph: nx.Graph, rule: str, solve: Callable[[sparse.csr_array], Array]
+    graph: "nx.Graph", rule: str, solve: Callable[[sparse.csr_array], Array]
 ) -> tuple[sparse.csr_array, Array | None]:
-    """P = I - L / c, for the Laplacian L of the edge weights, and the spectrum of I - P by ``solve``.
+    """:func:`_symmetric_weights`. A graph with a one-way edge gets push weights, or ``balanced`` ones."""
+    from mpidooco.network.graphs import require_connected
 
-    - ``laplacian``: equal weights, and c the largest eigenvalue of L: the fastest such P that is PSD.
-    - ``metropolis``: weights 1 / (1 + the larger degree), and c = 2, since the plain rule need not be PSD.
-    - ``max-degree``: equal weights, and c twice the largest degree.
-
-    A graph with a one-way edge gets push weights instead, or ``balanced`` ones.
-    """
     heard = _heard(graph)
     if (heard != heard.T).nnz:
         if rule == "balanced":
@@ -143,6 +149,18 @@ def _weights(
         elif rule != RULES[0]:
             raise InputError(f"--mixing {rule} needs an undirected graph: leave it out, or use balanced")
         return (balanced_weights if rule == "balanced" else push_weights)(heard), None
+    return _symmetric_weights(heard, rule, solve)
+
+
+def _symmetric_weights(
+    heard: sparse.csr_array, rule: str, solve: Callable[[sparse.csr_array], Array]
+) -> tuple[sparse.csr_array, Array]:
+    """P = I - L / c, for the Laplacian L of the edge weights, and the spectrum of I - P by ``solve``.
+
+    - ``laplacian``: equal weights, and c the largest eigenvalue of L: the fastest such P that is PSD.
+    - ``metropolis``: weights 1 / (1 + the larger degree), and c = 2, since the plain rule need not be PSD.
+    - ``max-degree``: equal weights, and c twice the largest degree.
+    """
     edges, degrees = heard.tocoo(), heard.sum(axis=1)
     if rule == "metropolis":
         edges.data = 1 / (1 + np.maximum(degrees[edges.row], degrees[edges.col]))
@@ -152,7 +170,7 @@ def _weights(
     return sparse.csr_array(sparse.eye_array(len(degrees)) - laplacian / scale), spectrum / scale
 
 
-def _take_turns(graphs: list[nx.Graph], rule: str) -> Network:
+def _take_turns(graphs: "list[nx.Graph]", rule: str) -> Network:
     """Each graph of a sequence is weighed on its own, and need not be connected."""
     edges = len({edge for graph in graphs for edge in graph.edges})
     if len(graphs) * (2 * edges + len(graphs[0])) > MAX_WEIGHTS:
@@ -175,6 +193,8 @@ def _take_turns(graphs: list[nx.Graph], rule: str) -> Network:
 
 def _given_network(settings: NetworkSettings, learners: int) -> Network:
     """A user's matrix. It may be other than symmetric only where ``--graph`` is directed."""
+    from mpidooco.network.graphs import make_graphs
+
     dense = read_matrix(str(settings.mixing), RULES)
     if len(dense) != learners:
         raise InputError(f"the mixing matrix is for {len(dense)} learners, but there are {learners}")
@@ -221,7 +241,16 @@ def _network(matrix: sparse.csr_array, spectrum: Array) -> Network:
     return Network(matrix, sigma2, float(eigenvalues[0]), eigenvalues if whole else None)
 
 
-def _heard(graph: nx.Graph) -> sparse.csr_array:
+def _heard(graph: "nx.Graph") -> sparse.csr_array:
     """1 at [i, j] where j sends to another learner i."""
+    import networkx as nx
+
     edges = nx.to_scipy_sparse_array(graph, weight=None, dtype=float).T
     return sparse.csr_array(edges - sparse.diags_array(edges.diagonal()))
+
+
+def _ring(n: int) -> sparse.csr_array:
+    """:func:`_heard` of a ring."""
+    nodes = np.arange(n if n > 2 else n - 1)
+    onward = sparse.csr_array((np.ones(len(nodes)), (nodes, (nodes + 1) % n)), (n, n))
+    return sparse.csr_array(onward + onward.T)

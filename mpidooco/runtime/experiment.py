@@ -15,7 +15,7 @@ from mpidooco.arrays import Array
 from mpidooco.errors import InputError, unknown
 from mpidooco.messaging.channel import make_stages
 from mpidooco.messaging.robust import caveats
-from mpidooco.network.graphs import needs_places
+from mpidooco.network.graph_names import needs_places
 from mpidooco.network.mixing import Network, load_network, make_network, stated_learners
 from mpidooco.parallel.world import World
 from mpidooco.plugins import convert_options, declared_options, resolve

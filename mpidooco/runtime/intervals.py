@@ -8,7 +8,7 @@ moves width to its side, so that the two sides are missed equally often. No mess
 import math
 
 import numpy as np
-from scipy.special import ndtri
+import scipy
 
 from mpidooco.arrays import Array, lean_kernel
 
@@ -34,7 +34,9 @@ class Intervals:
         self.miss, self.pace = 1 - coverage, (1 + delay) ** -0.5
         self.state = np.zeros((learners, 7))
         self.state[:, [RECENT, LONG]] = first_error
-        self.state[:, [BELOW, ABOVE]] = math.log(ndtri(0.5 + coverage / 2) * math.sqrt(math.pi / 2))
+        self.state[:, [BELOW, ABOVE]] = math.log(
+            scipy.special.ndtri(0.5 + coverage / 2) * math.sqrt(math.pi / 2)
+        )
 
     def margins(self, learner: int) -> tuple[float, float]:
         return _margins(self.state[learner], 0.0, 0.0)

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from mpidooco import __version__
 from mpidooco.errors import InputError
-from mpidooco.network.graphs import needs_places
+from mpidooco.network.graph_names import needs_places
 from mpidooco.parallel.world import World
 from mpidooco.problems import PROBLEMS
 from mpidooco.problems.base import Problem

@@ -85,7 +85,7 @@ def receive(model: Any, pool: Any, logs: Any, relative: bool, lengths: Array) ->
                 filled[1] += 1
 
 
-def _play_with(checksum: str) -> Callable[..., tuple[int, int]]:
+def _play_with(checksum: int) -> Callable[..., tuple[int, int]]:
     """A cached kernel is renewed when its folder or its closure changes: so that holds the losses' folder."""
 
     @parallel_kernel
@@ -159,4 +159,4 @@ def _play_with(checksum: str) -> Callable[..., tuple[int, int]]:
     return play
 
 
-play = _play_with(sources(Path(built_in.__file__).parent))
+play = _play_with(int(sources(Path(built_in.__file__).parent)[:15], 16))

@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from scipy.special import log_ndtr
+import scipy
 
 from mpidooco.errors import InputError
 
@@ -39,5 +39,5 @@ class Budget(NamedTuple):
 
     def _delta(self, sigma: float) -> float:
         """Phi(1/(2s) - e s) - exp(e) Phi(-1/(2s) - e s), which is exact (Balle and Wang, 2018)."""
-        near, far = (log_ndtr(side / (2 * sigma) - self.epsilon * sigma) for side in (1, -1))
+        near, far = (scipy.special.log_ndtr(side / (2 * sigma) - self.epsilon * sigma) for side in (1, -1))
         return -math.exp(near) * math.expm1(min(self.epsilon + far - near, 0))
