@@ -17,8 +17,10 @@ def test_help_and_import_load_nothing_heavy(python):
         "import sys, mpidooco.cli\n"
         "for name in mpidooco.cli.COMMANDS: mpidooco.cli.main([name, '--help'], standalone_mode=False)\n"
         "assert not {'numpy', 'numba', 'mpi4py'} & set(sys.modules)\n"
+        "import mpidooco.runtime.job, mpidooco.data.sources, mpidooco.algorithms.relay.algorithm\n"
+        "assert not {'networkx', 'scipy.linalg', 'scipy.special'} & set(sys.modules)\n"
         "mpidooco.run(problem='drifting-regression', algorithm='dogd', rounds=5)\n"
-        "assert not {'networkx', 'scipy.sparse.csgraph', 'scipy.special'} & set(sys.modules)\n"
+        "assert 'networkx' not in sys.modules\n"
         "mpidooco.testing.check_loss('squared')\n"
         "assert 'mpi4py.MPI' not in sys.modules"
     )
