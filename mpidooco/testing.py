@@ -147,7 +147,7 @@ def check_domain(domain: Any, dimension: int = 4) -> None:
 
 
 def _play(algorithm: Algorithm, mix: Tape, pause: _Pause | None = None, last: int | None = None) -> Array:
-    """The decisions ``[T, m, D]`` up to the last round, pausing after some of the rounds."""
+    """The decisions ``[T, m, d]`` up to the last round, pausing after some of the rounds."""
     engine, limit, allowed = Engine(algorithm, mix), algorithm.exchanges_per_round, 0.0
     played: list[Array] = []
 

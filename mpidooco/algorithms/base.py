@@ -50,7 +50,7 @@ class Mix(Protocol):
 
 @dataclass(frozen=True)
 class Start:
-    """Where an earlier run ended: its saved model ``x[m, D]``, worth so many of this run's rounds."""
+    """Where an earlier run ended: its saved model ``x[m, d]``, worth so many of this run's rounds."""
 
     x: Array
     rounds: float
@@ -71,9 +71,11 @@ class Setup:
     """What is known before the first round."""
 
     problem: Problem  # for its facts: losses come only through the feedback
-    network: Network
+    network: (
+        Network  # its number of `learners`, its mixing `matrix` P, and P's second singular value `sigma2`
+    )
     hosted: range  # the m learners here
-    seed: int
+    seed: int  # for `Draws`
     gradient_bound: Callable[[], float]  # G. It may read all the data, so call it only in __init__
     stages: tuple[Stage, ...] = ()  # of the channel
     inherited: Start | None = None  # under --start-from
@@ -94,7 +96,7 @@ class Setup:
         return self.problem.domain.of(self.hosted)
 
     def start(self) -> Array:
-        """A fresh ``[m, D]`` array of first decisions."""
+        """A fresh ``[m, d]`` array of first decisions."""
         if self.inherited:
             return self.inherited.x.copy()
         return np.full((len(self.hosted), self.problem.dimension), self.domain.start)
@@ -108,11 +110,12 @@ class Algorithm(ABC):
     """
 
     # What `mpidooco list` shows.
+    #: For `mpidooco list`: the losses that it is for, its guarantee, and the numbers in its message.
     setting: ClassVar[str] = ""
     guarantee: ClassVar[str] = "none stated"
     message: ClassVar[str] = ""
 
-    # What it can be paired with.
+    #: What it can be paired with: these kinds of problem, and by the flags below.
     kinds: ClassVar[frozenset[str]] = frozenset({"consensus"})
     needs_bounded_domain: ClassVar[bool] = False
     needs_horizon: ClassVar[bool] = False
@@ -190,7 +193,7 @@ class Algorithm(ABC):
         return state
 
     def play(self, state: State) -> Array:
-        """The decisions ``[m, D]`` for the coming round."""
+        """The decisions ``[m, d]`` for the coming round."""
         return state.x
 
     @abstractmethod
@@ -198,11 +201,11 @@ class Algorithm(ABC):
         """Learn from the round just played, whose :class:`Feedback` this is, and exchange once."""
 
     def candidates(self, state: State) -> Array | None:
-        """Points ``[m, E, D]`` to be scored when a late label comes, as ``feedback.played_losses``."""
+        """Points ``[m, E, d]`` to be scored when a late label comes, as ``feedback.played_losses``."""
         return None
 
     def lasting(self, state: State) -> Array | None:
-        """A steady model and a current one, ``[m, 2, D]``, of which one is saved. Else the decisions are."""
+        """A steady model and a current one, ``[m, 2, d]``, of which one is saved. Else the decisions are."""
         return None
 
     def summed_hessian(self, state: State) -> Array | None:

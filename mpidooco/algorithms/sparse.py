@@ -20,7 +20,7 @@ class SparseAlgorithm(Algorithm):
 
     @abstractmethod
     def model(self, state: State) -> sparse.csr_array:
-        """The decisions ``[m, D]``. All rows list the same columns, in the same order."""
+        """The decisions ``[m, d]``. All rows list the same columns, in the same order."""
 
     def play(self, state: State) -> Array:
         return self.model(state).toarray()

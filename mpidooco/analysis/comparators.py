@@ -20,7 +20,7 @@ _FOR_MINIMISERS = 20
 
 @dataclass(frozen=True)
 class Comparator:
-    """``path(start, stop)`` is ``[rounds, D]``. Without one, it is each round's minimiser."""
+    """``path(start, stop)`` is ``[rounds, d]``. Without one, it is each round's minimiser."""
 
     name: str
     path: Callable[[int, int], Any] | None = None

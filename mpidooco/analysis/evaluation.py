@@ -68,13 +68,18 @@ def evaluate(
     """Measure a run's regrets, for each learner on the global loss.
 
     ``intervals`` are the lengths for adaptive regret: by default the powers of two, and ``()`` for none.
-    Dynamic regret is against ``comparator`` ("own", "minimisers", or a ``[T, D]`` array or .npy file), or the
+    Dynamic regret is against ``comparator`` ("own", "minimisers", or a ``[T, d]`` array or .npy file), or the
     best path with at most ``switches`` switches. ``effort`` scales the work allowed before a search settles
     for a lower bound. ``replay`` plays the run again even if it recorded its decisions. Under mpirun, call it
     on every rank (of ``comm``, if given). ``trust`` allows the import of code that the folder names and that
     you have not run yourself.
 
     ``survey`` adds the survey's other measures, with ``beta`` (by default 1/2) as the exponent in its (47).
+
+    >>> from mpidooco import run
+    >>> figures = evaluate(run(problem="drifting-regression", learners=4, rounds=200), intervals=[50])
+    >>> len(figures["dynamic_regret"]), len(figures["adaptive_regret"][50])
+    (4, 4)
     """
     check_options(comparator, switches, effort)
     if beta is not None and not 0 <= beta < 1:

@@ -18,7 +18,7 @@ from mpidooco.storage.claim import at_origin
 from mpidooco.storage.folder import Run
 from mpidooco.storage.records import read_records
 
-#: The first round of a chunk, counting from 0, and all learners' decisions ``[rounds, n, D]`` in it.
+#: The first round of a chunk, counting from 0, and all learners' decisions ``[rounds, n, d]`` in it.
 Plays = Iterator[tuple[int, Array]]
 
 _SNAPSHOTS = 400

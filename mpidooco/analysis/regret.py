@@ -48,7 +48,7 @@ class Ledger:
         self._last: Array | None = None
 
     def add(self, start: int, x: Array) -> Array:
-        """Enter the decisions ``[rounds, n, D]``. Returns the comparator's."""
+        """Enter the decisions ``[rounds, n, d]``. Returns the comparator's."""
         problem, (rounds, n, d) = self.hindsight.problem, x.shape
         when, t = slice(start, start + rounds), np.arange(start, start + rounds)
         if self.least is not None:

@@ -104,7 +104,7 @@ class Problem(ABC):
         """The losses of the rounds ``start + 1`` to ``stop``."""
 
     def comparator(self, start: int, stop: int) -> Array | None:
-        """The problem's own path ``[rounds, D]`` for dynamic regret, if it has one."""
+        """The problem's own path ``[rounds, d]`` for dynamic regret, if it has one."""
         return None
 
     def gradient_bound(self, hosted: range) -> float:

@@ -14,7 +14,7 @@ class Probe(NamedTuple):
     """A round's loss at K points. Only a linear model has the last three; without a sample a slope is 0."""
 
     values: Array  # [m, K]
-    gradients: Array  # [m, K, D], or of the first points only
+    gradients: Array  # [m, K, d], or of the first points only
     predictions: Array | None = None  # [m, batch, K, outputs]
     slopes: Array | None = None  # [m, batch, K, outputs], the loss's derivative in each prediction
     row_values: Array | None = None  # [m, batch, K], without the penalty
@@ -32,8 +32,8 @@ class Feedback(ABC):
     """
 
     t: int  # the round whose loss this is, counting from 1
-    gradient: Array  # [m, D] at the current decisions, summed over the rounds of the last reveal
-    #: How many rounds late the loss came. If any, ``played[m, D]`` are the decisions that it was charged to.
+    gradient: Array  # [m, d] at the current decisions, summed over the rounds of the last reveal
+    #: How many rounds late the loss came. If any, ``played[m, d]`` are the decisions that it was charged to.
     delay: int = 0
     played: Array | None = None
 
@@ -49,7 +49,7 @@ class Feedback(ABC):
 
     @abstractmethod
     def probe(self, points: Array, gradients: int | None = None) -> tuple[Array, Array]:
-        """The losses ``[m, K]`` and gradients ``[m, K, D]`` at ``points[m, K, D]``.
+        """The losses ``[m, K]`` and gradients ``[m, K, d]`` at ``points[m, K, d]``.
 
         With ``gradients``, only that many points, the first, get one.
         """
@@ -77,7 +77,7 @@ class Feedback(ABC):
         if np.shape(values) != points.shape[:2] or np.shape(found) != points[:, :gradients].shape:
             shapes = f"{np.shape(values)} and {np.shape(found)} for the points {points.shape}"
             raise InputError(
-                f"{type(self).__name__}.probe gave the shapes {shapes}, not [m, K] and [m, K, D]"
+                f"{type(self).__name__}.probe gave the shapes {shapes}, not [m, K] and [m, K, d]"
             )
         return Probe(np.ascontiguousarray(values, float), np.ascontiguousarray(found, float))
 
@@ -133,10 +133,10 @@ class Feedback(ABC):
 
     @abstractmethod
     def reveal(self, x: Array, rounds: int = 1) -> None:
-        """Charge ``x[m, D]`` for the next rounds: fill ``losses``, set ``gradient``, advance ``t``."""
+        """Charge ``x[m, d]`` for the next rounds: fill ``losses``, set ``gradient``, advance ``t``."""
 
     def forecast(self, points: Array) -> Array:
-        """What to keep ``[m, ...]`` of ``points[m, E, D]`` in this round, until its loss is known."""
+        """What to keep ``[m, ...]`` of ``points[m, E, d]`` in this round, until its loss is known."""
         return np.array(self.values(points), float)
 
     def judge(self, forecast: Array) -> Array:

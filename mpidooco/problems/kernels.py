@@ -19,7 +19,7 @@ def predict(
     x: Array,
     predictions: Array,
 ) -> None:
-    """predictions[r, q] = <row ``first + r``, its learner's q-th weight vector in x[m, D] or x[m, K, D]>."""
+    """predictions[r, q] = <row ``first + r``, its learner's q-th weight vector in x[m, d] or x[m, K, d]>."""
     learners, points = len(x), x.shape[1] if x.ndim == 3 else 1
     classes = predictions.shape[1] // points
     width = x.shape[-1] // classes

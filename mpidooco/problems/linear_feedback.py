@@ -148,7 +148,7 @@ class LinearFeedback(Feedback):
 
     def _new_prober(self, points: Array, gradients: int | None) -> _Assessor:
         if points.ndim != 3 or points.shape[::2] != self._shape:
-            raise ValueError(f"the points {points.shape} are not [m, K, D], with [m, D] = {self._shape}")
+            raise ValueError(f"the points {points.shape} are not [m, K, d], with [m, d] = {self._shape}")
         values = np.zeros((self._per_round, points.shape[1]))
         predictions = np.zeros((self._per_round, points.shape[1] * self.loss.outputs))
         prober = self._assessor(predictions, values, points, np.empty(points[:, :gradients].shape))

@@ -17,7 +17,7 @@ from mpidooco.problems.views import FeedbackView, ValuesOnly
 from mpidooco.runtime.pending import Example, Key, Past, Pending, Reread
 from mpidooco.storage.states import FORMAT
 
-#: Called with the rounds done, how many are about to be played at x[m, D], x, and the state.
+#: Called with the rounds done, how many are about to be played at x[m, d], x, and the state.
 Watch = Callable[[int, int, Array, State], None]
 
 _CHUNK_NUMBERS = 2**17  # a megabyte, so that a chunk's samples stay in the cache
@@ -206,7 +206,7 @@ def _require_gradients(feedback: Feedback, x: Array) -> None:
         feedback.reveal(x)
         found = np.shape(feedback.gradient)
     if found != x.shape:
-        raise InputError(f"{type(feedback).__name__}.gradient has the shape {found}, not [m, D] = {x.shape}")
+        raise InputError(f"{type(feedback).__name__}.gradient has the shape {found}, not [m, d] = {x.shape}")
 
 
 def by_host(world: World, compiling: Callable[[], object]) -> None:

@@ -32,6 +32,17 @@ def predict(
     ``missing``, ``decimal`` and ``dates`` describe a file that is spelled unlike the run's.
     After ``--coverage`` there are ``lower`` and ``upper``. After ``--ahead`` it forecasts the rows that
     follow the run's, and past the end of all data, which needs no ``data``: see docs/forecasting.md.
+
+    >>> from mpidooco import run
+    >>> from pandas import DataFrame
+    >>> hours = np.arange(400) * 7 % 40.5
+    >>> fitted = run(data=DataFrame({"hours": hours, "pay": 20 + 15 * hours}), target="pay", learners=2)
+    >>> predict(fitted, DataFrame({"hours": [10, 30]}))["prediction"].round(-1)
+    array([170., 470.])
+    >>> round(load_model(fitted).predict_one({"hours": 20}), -1)
+    320.0
+    >>> coefficients(fitted)["term"].tolist()
+    ['hours', '(intercept)']
     """
     if spelling or not isinstance(run, Run):
         return load_model(run, learner, trust=trust, **spelling).predict(data)

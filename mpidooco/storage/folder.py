@@ -84,6 +84,10 @@ def write_model(folder: Path, parts: Sequence[Any]) -> None:
 class Run:
     """A run's results, read from its folder. Large arrays load on first use."""
 
+    folder: Path
+    summary: dict[str, Any]  # summary.json: docs/runs.md lists its keys
+    settings: Settings  # with every default filled in
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.summary = check_format(folder, read_json(folder, "summary.json"))

@@ -26,7 +26,7 @@ class Slopes(NamedTuple):
 
 
 class Minima(NamedTuple):
-    """Points ``x[W, D]`` in the domain, their values, and how far each may be above the least."""
+    """Points ``x[W, d]`` in the domain, their values, and how far each may be above the least."""
 
     x: Array
     value: Array

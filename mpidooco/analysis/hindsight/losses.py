@@ -26,7 +26,7 @@ def total(world: World, values: Array) -> Array:
 
 
 def score(experiment: Experiment, start: int, points: Array) -> tuple[Array, Array]:
-    """The global loss ``[rounds, K]`` at ``points[rounds, K, D]``, of which the first n are the learners'.
+    """The global loss ``[rounds, K]`` at ``points[rounds, K, d]``, of which the first n are the learners'.
 
     Also the sum ``[rounds]`` of what each learner paid for its own decision.
     """
@@ -66,7 +66,7 @@ def _score_probes(experiment: Experiment, start: int, points: Array) -> Iterator
 
 
 def probed(experiment: Experiment, start: int, points: Array) -> Iterator[tuple[Array, Array]]:
-    """Round by round, the hosted learners' losses and gradients at ``points[rounds, K, D]``."""
+    """Round by round, the hosted learners' losses and gradients at ``points[rounds, K, d]``."""
     m = len(experiment.hosted)
     for t, x in enumerate(points):
         if t % 256 == 0:

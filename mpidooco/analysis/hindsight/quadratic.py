@@ -16,7 +16,7 @@ _PROJECTED_STEPS = 1000
 def minimise_quadratic(
     domain: Domain, hessian: Array, g: Array, x: Array, sliding: bool = False
 ) -> tuple[Array, Array]:
-    """The z[W, D] in the domain that minimise <g, z - x> + (z - x)' H (z - x) / 2, and their gaps.
+    """The z[W, d] in the domain that minimise <g, z - x> + (z - x)' H (z - x) / 2, and their gaps.
 
     ``x`` lies in the domain. With ``sliding``, each problem is like the one before, and starts at its answer.
     """

@@ -52,7 +52,7 @@ def needless(x: Array, curvature: Array, groups: list[list[int]], loss: float) -
 
 
 def without(x: Array, curvature: Array, left_out: list[int]) -> Array:
-    """The nearest models to ``x[..., D]``, in the Hessian's metric, that give these features no weight."""
+    """The nearest models to ``x[..., d]``, in the Hessian's metric, that give these features no weight."""
     if not left_out:
         return x
     hessian, kept, found = symmetric(curvature), np.setdiff1d(range(x.shape[-1]), left_out), np.zeros(x.shape)

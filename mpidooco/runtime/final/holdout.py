@@ -38,7 +38,7 @@ class Holdout:
         )
 
     def freeze(self, t: int, points: Array) -> None:
-        """Begin a stretch after round t, with the shared pair ``points[m, 2, D]`` and then any own pair."""
+        """Begin a stretch after round t, with the shared pair ``points[m, 2, d]`` and then any own pair."""
         s = self.state
         s.frozen, s.end = np.array(points), t + int(max(_SHORTEST, min(t // _SHARE, (self.horizon - t) / 2)))
         s.losses, s.rows = (
