@@ -104,8 +104,9 @@ def test_a_guessed_loss_is_overturned():
 
 
 def test_identifiers_take_few_terms():
-    model = trained(record | {"order": f"order {k}"} for k, record in enumerate(RECORDS[:500]))
-    assert sum(term[0] == "order" for term in model.encoder.layout.terms) == 16
+    model = trained(record | {"order": f"order {k}", "user_id": k} for k, record in enumerate(RECORDS[:500]))
+    for name in "order", "user_id":
+        assert [kind for field, kind, _ in model.encoder.layout.terms if field == name] == ["level"] * 16
 
 
 def test_late_labels_and_a_saved_learner(tmp_path, monkeypatch):

@@ -134,6 +134,10 @@ def spread(texts: Sequence[str], most: int) -> Sequence[str]:
     return texts[:: len(texts) // most + 1]
 
 
+def names_an_id(name: str) -> bool:
+    return name_words(name)[1:][-1:] == ["id"]
+
+
 class Cells:
     """How one file spells one column. ``kind`` is ``None`` until a cell that is not missing has been seen."""
 
@@ -195,7 +199,7 @@ class Cells:
     def _numbers_things(self) -> bool:
         """Whether it is a feature with a name like user_id, whose numbers have no size."""
         learned = self.name in self.reading.features and self.name != self.reading.time
-        return learned and name_words(self.name)[1:][-1:] == ["id"]
+        return learned and names_an_id(self.name)
 
     def _refuse_misread(self, sample: Sequence[str]) -> None:
         """Dates or quantities would lose their order and their size as categories."""

@@ -12,6 +12,7 @@ import numpy as np
 from mpidooco.data.encoding.live.numbers import Number
 from mpidooco.data.encoding.live.values import Value, Values
 from mpidooco.data.encoding.live.words import hashed_words
+from mpidooco.data.readers.cells import names_an_id
 from mpidooco.settings import Settings
 from mpidooco.text import category_key, fold
 
@@ -70,7 +71,7 @@ class _Field:
 
     def __init__(self, name: str, settings: Settings) -> None:
         text = settings.text
-        self.name, self.values = fold(name), Values(name, settings)
+        self.name, self.values = fold(name), Values(name, settings, names_an_id(name))
         left_out = map(fold, filter(None, (*settings.drop, settings.target, settings.weight)))
         chosen = not settings.feature or self.name in map(fold, (*settings.feature, *text))
         self.used, self.words = chosen and self.name not in left_out, self.name in map(fold, text)

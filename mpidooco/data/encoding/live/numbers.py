@@ -89,6 +89,7 @@ class Number(msgspec.Struct, array_like=True):
             scale = abs(centre) or 1.0
         else:
             scale = max(scale, (self.high - self.low) / 20)
+        scale = max(scale, 1 / MAX_MAGNITUDE)
         if 1 / slack <= scale / self.scale <= slack and abs(centre - self.centre) <= (slack - 1) * scale:
             return False
         self.centre, self.scale = centre, scale

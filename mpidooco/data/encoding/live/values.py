@@ -21,9 +21,9 @@ Value = float | dt.datetime | str | None
 class Values:
     """How one field is spelled. Each value speaks for itself, so a field may hold both numbers and words."""
 
-    def __init__(self, name: str, settings: Settings) -> None:
+    def __init__(self, name: str, settings: Settings, category: bool = False) -> None:
         self.name, self.mark = name, settings.decimal
-        self.category = fold(name) in map(fold, settings.category)
+        self.category = category or fold(name) in map(fold, settings.category)
         self.formats = [settings.dates] if settings.dates else []
         self._gaps = cells.MISSING | set(map(fold, settings.missing))
         self._gap_numbers = {cells.number(mark, "," if "," in mark else ".") for mark in settings.missing}
