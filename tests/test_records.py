@@ -103,6 +103,16 @@ def test_a_guessed_loss_is_overturned():
     assert learner.predict_one({"x": 4}) == pytest.approx(10, abs=0.2)
 
 
+def test_stray_words_among_numbers_do_not_overturn_what_was_learned():
+    learner = Learner()
+    errors(learner, RECORDS[:300])
+    before = learner.decision
+    for _ in range(20):
+        with pytest.raises(InputError, match="'pending' does not fit"):
+            learner.learn_one(features(RECORDS[0]), "pending")
+    assert (learner.decision == before).all()
+
+
 def test_identifiers_take_few_terms():
     model = trained(record | {"order": f"order {k}", "user_id": k} for k, record in enumerate(RECORDS[:500]))
     for name in "order", "user_id":

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from mpidooco.data.encoding.features import CLASSIFIER_LIMIT, Levels, Tabular
 from mpidooco.data.encoding.live.encoder import Layout, Term
-from mpidooco.data.encoding.live.target import Targets
+from mpidooco.data.encoding.live.target import Misfit, Targets
 from mpidooco.data.encoding.live.words import WORD_BITS
 from mpidooco.data.encoding.saved import Saved, Served
 from mpidooco.data.encoding.targets import Target
@@ -29,13 +29,15 @@ def table_model(models: Sequence[Model], settings: Settings) -> tuple[Saved, Ser
     A model that has learned nothing yet, or another kind of target than the rest, gets the rest's mean.
     """
     first = max(models, key=lambda model: model[0].records)[1]
-    fits = [
-        bool(layout.records or len(layout.terms) > 1) and bool(t.labels) == bool(first.labels)
-        for layout, t, _ in models
-    ]
+    targets, target, fits = Targets(settings), replace(first, centre=0.0, scale=1.0), []
+    for layout, own, _ in models:
+        fits.append(bool(layout.records or len(layout.terms) > 1) and bool(own.labels) == bool(first.labels))
+        try:
+            labels = [label for label in own.labels if fits[-1] and label not in target.labels]
+            target = reduce(targets.with_label, labels, target)
+        except Misfit:
+            fits[-1] = False
     kept = [model for model, fit in zip(models, fits, strict=True) if fit]
-    labels = [label for _, each, _ in kept for label in each.labels if label not in first.labels]
-    target = replace(reduce(Targets(settings).with_label, labels, first), centre=0.0, scale=1.0)
     terms = {term for layout, _, _ in kept for term in layout.terms}
     numbers = {name: number for layout, _, _ in kept for name, number in layout.numbers.items()}
     union = Layout(sorted(terms | {(name, "missing", "") for name in numbers}), numbers)

@@ -32,8 +32,9 @@ from mpidooco.settings import Settings
 START = 32
 _FRESH_STARTS = (1, 2, 3, 4, 6, 8, 12, 16, 24, START)
 _TARGET_SLACK = 3.0
-_MISFITS = 3  # so many among the latest labels overturn a loss that was guessed
-_LATEST = 200
+#: So many misfits among the latest labels overturn a loss that was guessed. The least is for numbers that
+#: were taken for classes a short while ago.
+_LEAST_MISFITS, _MOST_MISFITS, _LATEST = 3, 100, 200
 
 
 class Told(msgspec.Struct):
@@ -115,7 +116,10 @@ class RecordModel:
             y = self._encoded(label, watched := self.encoder.watches())
         except Misfit:
             self._misfits = [at for at in self._misfits if at > self.learned - _LATEST] + [self.learned]
-            if self.targets.loss or len(self._misfits) < _MISFITS:
+            doubtful = self.target.labels and max(self.target.codes) < 2**52
+            needed = max(self.learned // 100, _LEAST_MISFITS) if doubtful else _MOST_MISFITS
+            del self._misfits[:-_MOST_MISFITS]
+            if self.targets.loss or len(self._misfits) < min(needed, _MOST_MISFITS):
                 raise
             self._first, self._misfits = [], []
             return self._start(record, label, weight)
