@@ -75,7 +75,8 @@ class Service:
         self.gossip = Survivors(world, network.graph(), {site.learner: site.model for site in self.sites})
         self._posted = {site: (time.monotonic(), site.score.predictions) for site in self.sites}
         self._saved: object = None
-        self._told, self._told_at, self._changed_at = self._saved, 0.0, 0.0
+        self._told: object = None
+        self._told_at = self._changed_at = 0.0
         self._save()
         self._post("running")
         if world.rank == 0:

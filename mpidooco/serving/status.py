@@ -80,7 +80,7 @@ def publish(
 
 def _write_run(plan: Plan, bulletins: list[Bulletin], facts: dict[str, Any]) -> None:
     scores, statuses = [b.score for b in bulletins], [b.status for b in bulletins]
-    summary = (
+    summary: dict[str, Any] = (
         UNPLAYED | facts | {"algorithm": statuses[0]["algorithm"], "learners": len(bulletins), "served": True}
     )
     summary |= {

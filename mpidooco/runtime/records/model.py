@@ -64,7 +64,7 @@ class RecordModel:
         weights = self.engine.decisions
         scores = (weights if self._shape[0] == 1 else weights.reshape(self._shape)).dot(self.encoder.row)
         if self._first and not (self.target.labels or self.target.linked):  # too few to extrapolate from
-            return scores.clip(self.target.encode(self.stats.low), self.target.encode(self.stats.high))
+            return scores.clip(*self.target.encode(np.array([self.stats.low, self.stats.high])))
         return scores
 
     def charge(self, scores: Array) -> list[float]:

@@ -97,6 +97,7 @@ class Encoder:
         #: Standardised numbers are held within this.
         self.limit = math.inf
         self.row = np.zeros(0)
+        self._row: Any  # a memoryview, whose items are quicker to set
         self.refresh()
 
     def refresh(self) -> None:
@@ -113,12 +114,12 @@ class Encoder:
     def encode(self, record: Record) -> None:
         """A number that is far from all before counts as a gap, and a new category as nothing."""
         row, fields, always = self._row, self._fields, 0
-        row[:], self.novel = self._blank, False  # type: ignore[call-overload]
+        row[:], self.novel = self._blank, False
         for name, value in record.items():
             field, kind = fields.get(name) or self._field(name), type(value)
             if kind is str:
                 if place := field.levels.get(value):
-                    row[place] = 1.0  # type: ignore[call-overload]
+                    row[place] = 1.0
                     continue
                 if field.low <= field.high and field.values.plain and "_" not in value:
                     try:
@@ -130,7 +131,7 @@ class Encoder:
             if (kind is float or kind is int or kind is np.float64) and field.low <= number <= field.high:
                 row[field.place] = (number - field.centre) / field.scale
                 if field.flag:
-                    row[field.flag] = 0.0  # type: ignore[call-overload]
+                    row[field.flag] = 0.0
                 else:
                     always += 1
             elif field.used:
