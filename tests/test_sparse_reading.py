@@ -1,4 +1,4 @@
-"""LIBSVM and Vowpal Wabbit files of many blocks and pages, which threads read ahead of their use."""
+"""LIBSVM and Vowpal Wabbit files of many blocks, which threads read ahead of their use."""
 
 import dataclasses
 from collections import Counter
@@ -73,3 +73,14 @@ def test_a_large_feature_is_divided_by_its_usual_size_and_not_its_largest(tmp_pa
     rows = read(write(tmp_path / "rows.svm", text), learners=1).features[:, 0, 0]
     assert rows[:, 1] == pytest.approx(np.divide(sizes, np.sqrt((99 * 9 + 2500) / 100)), rel=0.005)
     assert_array_equal(rows[:, 69_999], 0.25)
+
+
+@pytest.mark.parametrize("more", [{}, {"hash": 20}])
+def test_importance_weights_are_those_of_the_loss(more, tmp_path):
+    """Most blocks have none."""
+    heads = ["1 "] * 30 + ["-1 4 'tag", "1 0 ", "-1 0.5 0 tag", "1 7"] + ["-1 "] * 30
+    path = write(tmp_path / "rows.vw", "".join(f"{head}| a{k}\n" for k, head in enumerate(heads)))
+    stream = open_data(parse_settings({"data": path, **more}), World(), tmp_path, 1, 1)[0].stream
+    samples, weights = stream.read(0, stream.rounds, range(1)), np.array([1] * 30 + [4, 0.5] + [1] * 31)
+    assert samples.weights.ravel() == pytest.approx(weights / weights.mean())
+    assert samples.rows.ravel().tolist() == [k for k in range(64) if k != 31]

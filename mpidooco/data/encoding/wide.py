@@ -42,11 +42,21 @@ class Wide(msgspec.Struct, tag="wide", dict=True):
 
     def encode(self, cells: Array | sparse.csr_array) -> sparse.csr_array:
         """A feature beyond those of the set-up pass has no weight, and is left out."""
-        cells = sparse.csr_array(cells)
-        rows, most = cells.shape[0], cells.nnz + cells.shape[0]
+        return self.stacked([sparse.csr_array(cells)])
+
+    def stacked(self, parts: list[sparse.csr_array], blanks: int = 0) -> sparse.csr_array:
+        """The encoded rows of all parts, and then some rows of zeros."""
+        rows, done = blanks + sum(part.shape[0] for part in parts), 0
+        most, rule = (
+            rows + sum(part.nnz for part in parts),
+            (self.first, self.count, self._scale, self.intercept),
+        )
         values, columns, ends = np.empty(most), np.empty(most, np.int32), np.zeros(rows + 1, np.int32)
-        given = cells.data, cells.indices.astype(np.int32, copy=False), cells.indptr.astype(np.int32)
-        _renumber(*given, self.first, self.count, self._scale, self.intercept, values, columns, ends)
+        for part in parts:
+            given = part.data, part.indices.astype(np.int32, copy=False), part.indptr.astype(np.int32)
+            _renumber(*given, *rule, values, columns, ends[done:])
+            done += part.shape[0]
+        ends[done:] = ends[done]
         return sparse.csr_array((values[: ends[-1]], columns[: ends[-1]], ends), (rows, self.width))
 
     def terms(self, weights: Array) -> tuple[list[str], Array]:
@@ -72,7 +82,7 @@ def _renumber(
     columns: Array,
     ends: Array,
 ) -> None:
-    end = 0
+    end = np.intp(ends[0])
     for row in range(len(indptr) - 1):
         for at in range(np.uintp(indptr[row]), np.uintp(indptr[row + 1])):
             column = indices[at] - first

@@ -6,7 +6,7 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 
 from mpidooco.arrays import Array, lean_kernel, parallel_kernel
 
-BAD_LABEL, BAD_PAIR, BAD_VALUE, BAD_INDEX, WEIGHTED, NO_BAR = range(1, 7)
+BAD_LABEL, BAD_PAIR, BAD_VALUE, BAD_INDEX, BAD_WEIGHT, NO_BAR = range(1, 7)
 #: Digits are read eight bytes at a time.
 END = b"\n" * 9
 _NEWLINE, _SPACE, _HASH, _QUOTE, _PLUS, _MINUS, _POINT, _ZERO, _COLON, _CARET, _BAR = b"\n #'+-.0:^|"
@@ -124,13 +124,14 @@ def parse(
     spans: Array,
     scratch: Array,
 ) -> tuple[int, int, int, int]:
-    """Fill ``labels`` (NaN where there is none) and the rows' ``ends``, and each entry's key and value.
+    """Fill each row's label (or NaN) and weight in ``labels``, its ``ends``, and each entry's key and value.
 
     In LIBSVM a key is the index, and ``spans[row, 0]`` is where the row ends in the text. In Vowpal Wabbit's
     ``named`` format a key is the FNV-1a hash of NAMESPACE^NAME, and an entry's ``spans`` are where its
     namespace and its name start. Returns the number of rows, 0 or a fault, and the span of the word at fault.
     """
     at = rows = entries = words = start = 0
+    weight = 1.0
     label, scale, space, space_key, in_features, bar = np.nan, 1.0, -1, _FNV_START, False, -1
     while at < len(text):
         # Nearly every word is a feature with a plain value, and then a space. Those take one pass.
@@ -159,11 +160,11 @@ def parse(
             if named and words and not in_features:
                 return rows, NO_BAR, start, at
             if words or in_features:
-                labels[rows], ends[rows + 1] = label, entries
+                labels[rows, 0], labels[rows, 1], ends[rows + 1] = label, weight, entries
                 if not named:
                     spans[rows, 0] = at
                 rows += 1
-            at, words, label, in_features = at + 1, 0, np.nan, False
+            at, words, label, weight, in_features = at + 1, 0, np.nan, 1.0, False
             continue
         if byte <= _SPACE:
             at += 1
@@ -186,9 +187,11 @@ def parse(
             value = _number(text, start, at, scratch)
             if named and (byte == _QUOTE or (text[at] == _BAR and (words > 1 or value == np.inf))):
                 continue  # a tag
-            if words > 1:
-                if value != (words == 2):  # an importance of 1 and a base of 0 change nothing
-                    return rows, WEIGHTED if value < np.inf else BAD_LABEL, start, at
+            if words == 2 and 0 <= value <= largest:
+                weight = value
+            elif words > 1:
+                if value:  # a base of 0 changes nothing
+                    return rows, BAD_WEIGHT, start, at
             elif abs(value) <= largest:
                 label = value
             elif not _is_word(text, start + int(byte in (_MINUS, _PLUS)), at, _N, _A, _N):

@@ -31,7 +31,7 @@ _FAULTS = {
     kernels.BAD_PAIR: "{word!r}: expected INDEX:VALUE",
     kernels.BAD_VALUE: "feature {name}: {value!r} is not a finite number",
     kernels.BAD_INDEX: f"feature {{name}}: the limit on the dimension is {MAX_DIMENSION:,}",
-    kernels.WEIGHTED: "{word!r}: an importance weight or a base cannot be used",
+    kernels.BAD_WEIGHT: "{word!r}: expected a weight of 0 or more and no base, or a tag that starts with '",
     kernels.NO_BAR: "{word!r}: expected a | before the features",
 }
 
@@ -59,6 +59,7 @@ class _Parsed:
 
     text: bytes
     labels: Array
+    weights: Array
     ends: Array
     keys: Array
     values: Array
@@ -79,7 +80,12 @@ class LibsvmReader(Reader):
             targets = block.labels if reading.target else np.zeros(count)
             bits = reading.settings.hash
             matrix = _hashed(block, bits) if bits else self._matrix(block, line, reading)
-            yield Rows(matrix, targets, np.arange(first, first + count))
+            rows = Rows(matrix, targets, np.arange(first, first + count))
+            if reading.target and (block.weights != 1).any():
+                reading.weight, rows.weights = "importance", block.weights
+                reading.skipped["rows of weight 0"] += int((block.weights == 0).sum())
+                rows = rows.where(block.weights > 0)
+            yield rows
             first += count
 
     def _parsed(self) -> Iterator[tuple[int, _Parsed]]:
@@ -96,8 +102,9 @@ class LibsvmReader(Reader):
     def _parse(self, lines: str, line: int) -> _Parsed:
         text = lines.encode() + kernels.END
         most = len(text) // 2 + 1  # a row or an entry takes two bytes, and pages not written cost nothing
-        labels, values, keys = np.empty(most), np.empty(most), np.empty(most, np.uint64)
-        ends, spans = np.zeros(most + 1, np.int32), np.empty((most, 2), np.int32)
+        labels, values, keys = np.empty((most, 2)), np.empty(most), np.empty(most, np.uint64)
+        ends, spans = np.empty(most + 1, np.int32), np.empty((most, 2), np.int32)
+        ends[0] = 0
         arrays = labels, ends, keys, values, spans, np.zeros(1, np.intp)
         rows, fault, start, end = kernels.parse(
             np.frombuffer(text, np.uint8), self.named, MAX_MAGNITUDE, MAX_DIMENSION, *arrays
@@ -109,7 +116,7 @@ class LibsvmReader(Reader):
             raise self._refusal(line, text, start, cause)
         count = ends[rows]
         return _Parsed(
-            text, labels[:rows].copy(), ends[: rows + 1].copy(), keys[:count], values[:count], spans
+            text, *labels[:rows].T.copy(), ends[: rows + 1].copy(), keys[:count], values[:count], spans
         )
 
     def _matrix(self, block: _Parsed, line: int, reading: Reading) -> sparse.csr_array:

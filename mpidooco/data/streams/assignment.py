@@ -42,11 +42,7 @@ class Assignment:
         else:
             learners = self._owners(rows)
             rows, turn, learners = rows.where(scored), self._queue(learners)[scored], learners[scored]
-        return rows, self.slots(turn, learners)
-
-    def slots(self, turns: Array, learners: Array) -> Array:
-        """Of the rows that these learners take after so many others."""
-        return np.column_stack([turns // self.batch, learners, turns % self.batch])
+        return rows, np.column_stack([turn // self.batch, learners, turn % self.batch])
 
     def _owners(self, rows: Rows) -> Array:
         assert rows.sites is not None

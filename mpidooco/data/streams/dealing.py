@@ -34,10 +34,10 @@ def open_parsed(parsed: Parsed, opening: Opening) -> tuple[Stream, Saved]:
     assignment = Assignment(parsed.stats, parsed.reading, learners, sites)
     shape = min(assignment.rounds, settings.rounds or assignment.rounds), learners, settings.batch
     if isinstance(saved.encoding, Wide) and world.size == 1 and not (sites or settings.shuffle):
-        stream: SpooledStream = UndealtStream(shape, parsed, assignment, saved)
+        stream: SpooledStream = UndealtStream(shape, parsed, saved.encoding)
     else:
         stream = SpooledStream(shape, world.hosted(learners), saved.encoding.blank(), saved.encoding.row_size)
-    stream.weighted = bool(settings.weight)
+    stream.weighted = bool(parsed.reading.weight)
     target, loss = saved.target, saved.target.make_loss()
     LinearProblem(stream, loss, settings.domain, settings.l2)  # refuse what it refuses before the work
     if opening.inherited:

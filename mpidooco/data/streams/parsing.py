@@ -77,11 +77,10 @@ class Parsed:
                 settings.time and (settings.site or settings.ahead)
             ):  # only those are aligned on their times
                 rows.times = None
-            if rows.weights is not None:
-                weights = rows.weights[~np.isnan(rows.targets)]
-                self._weights[-1] += weights.sum(), len(weights)
+            scored = ~np.isnan(rows.targets)
+            self.scored.append(count := int(np.count_nonzero(scored)))
+            self._weights[-1] += count if rows.weights is None else rows.weights[scored].sum(), count
             self.stats.add(rows, reading)
-            self.scored.append(int(np.count_nonzero(~np.isnan(rows.targets))))
             self.spill.put(series, rows.parts())
 
     def _rows(self, series: int, reader: Reader, reading: Reading) -> Iterator[Rows]:
@@ -115,8 +114,9 @@ class Parsed:
         for file in self._series:
             for rows in starmap(Rows, self.spill.get(file, skip)):
                 rows.numbers += self._offsets[file]
-                if rows.weights is not None:
-                    rows.weights /= self._mean_weight
+                if self.reading.weight:  # in Vowpal Wabbit's text, a row need not have one
+                    weights = np.ones(len(rows)) if rows.weights is None else rows.weights
+                    rows.weights = weights / self._mean_weight
                 if columns != self.reading.features:
                     rows.features = rows.features[:, [places[name] for name in columns]]
                 yield rows
@@ -166,5 +166,6 @@ def _merge(reading: Reading, theirs: Reading, path: Path) -> None:
         reading.texts[code] = min(text, reading.texts.get(code, text))
     reading.date_formats = theirs.date_formats | reading.date_formats
     reading.vocabulary = max(reading.vocabulary, theirs.vocabulary, key=len)
+    reading.weight = reading.weight or theirs.weight
     reading.skipped.update(theirs.skipped)
     reading.remarks = list(dict.fromkeys(reading.remarks + theirs.remarks))

@@ -89,7 +89,7 @@ def row_span(part: Any, start: int, stop: int) -> Any:
     return span
 
 
-def _taken(part: Any, rows: Array) -> Any:
+def taken(part: Any, rows: Array) -> Any:
     if not sparse.issparse(part):
         return part.take(rows, 0)
     return row_span(part, rows[0], rows[-1] + 1) if len(rows) and (np.diff(rows) == 1).all() else part[rows]
@@ -130,13 +130,7 @@ class SpooledStream(Stream):
             "another rank has these rows"
         )
         learners = slice(hosted.start - self.hosted.start, hosted.stop - self.hosted.start)
-        pieces = []
-        for page in range(start // self._page_rounds, max(stop - 1, start) // self._page_rounds + 1):
-            where, *columns = self._page(page)
-            first = page * self._page_rounds
-            chosen = where[max(start - first, 0) : stop - first, learners].ravel()
-            pieces.append([_taken(part, chosen) for part in columns])
-        features, targets, numbers, before, *weighed = map(stack, zip(*pieces, strict=True))
+        features, targets, numbers, before, *weighed = self._columns(start, stop, learners)
         shape = stop - start, len(hosted), self.batch
         if sparse.issparse(features):  # one index type, so that the kernels compile once
             features.indices = features.indices.astype(np.int32, copy=False)
@@ -146,6 +140,15 @@ class SpooledStream(Stream):
         targets, before = (self.target.encode(each).reshape(shape) for each in (targets, before))
         weights = weighed[0].reshape(shape) if self.weighted else None
         return Samples(features, targets, numbers.reshape(shape), row_before=before, weights=weights)
+
+    def _columns(self, start: int, stop: int, learners: slice) -> list[Any]:
+        pieces = []
+        for page in range(start // self._page_rounds, max(stop - 1, start) // self._page_rounds + 1):
+            where, *columns = self._page(page)
+            first = page * self._page_rounds
+            chosen = where[max(start - first, 0) : stop - first, learners].ravel()
+            pieces.append([taken(part, chosen) for part in columns])
+        return list(map(stack, zip(*pieces, strict=True)))
 
     def _positions(self, slots: Array) -> Array:
         return (slots[:, 0] * len(self.hosted) + slots[:, 1] - self.hosted.start) * self.batch + slots[:, 2]
@@ -158,12 +161,8 @@ class SpooledStream(Stream):
     def _load(self, page: int) -> list[Any]:
         """Which row is in each slot, and the rows' columns. The last is the gap."""
         gap = [np.empty(0, np.int64), self._blank, np.array([np.nan]), np.array([-1]), np.array([np.nan])]
-        pieces = [*self._pieces(page), gap + [np.zeros(1)] * self.weighted]
+        pieces = [*self._spill.get(page), gap + [np.zeros(1)] * self.weighted]
         positions, *columns = map(stack, zip(*pieces, strict=True))
         where = np.full(self._page_slots, len(positions))
         where[positions] = np.arange(len(positions))
         return [where.reshape(self._page_rounds, -1, self.batch), *columns]
-
-    def _pieces(self, page: int) -> Iterator[list[Any]]:
-        """Some rows' positions in the page, and their columns."""
-        return self._spill.get(page)
