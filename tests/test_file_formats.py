@@ -131,6 +131,15 @@ def test_vowpal_wabbit_equals_libsvm_and_keeps_its_names(tmp_path):
     assert chance == pytest.approx(mpidooco.predict(run, path)["probability 1"][1])
 
 
+@pytest.mark.parametrize("more", [{}, {"hash": 4}])
+def test_names_are_not_taken_for_indices(more, tmp_path):
+    paths = write(tmp_path / "a", VW * 20), write(tmp_path / "b", LIBSVM * 20)
+    for own, other in paths, paths[::-1]:
+        run = mpidooco.run(data=own, algorithm="dogd", learners=1, **more)
+        with pytest.raises(InputError, match="the model knows its features by"):
+            mpidooco.predict(run, other)
+
+
 def test_sites_number_their_named_features_alike(tmp_path):
     write(tmp_path / "1.vw", "1 | a\n-1 | b\n")
     write(tmp_path / "2.vw", "-1 | b\n1 | a c\n")

@@ -146,6 +146,11 @@ def test_auto_takes_it_only_for_wide_sparse_rows(capsys):
         mpidooco.run(**CLICKS, domain="ball:1")
 
 
+def test_a_dense_record_of_a_wide_model_is_refused():
+    with pytest.raises(InputError, match=r"here 33\.6 GB"):
+        mpidooco.run(**CLICKS, rounds=500, record="decisions", set={"dimension": 2**20})
+
+
 def loss(**settings):
     return mpidooco.run(**CLICKS, **settings).summary["mean_loss"]
 

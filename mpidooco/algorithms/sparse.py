@@ -7,7 +7,11 @@ from scipy import sparse
 
 from mpidooco.algorithms.base import Algorithm
 from mpidooco.arrays import Array, State
+from mpidooco.errors import InputError
+from mpidooco.problems.base import Problem
 from mpidooco.problems.linear_feedback import LinearFeedback
+
+_MOST_RECORDED = 2**28
 
 
 class SparseAlgorithm(Algorithm):
@@ -47,3 +51,12 @@ class SparseAlgorithm(Algorithm):
     @abstractmethod
     def restored(self, saved: State) -> State:
         """The inverse of :meth:`saved`."""
+
+
+def check_dense_record(problem: Problem) -> None:
+    """A run of a second could otherwise fill a disk with zeros."""
+    if (size := (problem.rounds or 1) * problem.learners * problem.dimension) > _MOST_RECORDED:
+        raise InputError(
+            f"--record decisions writes every weight in every round, here {8 * size / 1e9:,.1f} GB, "
+            f"and the limit is {8 * _MOST_RECORDED / 1e9:.1f} GB. Use fewer --rounds, or --record predictions"
+        )

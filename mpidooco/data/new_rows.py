@@ -50,6 +50,7 @@ def encoded_rows(
     for path in expand([os.fspath(item) for item in given], World()):
         reader, end = open_reader(path, options, saved.columns), first
         _check_unnamed(reader, saved, settings)
+        saved.check_naming(reader)
         reading = _reading(reader, saved, options)
         if site and site != "file" and fold(site) in map(fold, reader.columns):
             reading.site, reading.kinds[site] = site, "category"

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from mpidooco.algorithms import ALGORITHMS, algorithm_class, choose
 from mpidooco.algorithms.base import Algorithm, Setup, Start
+from mpidooco.algorithms.sparse import SparseAlgorithm, check_dense_record
 from mpidooco.arrays import Array
 from mpidooco.errors import InputError, unknown
 from mpidooco.messaging.channel import make_stages
@@ -205,6 +206,8 @@ def _algorithm(
     options = convert_options(factory, given)
     if plays:
         require_memory(name, factory, problem, world)
+        if "decisions" in settings.recorded and issubclass(factory, SparseAlgorithm):
+            check_dense_record(problem)
     bound = cache(lambda: max(world.share(problem.gradient_bound(hosted))))
     algorithm = factory(Setup(problem, network, hosted, settings.seed, bound, stages, start), **options)
     return algorithm, replace(settings, algorithm=name, set=_with_defaults(factory, options) | theirs)

@@ -15,7 +15,7 @@ from mpidooco.data.encoding.private import Private
 from mpidooco.data.encoding.targets import Target
 from mpidooco.data.encoding.wide import Hashed, Wide
 from mpidooco.data.forecasting.features import Forecast
-from mpidooco.data.readers.base import Kind
+from mpidooco.data.readers.base import Kind, Reader
 from mpidooco.errors import InputError
 from mpidooco.files import replacing
 
@@ -53,6 +53,8 @@ class Saved(msgspec.Struct):
     decorrelation: Decorrelation | None = None
     #: The features' names, where a sparse format gave them.
     vocabulary: list[str] = []
+    #: Whether the rows were Vowpal Wabbit's text. Under ``--hash`` that leaves no vocabulary.
+    named: bool = False
     #: All columns of the first file, used or not.
     layout: list[str] = []
     #: How the features are made, under ``--ahead``.
@@ -65,6 +67,12 @@ class Saved(msgspec.Struct):
     def columns(self) -> list[str]:
         """The columns that the model uses, where they have names."""
         return self.encoding.columns if isinstance(self.encoding, Tabular | Hashed | Private) else []
+
+    def check_naming(self, reader: Reader) -> None:
+        """One sparse format names its features and the other numbers them, so they have none in common."""
+        if reader.format == "LIBSVM" and not self.columns and reader.named != self.named:
+            own = "the names of Vowpal Wabbit's text" if self.named else "number"
+            raise InputError(f"{reader.path} is {reader.layout}, but the model knows its features by {own}")
 
     def encode(self, cells: Any, words: Any = None) -> Any:
         if isinstance(self.encoding, Hashed):

@@ -91,6 +91,8 @@ class Reader(ABC):
     target: str | None = None
     #: Whether the format promises to be used as it is: no scaling and no intercept.
     exact: bool = False
+    #: Whether a sparse format spells out its features' names.
+    named: bool = False
     #: How many learners the file is laid out for, if it says.
     learners: int | None = None
 

@@ -71,7 +71,6 @@ class LibsvmReader(Reader):
 
     format = "LIBSVM"
     target = "label"
-    named = False
 
     def blocks(self, reading: Reading) -> Iterator[Rows]:
         first = 0

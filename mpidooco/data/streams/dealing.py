@@ -77,6 +77,8 @@ def _decide(parsed: Parsed, screened: Screened, old: Saved | None) -> Saved:
     if reading.kinds.get(reading.time or "") == "category":
         raise InputError(f"--time {reading.time} must hold numbers or dates. --dates gives their format")
     found = stats.targets, reading.texts, first.format, kind == "category"
+    if old:
+        old.check_naming(first)
     target = choose_target(
         reading.target, reading.settings.loss, *(with_labels(old.target, *found) if old else found)
     )
@@ -87,7 +89,11 @@ def _decide(parsed: Parsed, screened: Screened, old: Saved | None) -> Saved:
     elif not reading.verbatim:
         lines.append("feature statistics, categories and labels are from a set-up pass over all rows")
     notes = [target.describe(), *parsed.describe(), *lines]
-    spelling: dict[str, Any] = {"kinds": reading.kinds, "date_formats": reading.date_formats}
+    spelling: dict[str, Any] = {
+        "kinds": reading.kinds,
+        "date_formats": reading.date_formats,
+        "named": first.named,
+    }
     return Saved(
         encoding, target, notes, sites=list(parsed.sites().values()), layout=list(first.columns), **spelling
     )

@@ -18,7 +18,6 @@ from mpidooco.data.readers.base import Reader, Reading, Rows, listed
 from mpidooco.data.readers.cells import in_order, label
 from mpidooco.data.readers.formats import open_reader
 from mpidooco.data.readers.prices import PriceRatios
-from mpidooco.data.readers.sparse_text import VowpalWabbitReader
 from mpidooco.data.streams.order import in_time_order
 from mpidooco.data.streams.spool import SpillFile
 from mpidooco.errors import InputError
@@ -58,7 +57,7 @@ class Parsed:
     def _vocabulary(self, settings: ReadSettings, known: list[str]) -> list[str]:
         """The names of all sites' features, where a sparse format has names: sites must number them alike."""
         reading = Reading(settings, vocabulary=list(known))
-        if isinstance(self.first, VowpalWabbitReader) and not settings.hash:
+        if self.first and self.first.named and not settings.hash:
             for file in self.own:
                 deque(open_reader(self.paths[file], settings).blocks(reading), 0)
         return list(dict.fromkeys(chain(*self.world.share(reading.vocabulary))))
