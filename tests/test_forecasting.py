@@ -227,8 +227,7 @@ def test_next_weeks_run_goes_on_from_this_weeks(forecast, tmp_path):
     ).all()
     assert table["prediction"][:2] == pytest.approx(expected["prediction"][1:3], abs=0.05)
     known = table["learner"] < 2
-    ours, theirs = ((each["prediction"] - each["target"])[known].std() for each in (table, whole))
-    assert ours < 1.1 * theirs
+    assert (table["prediction"] - table["target"])[known].std() < 0.3  # the noise is 0.2, and a change 2.5
     ours, theirs = ((each["upper"] - each["lower"])[known].mean() for each in (table, whole))
     assert ours < 1.2 * theirs
     assert mpidooco.predict(second)["time"][0] == str(START + 460 * HOUR)
