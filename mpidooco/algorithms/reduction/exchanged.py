@@ -142,9 +142,7 @@ def _restart(
         for j in range(dimension):
             gradient[i, j], point[i, j], total[i, j] = total[i, j] - curvature * x[i, j], mean[i, j], 0.0
         for j in range(dimension):
-            x[i, j] = revised[i, j] - own_proposal[i, j]
-        for j in range(dimension):  # apart, or the order of the three terms would depend on the addresses
-            x[i, j] += proposal[i, j]
+            x[i, j] = proposal[i, j] + (revised[i, j] - own_proposal[i, j])
             proposal[i, j] = own_proposal[i, j] = proposed[i, j]
         for j in range(decision.shape[1]):
             decision[i, j] = own_decision[i, j] = x[i, j]
