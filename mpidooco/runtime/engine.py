@@ -44,7 +44,7 @@ class Engine:
         dense, longer = (self.problem.dimension, 1) if watched or not self.sparse else (0, _SPARSE_CHUNKS)
         numbers = most_hosted * max(self.problem.numbers_per_round, dense)
         #: Rounds per chunk: the same on all ranks, and in a resumed run, so that sums round alike.
-        self.chunk = max(1, min(longer * _CHUNK_NUMBERS // numbers, longer * _CHUNK_ROUNDS))
+        self.chunk = max(1, min(longer * _CHUNK_NUMBERS // numbers, longer**2 * _CHUNK_ROUNDS))
         self.delay, self.pending = self.problem.feedback_delay, Pending()
         self.past = past or Reread(self.problem, self.hosted, self.chunk)
 
