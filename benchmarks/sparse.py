@@ -3,6 +3,7 @@
 It needs `pip install vowpalwabbit pandas`. docs/sparse.md names the files and their sources.
 """
 
+import compileall
 import gzip
 import re
 import subprocess
@@ -141,15 +142,16 @@ def losses(folder: Path, only: tuple[str, ...]) -> None:
 @main.command()
 @click.option("--millions", default=1, help="Of rows.")
 def speed(millions: int) -> None:
-    """Whole commands on a million rows of about 30 features."""
+    """Whole commands on a million rows of about 30 features. The first three are the better of two."""
     with tempfile.TemporaryDirectory() as name:
         path, their_path = click_files(folder := Path(name), 20, repeats=REPEATS * millions)
         tiny = click_files(Path(tempfile.mkdtemp(dir=folder)), 20, 100, 1)
+        compileall.compile_dir(mpidooco.__path__[0], quiet=1)  # as pip does for an installed package
         for file in tiny:  # so that nothing compiles below
             ours(file)
         options = "--quiet", "-b", 20, "--loss_function", "logistic", "-f", folder / "model"
-        costs = {"Vowpal Wabbit": command("vowpalwabbit", "-d", their_path, *options)}
-        costs |= {f"{n} learner(s)": ours(path, "--learners", n) for n in (1, 8)}
+        costs = {"Vowpal Wabbit": min(command("vowpalwabbit", "-d", their_path, *options) for _ in range(2))}
+        costs |= {f"{n} learner(s)": min(ours(path, "--learners", n) for _ in range(2)) for n in (1, 8)}
         costs["1 learner, on Vowpal Wabbit's file"] = ours(their_path, "--learners", 1)
         for batch in (1, 16):
             costs[f"8 learners on 2 ranks, batch {batch}"] = ours(

@@ -1,7 +1,6 @@
 """What all numerical code shares: the array type, the state container and the kernel decorator."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from types import SimpleNamespace
 from typing import Any, TypeVar
@@ -42,9 +41,8 @@ def kernel(function: Function, **options: Any) -> Function:
     It is compiled again when a file in or below its folder changes, so it may call only kernels from there.
     """
     compiled = numba.njit(**_OPTIONS, **options)(function)
-    with suppress(RuntimeError):  # neither the installation nor the home folder is writable
-        if not numba.config.DISABLE_JIT:
-            compiled._cache = KernelCache(function)
+    if not numba.config.DISABLE_JIT:
+        compiled._cache = KernelCache(function)
     return compiled
 
 

@@ -8,16 +8,33 @@ and it says which source it was compiled from. Whoever writes a file therefore w
 import hashlib
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
 import numba
-from numba.core.caching import FunctionCache, IndexDataCacheFile
+from numba.core.caching import FunctionCache, IndexDataCacheFile, NullCache
 from numba.core.runtime import rtsys
 
 
-class KernelCache(FunctionCache):
+class KernelCache:
+    """It looks for its folder on first use, because a command calls few of the kernels that it imports."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+
+    @cached_property
+    def _opened(self) -> Any:
+        try:
+            return _Cache(self._function)
+        except RuntimeError:  # neither the installation nor the home folder is writable
+            return NullCache()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._opened, name)
+
+
+class _Cache(FunctionCache):
     """A cache that cannot be read or written costs a compilation, and never the run."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
