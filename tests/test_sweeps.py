@@ -115,6 +115,13 @@ def test_without_liars_there_is_no_attack_to_vary(tmp_path):
         assert [trial.settings["attack"] for trial in trials] == [None, *expected]
 
 
+def test_without_privacy_there_is_nothing_to_clip_or_declare(tmp_path):
+    for clip, expected in ("1,3", [1, 3]), (3, [3]):
+        trials = planned(tmp_path, privacy=["none", "1,1e-6"], clip=clip, public="y=0:1")
+        assert [trial.settings["clip"] for trial in trials] == [None, *expected]
+        assert [len(trial.settings["public"]) for trial in trials] == [0] + [1] * len(expected)
+
+
 def test_what_lacks_the_panels_setting_is_drawn_in_each(tmp_path):
     by_graph = planned(tmp_path, algorithm="dogd,centralised", graph=["ring", "star"], panel="graph")
     assert [trial.labels[1:3] for trial in by_graph] == [

@@ -95,6 +95,8 @@ class Sweep:
             if "liars" in named and not named["liars"][1]:  # then there is no attack to vary
                 named["attack"] = "none", None
             settings = {key: value for key, (_, value) in named.items()} | {"algorithm": algorithm}
+            if "privacy" in named and not named["privacy"][1]:  # nor is there anything to declare or clip
+                named["clip"], settings["public"], settings["clip"] = ("none", None), (), None
             words = [Word(key, named[key][0], key not in _METHOD) for key in axes]
             options = {key: values for key, values in own.items() if values}
             for key in theirs:
@@ -130,9 +132,9 @@ def read_sweep(given: Mapping[str, Any], options: Sequence[Any], folder: Path, w
     common = _common(given, folder, world)
     if bool(common.problem or "problem" in axes) == bool(common.data):
         raise InputError("give either --problem NAME or --data PATH")
-    if "liars" in axes and common.attack:
-        axes["attack"] = {common.attack: common.attack}
-        common = replace(common, attack=None)
+    for main, key in ("liars", "attack"), ("privacy", "clip"):  # the second is left out where the first is
+        if main in axes and (value := getattr(common, key)):
+            axes[key], common = {str(value): value}, replace(common, **{key: None})
     choices = {key: values for layer in options for key, values in _choices(layer).items()}
     return Sweep(common, algorithms, axes, choices)
 
