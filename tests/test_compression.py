@@ -93,14 +93,16 @@ def test_statistics_stay_accurate_and_positive_and_whole_numbers_exact():
 
 
 @pytest.mark.parametrize("latency", [0, 3])
-def test_exact_fields_are_averaged_whole_and_together_once_in_a_while(latency):
+def test_exact_and_wide_statistics_are_averaged_whole_and_together_ever_more_seldom(latency):
     mix, rng = exchange(compress="bits:8", latency=latency), np.random.default_rng(0)
-    P, sent = mix.network.matrix.toarray(), rng.normal(size=(20, 2, N, 5))
+    P, sent = mix.network.matrix.toarray(), rng.normal(size=(80, 2, N, 32))
+    due = [0, 1, 2, 3, 5, 7, 10, 14, 19, 26, 35, 47, 59, 71]  # ever rarer, up to one in 12
     for t, (a, b) in enumerate(sent):
-        mean = mix.fields(a=statistic(a, exact=True), b=statistic(b, exact=True))
+        mean = mix.fields(a=statistic(a[:, :5], exact=True), b=statistic(b))
         averaged = np.diag(P)[:, None] * sent[t] + (P - np.diag(np.diag(P))) @ sent[t - latency]
-        assert_allclose([mean.a, mean.b], averaged if t % 8 == latency else sent[t], atol=1e-14)
-    assert mix.traffic[1] == 3 * 2 * N * 10 * 8
+        wanted = averaged if t - latency in due else sent[t]
+        assert_allclose(np.hstack([mean.a, mean.b]), np.hstack([wanted[0, :, :5], wanted[1]]), atol=1e-14)
+    assert mix.traffic[1] == len(due) * 2 * N * 37 * 8
 
 
 def test_four_bits_send_twelve_times_fewer_bytes_for_the_same_loss():

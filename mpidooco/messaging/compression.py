@@ -2,7 +2,7 @@
 
 What the code leaves out stays in the difference, and is sent later. With the copies c, a model is averaged as
 z_i + gain sum_j P_ij (c_j - c_i), which keeps the learners' mean on an undirected graph: CHOCO gossip.
-A field that may not be rounded is sent whole, and so seldom that it costs no more for each number.
+A field that may not be rounded is sent whole, and so seldom that it costs less for each number.
 """
 
 import math
@@ -19,7 +19,9 @@ from mpidooco.messaging.message import Field
 from mpidooco.messaging.stage import Stage, Turn
 
 _WHOLE = "exact fields"  # marks the messages that hold them
+_WIDE = 32
 _LONGEST_PERIOD = 256
+_EASING = 3  # sums change most while they are young, so at first the period is 1 + the exchanges / this
 
 
 @dataclass(frozen=True)
@@ -43,23 +45,25 @@ class Compression(Stage):
 
     @property
     def period(self) -> int:
-        """The exact fields go in the first message, and then in one of so many."""
-        return min(math.ceil(64 / self.compressor.bits), _LONGEST_PERIOD)
+        """In the long run, the whole fields go in one of so many messages."""
+        return min(math.ceil(96 / self.compressor.bits), _LONGEST_PERIOD)
 
     def init(self, turn: Turn) -> State:
         """The copies at both ends. Where links fail they fall out of step, so each link has its own."""
         told, heard, whole = State(), State(), State()
         for name, field in turn.fields.items():
             by_link = (*turn.neighbours.shape, *field.row_shape)
-            if field.exact:
+            if _goes_whole(field):
                 setattr(whole, name, np.zeros(by_link, field.values.dtype))
             elif field.values.dtype.kind == "f" and all(field.row_shape):
                 setattr(heard, name, np.zeros(by_link))
                 setattr(told, name, np.zeros(by_link if turn.neighbours.changing else field.values.shape))
-        return State(told=told, heard=heard, whole=whole, clock=0)
+        return State(told=told, heard=heard, whole=whole, clock=0, due=0)
 
     def send(self, state: State, fields: dict[str, Field], turn: Turn) -> dict[str, Field]:
-        waiting = vars(state.whole) if state.clock % self.period else {}
+        waiting = vars(state.whole) if state.clock < state.due else {}
+        if not waiting:
+            state.due = state.clock + min(self.period, 1 + state.clock // _EASING)
         sent = {name: field for name, field in fields.items() if name not in vars(state.told) | waiting}
         state.clock += 1
         for name, copy in vars(state.told).items():
@@ -87,7 +91,7 @@ class Compression(Stage):
 
     def aggregate(self, state: State, name: str, inbox: Inbox, turn: Turn) -> Array | None:
         field, heard = turn.fields[name], inbox[name]
-        if field.exact:  # each message counts once, as it arrives
+        if name in vars(state.whole):  # each message counts once, as it arrives
             weight, own = inbox.weight * (inbox.fresh & inbox[_WHOLE]), field.values
             return (
                 own + (across(weight, heard) * (heard - own[:, None])).sum(axis=1)
@@ -110,6 +114,12 @@ class Compression(Stage):
 
     def _compressor(self, field: Field) -> Compressor:
         return self.compressor if field.kind == "model" and field.row_shape else HALVES
+
+
+def _goes_whole(field: Field) -> bool:
+    """A wide statistic does too, since at 16 bits in every message it would outweigh the models."""
+    wide = field.kind == "statistic" and field.row_shape[-1:] >= (_WIDE,) and field.values.dtype.kind == "f"
+    return field.exact or wide
 
 
 @lean_kernel

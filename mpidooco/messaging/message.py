@@ -38,7 +38,7 @@ def statistic(values: Array, out: Array | None = None, exact: bool = False) -> F
     """Scores, scales and counts, which set steps and weights: a stage keeps them to about two digits.
 
     Ask for ``exact`` where that is too few, as for a matrix that must stay positive semidefinite.
-    Compression then averages it less often, in the same exchanges as the other exact fields.
+    Compression then averages it less often, in the same exchanges as the other exact or wide ones.
     """
     return Field("statistic", values, out, exact=exact)
 
