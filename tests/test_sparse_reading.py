@@ -60,7 +60,8 @@ def test_rows_that_are_not_dealt_come_as_if_they_were(more, tmp_path, monkeypatc
     monkeypatch.setattr(dealing, "Wide", type(None))
     dealt = open_data(settings, World(), tmp_path, 3, 3)[0].stream
     assert isinstance(undealt, UndealtStream) and not isinstance(dealt, UndealtStream)
-    for where in (0, dealt.rounds, range(3)), (11, 13, range(1, 3)), (2, 17, range(3)), (18, 19, range(1)):
+    whole, none = (0, dealt.rounds, range(3)), (dealt.rounds, dealt.rounds, range(3))
+    for where in whole, (11, 13, range(1, 3)), (2, 17, range(3)), (18, 19, range(1)), none:
         found, expected = (dataclasses.asdict(stream.read(*where)) for stream in (undealt, dealt))
         assert (found.pop("features") != expected.pop("features")).nnz == 0
         for name, column in expected.items():

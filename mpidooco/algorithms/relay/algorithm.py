@@ -4,6 +4,7 @@ On a spanning tree, a learner sends each neighbour its own update and those that
 Nothing is averaged, so a round's work and bytes follow the rows' non-zeros. docs/sparse.md has the method.
 """
 
+import math
 from functools import cached_property
 from typing import Any
 
@@ -78,7 +79,7 @@ class Relay(SparseAlgorithm):
         return State(  # the system supplies these zeros only as they are written
             slots=np.zeros(d, np.int32),
             weights=np.zeros(d + 1, np.int32),
-            table=np.zeros((d + 1, m, 2 * EXPERTS), np.float32),
+            table=_aligned_zeros(d + 1, m, 2 * EXPERTS),
             scores=np.zeros((m, EXPERTS + 2)),
             used=np.ones(1, np.int64),
             learned=0,
@@ -166,6 +167,12 @@ class Relay(SparseAlgorithm):
             start = first + rounds * each
             needed = int(rows[1][start + each] - rows[1][start]) * self.classes + each
             backlog.make_room(state.backlog, self.tree.links, needed, each)
+
+
+def _aligned_zeros(*shape: int) -> Array:
+    """numpy's start 16 bytes into a cache line, so that every other weight's sums would lie in two."""
+    floats = np.zeros(math.prod(shape) + 16, np.float32)
+    return floats[-floats.ctypes.data % 64 // 4 :][: len(floats) - 16].reshape(shape)
 
 
 def _model(state: State) -> Any:

@@ -30,8 +30,8 @@ class _Model(models.PrimitiveModel):
 _LANES = _Lanes()
 
 
-def _address(context: Any, builder: Any, kind: Any, array: Any, at: Any) -> Any:
-    vector = ir.VectorType(context.get_value_type(kind.dtype), COUNT)
+def _address(context: Any, builder: Any, kind: Any, array: Any, at: Any, count: int = COUNT) -> Any:
+    vector = ir.VectorType(context.get_value_type(kind.dtype), count)
     data = context.make_array(kind)(context, builder, array).data
     return builder.bitcast(builder.gep(data, [at]), vector.as_pointer())
 
@@ -64,12 +64,12 @@ def store(_: Any, array: Any, at: Any, lanes: Any) -> Any:
 
 @intrinsic
 def add_to(_: Any, array: Any, at: Any, source: Any, start: Any) -> Any:
-    """Add four numbers of ``source`` to four of ``array``, in their own precision."""
+    """Add eight numbers of ``source`` to eight of ``array``, in their own precision."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         into, more = (
-            _address(context, builder, array, *values[:2]),
-            _address(context, builder, source, *values[2:]),
+            _address(context, builder, array, values[0], values[1], 2 * COUNT),
+            _address(context, builder, source, values[2], values[3], 2 * COUNT),
         )
         builder.store(builder.fadd(builder.load(into, align=4), builder.load(more, align=4)), into, align=4)
 

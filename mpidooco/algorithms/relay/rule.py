@@ -125,9 +125,7 @@ def absorb(model: Any, pool: Any, relative: bool, i: int, at: int) -> None:
         if not slot:
             slot = slots[weight] = used[0]
             weights[slot], used[0] = weight, slot + 1
-        place = (slot * table.shape[1] + i) * _SUMS
-        add_to(table, place, floats, entry * _WORDS + 1)
-        add_to(table, place + EXPERTS, floats, entry * _WORDS + 1 + EXPERTS)
+        add_to(table, (slot * table.shape[1] + i) * _SUMS, floats, entry * _WORDS + 1)
     rate, best = RATE, math.inf
     if relative:
         least = min(floats[at, 1], floats[at, 2], floats[at, 3], floats[at, 4])

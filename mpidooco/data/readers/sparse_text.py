@@ -119,7 +119,8 @@ class LibsvmReader(Reader):
         )
 
     def _matrix(self, block: _Parsed, line: int, reading: Reading) -> sparse.csr_array:
-        matrix = _csr(block, block.keys.astype(np.int32), int(block.keys.max(initial=0)) + 1)
+        columns = block.keys.astype(np.int32)
+        matrix = _csr(block, columns, int(columns.max(initial=0)) + 1)
         for row in np.flatnonzero(np.diff(matrix.indptr) < np.diff(block.ends))[:1]:
             indices, counts = np.unique(block.keys[block.ends[row] : block.ends[row + 1]], return_counts=True)
             cause = f"feature {indices[counts.argmax()]}: it is given twice"

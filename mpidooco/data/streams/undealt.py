@@ -47,7 +47,8 @@ class UndealtStream(SpooledStream):
         gaps = end - first - sum(len(part[0]) for part in parts)
         parts.append([np.full(gaps, gap) for gap in (np.nan, -1, 0.0)[: 2 + self.weighted]])
         targets, numbers, *weights = map(np.concatenate, zip(*parts, strict=True))
-        last = self._held[low - 1].targets[first - 1 - self._starts[low - 1]] if first else np.nan
+        above = self._held.get(low - 1)
+        last = above.targets[first - 1 - self._starts[low - 1]] if above else np.nan
         before = np.where(numbers < 0, np.nan, np.append(last, targets)[:-1])
         return [self._encoding.stacked(spans, gaps), targets, numbers, before, *weights]
 
