@@ -47,14 +47,13 @@ class Wide(msgspec.Struct, tag="wide", dict=True):
     def stacked(self, parts: list[sparse.csr_array], blanks: int = 0) -> sparse.csr_array:
         """The encoded rows of all parts, and then some rows of zeros."""
         rows, done = blanks + sum(part.shape[0] for part in parts), 0
-        most, rule = (
-            rows + sum(part.nnz for part in parts),
-            (self.first, self.count, self._scale, self.intercept),
-        )
+        most = rows + sum(part.nnz for part in parts)
         values, columns, ends = np.empty(most), np.empty(most, np.int32), np.zeros(rows + 1, np.int32)
         for part in parts:
             given = part.data, part.indices.astype(np.int32, copy=False), part.indptr.astype(np.int32)
-            _renumber(*given, *rule, values, columns, ends[done:])
+            _renumber(
+                *given, self.first, self.count, self._scale, self.intercept, values, columns, ends[done:]
+            )
             done += part.shape[0]
         ends[done:] = ends[done]
         return sparse.csr_array((values[: ends[-1]], columns[: ends[-1]], ends), (rows, self.width))

@@ -113,10 +113,8 @@ class LibsvmReader(Reader):
             name, _, value = word.partition(":")
             cause = _FAULTS[fault].format(word=word, name=name, value=value)
             raise self._refusal(line, text, start, cause)
-        count = ends[rows]
-        return _Parsed(
-            text, *labels[:rows].T.copy(), ends[: rows + 1].copy(), keys[:count], values[:count], spans
-        )
+        count, (labels, weights) = ends[rows], labels[:rows].T.copy()
+        return _Parsed(text, labels, weights, ends[: rows + 1].copy(), keys[:count], values[:count], spans)
 
     def _matrix(self, block: _Parsed, line: int, reading: Reading) -> sparse.csr_array:
         columns = block.keys.astype(np.int32)
