@@ -111,8 +111,12 @@ class Relay(SparseAlgorithm):
         m, used = len(state.scores), int(state.used[0]) - 1
         values = np.empty((m, used))
         rule.mixed(state.table[1 : used + 1], self.experts(state), self.loss[2] * state.learned, values)
-        feature, output = np.divmod(state.weights[1 : used + 1], self.classes)
-        columns = np.tile(output * (self.domain.dimension // self.classes) + feature, m)
+        columns = state.weights[1 : used + 1]
+        if self.classes > 1:  # a feature's weights are neighbours here, and a class's in a decision
+            columns = (
+                columns % self.classes * (self.domain.dimension // self.classes) + columns // self.classes
+            )
+        columns = np.tile(columns, m)
         ends = np.arange(m + 1, dtype=np.int32 if m * used < 2**31 else np.int64) * used
         return sparse.csr_array((values.ravel(), columns, ends), (m, self.domain.dimension))
 
