@@ -5,6 +5,7 @@ from functools import partial
 from types import SimpleNamespace
 from typing import Any, TypeVar
 
+import llvmlite.binding
 import numba
 import numpy as np
 from numpy.typing import NDArray
@@ -30,6 +31,11 @@ class State(SimpleNamespace):
     So a checkpoint can deal the learners to another number of ranks without knowing the algorithm.
     """
 
+
+# A loop runs vectorised only if its arrays do not overlap. With these two on, LLVM's test for that also fails
+# for arrays that merely lie close, so the order of a sum, and a run's last bits, would depend on addresses.
+for _option in ("-hoist-runtime-checks=false", "-enable-epilogue-vectorization=false"):
+    llvmlite.binding.set_option("", _option)
 
 _OPTIONS = {"error_model": "numpy", "fastmath": {"reassoc", "contract"}, "no_cfunc_wrapper": True}
 

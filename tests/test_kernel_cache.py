@@ -2,17 +2,20 @@
 
 import errno
 import importlib
+import itertools
 import os
 import pkgutil
 import runpy
 
 import numba
+import numpy as np
 import pytest
 from numba.core.codegen import JITCPUCodegen
 from numba.extending import is_jitted
 
 import mpidooco
 from mpidooco import kernel_cache
+from mpidooco.algorithms.reduction.bases import forecaster
 from mpidooco.arrays import kernel
 
 pytestmark = pytest.mark.skipif(numba.config.DISABLE_JIT, reason="nothing is compiled")
@@ -102,3 +105,18 @@ def test_no_kernel_calls_one_from_outside_its_folder():
         if is_jitted(callee) and "checksum" not in caller.py_func.__code__.co_freevars
     }
     assert calls and all(callee.startswith(caller.rpartition(".")[0] + ".") for caller, callee in calls)
+
+
+@pytest.mark.parametrize("d", [5, 10, 17, 33])
+def test_a_kernels_sums_do_not_depend_on_where_its_arrays_lie(d):
+    rng, results = np.random.default_rng(d), set()
+    arrays = rng.normal(size=(1, 9, d)), rng.normal(size=d), rng.normal(size=(1, 3, d)), rng.random((1, d))
+    for gap, order in itertools.product((0, 2, 64, 500), (1, -1)):
+        memory, at, placed = np.zeros(5000), 0, []
+        for array in arrays[::order]:
+            placed.append(memory[at : at + array.size].reshape(array.shape))
+            placed[-1][...], at = array, at + array.size + gap
+        (levels, target, trends, h), errors = placed[::order], np.zeros(9)
+        forecaster._smooth(0, levels, trends, errors, target, h, 5.0)
+        results.add(errors.tobytes() + levels.tobytes())
+    assert len(results) == 1
