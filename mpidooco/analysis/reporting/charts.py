@@ -42,6 +42,8 @@ def curve_charts(groups: Groups) -> Iterator[Chart]:
         title, baselines = _BASELINES[name]
         caption = "Each sample is scored before it is learned from."
         caption += " The grey lines need no learning." if baselines else ""
+        if any(digest.settings.get("privacy") for digest in digests):
+            caption += " Private runs withhold this curve."
         positive = all(min(each.metrics[name][1], default=0) > 0 for each in digests if name in each.metrics)
         scales = False, None if positive and name != "accuracy" else False
         yield Chart(name, f"{title} over time", caption, partial(_learning, groups, name), scales)
