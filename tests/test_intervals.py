@@ -43,6 +43,14 @@ def test_skewed_errors_are_missed_as_often_on_each_side():
     assert np.mean(missed, axis=0) == pytest.approx([0.1, 0.1], abs=0.01)
 
 
+def test_an_outage_does_not_leave_them_wide():
+    errors = np.random.default_rng(4).normal(size=(1000, 1, 1))
+    errors[300:348] += 60
+    waiting = np.full((1, 24, 1, 3), np.nan)
+    margins = Intervals(1, 0.9, 23).follow(0, errors, np.zeros((1000, 1)), waiting)
+    assert margins[400:].sum(axis=-1).mean() < 2.5 * 3.29
+
+
 def test_record_by_record_is_the_same_as_a_chunk():
     errors, one, many = np.random.default_rng(2).normal(size=50), Intervals(1, 0.9, 2), Intervals(1, 0.9, 2)
     margins = []

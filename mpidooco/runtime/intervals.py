@@ -18,7 +18,7 @@ _RATE = 0.06  # of the recent mean error
 _LONG_RATE = 0.005
 _STEP = 0.07  # of the multiples' logarithms
 _BALANCE = 0.5  # the step that moves width to the side of a miss, over that
-_SURGE = 10.0  # the most that one error counts for, in recent mean errors
+_SURGE = 4.0  # the most that one error counts for, in recent mean errors
 _REACH = 4.0  # the logarithms stay within this of 0
 
 
