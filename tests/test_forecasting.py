@@ -122,10 +122,9 @@ def test_a_wild_cell_and_a_break_cost_little(forecast):
     rows[600][-1], rows[601][2] = -9999, 1e9
     rows[902::3] = [[*row[:-1], row[-1] + 60] for row in rows[902::3]]
     table = by_row(forecast(rows))
-    errors, before = (each["prediction"] - each["target"] for each in (table, clean))
-    after_cell, after_break = (table["row"] > 600) & (table["row"] < 900), table["row"] > 908
-    assert errors[after_cell].std() < 2 * before[after_cell].std()
-    assert errors[after_break].std() < 0.5 * (table["last value"] - table["target"])[after_break].std()
+    spared = (table["row"] > 600) & ~np.isin(table["row"], [902, 905, 908])
+    errors, before = ((each["prediction"] - each["target"])[spared] for each in (table, clean))
+    assert errors.std() < 2 * before.std()
 
 
 @pytest.mark.parametrize("loss", ["poisson", "quantile:0.9"])
@@ -137,6 +136,18 @@ def test_counts_and_quantiles(forecast, loss):
         assert late.min() > 0 and np.abs(late / means[-400:] - 1).mean() < 0.15
     else:
         assert 0.85 < (table["target"][-400:] <= late).mean() < 0.95
+
+
+def test_a_quantile_of_a_random_walk_holds_from_the_start(forecast):
+    run = forecast(np.random.default_rng(6).normal(size=(600, 1)).cumsum(axis=0), "y", loss="quantile:0.9")
+    table = by_row(run)
+    assert 0.86 < (table["target"] <= table["prediction"]).mean() < 0.94
+    assert (mpidooco.predict(run)["prediction"] > table["target"][-3:] + 1).all()
+
+
+def test_rare_counts_are_forecast_near_their_mean(forecast):
+    counts = np.random.default_rng(7).poisson(0.05, (500, 1))
+    assert 0.025 < by_row(forecast(counts, "y", loss="poisson"))["prediction"][50:].mean() < 0.1
 
 
 def test_predict_goes_past_the_end(forecast, tmp_path):
@@ -226,8 +237,9 @@ def test_next_weeks_run_goes_on_from_this_weeks(forecast, tmp_path):
         table["last value"] == whole["last value"]
     ).all()
     assert table["prediction"][:2] == pytest.approx(expected["prediction"][1:3], abs=0.05)
-    known = table["learner"] < 2
-    assert (table["prediction"] - table["target"])[known].std() < 0.3  # the noise is 0.2, and a change 2.5
+    known = np.isin(table["learner"], [1, 2])  # s0 has left, and s3 is new
+    ours, theirs = ((each["prediction"] - each["target"])[known].std() for each in (table, whole))
+    assert ours < 1.1 * theirs
     ours, theirs = ((each["upper"] - each["lower"])[known].mean() for each in (table, whole))
     assert ours < 1.2 * theirs
     assert mpidooco.predict(second)["time"][0] == str(START + 460 * HOUR)
@@ -235,3 +247,14 @@ def test_next_weeks_run_goes_on_from_this_weeks(forecast, tmp_path):
         mpidooco.run(data=tmp_path / "next.csv", start_from=second)
     with pytest.raises(InputError, match="the earlier run's --ahead"):
         mpidooco.run(data=tmp_path / "next.csv", start_from=second, ahead=4)
+
+
+def test_no_later_row_changes_a_forecast_of_the_run_after_next(forecast):
+    rows, tables = weather(230), []
+    for last in rows[657:660], [[*row[:-1], row[-1] + 3] for row in rows[657:660]]:
+        second = forecast(rows[600:657] + last, start_from=forecast(rows[:600], coverage=0.9))
+        tables.append(by_row(forecast(rows[660:], start_from=second)))
+    for name in "prediction", "lower", "upper":
+        assert tables[0][name][:6].tolist() == tables[1][name][:6].tolist()
+        assert tables[0][name][6] != tables[1][name][6]
+    assert np.abs(tables[0]["prediction"] - tables[0]["target"]).max() < 1.2

@@ -23,10 +23,12 @@ class Calibration:
         self.shrinkage: Shrinkage | None = None
         self.intervals: Intervals | None = None
         self._arrays: dict[str, Array] = {}
+        self._promised = np.zeros((len(hosted), 0, 3))
         model, m, delay = problem.linear_model, len(hosted), problem.feedback_delay
         if model and model.stream.relative:
             self.shrinkage = Shrinkage(m, model.loss, delay)
             self._arrays |= {"record": self.shrinkage.state, "losses": self.shrinkage.waiting}
+            self._arrays["latest"] = np.full((m, delay, 3), np.nan)  # the last rounds' scores and margins
         if coverage:
             if not model or model.loss.target != "number":
                 raise InputError("--coverage gives intervals for numbers, and this run predicts none")
@@ -43,6 +45,8 @@ class Calibration:
         for name, part in ("records", self.shrinkage), ("trackers", self.intervals):
             if part and name in start:
                 np.copyto(part.state, start[name][hosted], where=~np.isnan(start[name][hosted]))
+        if "latest" in start:
+            self._promised = start["latest"][hosted]
 
     def snapshot(self) -> State:
         return State(**self._arrays)
@@ -62,6 +66,7 @@ class Calibration:
             scores[..., 0] = self.shrinkage.follow(
                 feedback.start, scores[..., 0], samples.targets[:rounds, :, 0]
             )
+            self._hand_on(feedback.start, scores, slice(0, 1))
         if not self.intervals:
             return None
         predicted, truth = loss.link(scores.copy()), samples.scored()[:rounds]
@@ -74,6 +79,8 @@ class Calibration:
         margins = self.intervals.follow(
             feedback.start, errors, guesses[..., 0].copy(), self._arrays["errors"]
         )
+        if self.shrinkage:
+            self._hand_on(feedback.start, margins[:, :, 0], slice(1, 3))
         seen, covered = ~np.isnan(truth), (-margins[..., 0] <= errors) & (errors <= margins[..., 1])
         margins *= spread[..., None]
         tallies = np.stack([seen, covered, np.where(seen, margins.sum(axis=-1), 0)], axis=-1).sum(axis=2)
@@ -81,9 +88,21 @@ class Calibration:
         counts[:] = np.concatenate([counts[None], tallies]).cumsum(axis=0)[-1]
         return margins
 
+    def _hand_on(self, start: int, values: Array, columns: slice) -> None:
+        """Put in ``values[rounds, m, ...]`` those that the earlier run made, and keep the last for the next.
+
+        That run has since learned its last rows, which came after the forecasts of this one's first rounds.
+        """
+        values, latest = values.swapaxes(0, 1), self._arrays["latest"][..., columns]
+        promised = self._promised[:, start : start + values.shape[1], columns]
+        np.copyto(values[:, : promised.shape[1]], promised, where=~np.isnan(promised))
+        latest[:] = np.hstack([latest, values])[:, values.shape[1] :]
+
     def results(self) -> dict[str, Array]:
         """What ``predict`` and the summary need of each learner."""
         found = {"shares": self.shrinkage.shares(), "records": self.shrinkage.state} if self.shrinkage else {}
+        if self.shrinkage:
+            found["latest"] = self._arrays["latest"]
         if self.intervals:
             found |= {"margins": self.intervals.lasting(), "counts": self._arrays["counts"]}
             found["trackers"] = self.intervals.state

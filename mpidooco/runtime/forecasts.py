@@ -28,7 +28,7 @@ def forecast_blocks(
     settings = replace(spelling, site=own.site, time=own.time, ahead=own.ahead).reading()
     for rows in coming_rows(run.folder, saved, data, settings):
         scores = np.vecdot(rows.features, weights[rows.learners % len(weights), :, 0])
-        scores = shrunk(scores, calibration["shares"][rows.learners])
+        scores = shrunk(loss, scores, calibration["shares"][rows.learners])
         changes = saved.target.predicted(scores)
         table = rows.labels | {"prediction": rows.offsets + rows.scales * changes}
         if own.coverage:

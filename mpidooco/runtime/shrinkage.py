@@ -4,12 +4,14 @@ A site fits a parabola to its losses so far at none, half and all of the departu
 squared loss. It takes the share that was best, shrunk by its standard error as James and Stein do. So a
 model that has shown nothing, as on a random walk, leaves the last value as it is. What a departure has beyond
 the usual size is judged again, on a record of its own: a daily spike earns trust, and one wild week does not.
+Under a quantile loss the departure is from that quantile of a random walk.
 """
 
 import numpy as np
+import scipy
 
 from mpidooco.arrays import Array, lean_kernel
-from mpidooco.problems.losses import Loss
+from mpidooco.problems.losses import Loss, make_loss
 
 # A record's columns: the rows seen; sums of the parabolas' slopes and curvatures; and for the variance of the
 # slope at the best share, running means of both, with the sums of those means' products.
@@ -31,31 +33,34 @@ class Shrinkage:
 
     def follow(self, start: int, scores: Array, targets: Array) -> Array:
         """What to play for ``scores[rounds, m]`` of the rounds from ``start``. The targets come late."""
-        usual, beyond = _parts(scores.ravel())
+        origin, usual, beyond = _parts(self.loss.name, scores.ravel())
         if not self.loss.linked:  # a jump that neither foresaw says little about which is better
             targets = targets.clip(scores.clip(max=0) - _USUAL, scores.clip(min=0) + _USUAL)
         tried = np.column_stack([0 * usual, usual / 2, usual, usual, usual + beyond / 2, usual + beyond])
-        values = self.loss.evaluate(tried, targets.ravel())[0].reshape(*scores.shape, 2, 3)
+        values = self.loss.evaluate(origin[:, None] + tried, targets.ravel())[0].reshape(*scores.shape, 2, 3)
         none, half, whole = np.moveaxis(values, -1, 0)
         slopes, curvatures = 3 * (none - half) + (whole - half), 4 * ((none - half) + (whole - half))
         shares = np.empty(slopes.shape)
         _follow(self.state, self.waiting, start, slopes, curvatures, shares)
-        return shrunk(scores, shares)
+        return shrunk(self.loss.name, scores, shares)
 
     def shares(self) -> Array:
         span = self.waiting.shape[2]
         return np.array([[_share(record, span, own[0, SEEN]) for record in own] for own in self.state])
 
 
-def shrunk(scores: Array, shares: Array) -> Array:
+def shrunk(loss: str, scores: Array, shares: Array) -> Array:
     """The scores under these ``shares[..., 2]`` of their usual part, and of the rest."""
-    usual, beyond = _parts(scores)
-    return shares[..., 0] * (usual + shares[..., 1] * beyond)
+    origin, usual, beyond = _parts(loss, scores)
+    return origin + shares[..., 0] * (usual + shares[..., 1] * beyond)
 
 
-def _parts(scores: Array) -> tuple[Array, Array]:
-    usual = scores.clip(-_USUAL, _USUAL)
-    return usual, scores.clip(-_LARGEST, _LARGEST) - usual
+def _parts(loss: str, scores: Array) -> tuple[Array, Array, Array]:
+    """What a share of 0 plays, and the departure's two parts. A score of 0 may have no scale yet."""
+    level = make_loss(loss).parameter if loss.startswith("quantile:") else 0.5
+    origin = (scores != 0) * scipy.special.ndtri(level) * np.sqrt(np.pi / 2)
+    usual = (scores - origin).clip(-_USUAL, _USUAL)
+    return origin, usual, (scores - origin).clip(-_LARGEST, _LARGEST) - usual
 
 
 @lean_kernel

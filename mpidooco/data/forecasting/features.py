@@ -9,11 +9,14 @@ from mpidooco.data.forecasting.clock import Clock
 
 #: The lags of the last value that are used unless ``--lags`` names others.
 LAGS = [1, 2, 3]
-#: After its features, a row has this many numbers: its offset, scale, staleness, last value and range.
+#: After its features, a row has this many numbers: its offset, scale, staleness, last value, and the
+#: target to learn from.
 UNITS = 5
 _DEPTH = 2_048  # the rounds in which earlier cycles are looked up, beyond the horizon
 #: A feature that has died away, as in a dry spell, would gather a huge weight before it wakes.
 _NEGLIGIBLE = 0.002
+#: A change is scored in full, but learned as at most the site's range: between these multiples of the usual.
+_LIMITS = 6.0, 50.0
 
 
 class Forecast(msgspec.Struct):
@@ -91,13 +94,25 @@ class Memory:
         features[np.abs(features) < _NEGLIGIBLE] = 0.0
         offsets, scales, staleness = np.moveaxis(units[..., : history.UNIT], 2, 0)
         if self.plan.logarithmic:
-            features, offsets, scales = features * scales[..., None], 0 * offsets, np.exp(offsets)
+            # A score of 0 is (last + 1) * mean / (mean + 1): a large count itself, or a rare one's mean.
+            features = features * scales[..., None]
+            offsets, scales = 0 * offsets, np.exp(offsets) * -np.expm1(-units[..., history.TYPICAL])
         coming = self.arrays["coming"].swapaxes(0, 1)
         made = np.concatenate(
             [coming, np.dstack([features, offsets, scales, staleness, self._last(targets), ranges])]
         )
-        coming[:] = made[len(targets) :]
-        return made[: len(targets)]
+        coming[:], made = made[len(targets) :], made[: len(targets)]
+        made[..., -1] = self._learned(targets, made, units)
+        return made
+
+    def _learned(self, targets: Array, made: Array, units: Array) -> Array:
+        """The changes to learn, in the rows' scales. Wild targets and jumps could not be foreseen."""
+        offsets, scales, *_, ranges = np.moveaxis(made[..., -UNITS:], 2, 0)
+        unchanged, limits = 1.0 * self.plan.logarithmic, (ranges / scales).clip(*_LIMITS)
+        jumps = 0.0 if self.plan.logarithmic else units[..., history.JUMP]
+        changes = ((targets - offsets - jumps) / scales).clip(-limits, limits)
+        teaches = made[..., :-UNITS].any(axis=2) & ~np.isnan(units[..., history.CHANGE])
+        return np.where(teaches, changes, unchanged)
 
     def _of_targets(self, start: int, targets: Array) -> tuple[Array, Array, Array]:
         plan, shape, (of_seasons, of_history, _) = self.plan, targets.shape, self._parts
@@ -108,7 +123,7 @@ class Memory:
         )
         self.arrays["extremes"][:] = extremes[-1]
         values = np.log1p(values.clip(min=0)) if plan.logarithmic else values
-        lengths, features, units = (np.zeros((*shape, k)) for k in (seasons.SEASONS, self._own, 6))
+        lengths, features, units = (np.zeros((*shape, k)) for k in (seasons.SEASONS, self._own, 8))
         seasons.choose(self._table, **of_seasons, start=start, values=values, lengths=lengths)
         lags = np.array(plan.lags, np.int64)
         known, filled, past, sizes = of_history.values()

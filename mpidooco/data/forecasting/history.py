@@ -17,16 +17,18 @@ RATES = 0.3, 0.04
 SLOW = 0.002
 _FEWEST = 3  # rows before the model has any say
 _FEW_CYCLES, _CYCLES = 5, 40
+_KEPT = 50  # the rows that the means still count for after a break
 _LIMIT = 10.0  # on a feature or a change, in multiples of its usual size
 
 # What is known of a site.
-# SINCE counts the rows from the round of the latest BREAK of level.
-SEEN, LAST, WHEN, MEAN, SPREAD, USUAL, DRIFT, SINCE, BREAK = range(9)
+# SINCE counts the rows from the round of the latest BREAK of level, at which it JUMPED so far.
+SEEN, LAST, WHEN, MEAN, SPREAD, USUAL, DRIFT, SINCE, BREAK, JUMPED = range(10)
 # The OVERALL mean is of so many ROWS, and has that DEVIATION. It restarts only when the EXCESS grows large.
-OVERALL, ROWS, DEVIATION, EXCESS, RECENT = range(9, 14)
+OVERALL, ROWS, DEVIATION, EXCESS, RECENT = range(10, 15)
 # What is written for each round, beside the features: the last value; the scale of the forecast, which is
-# its staleness times the usual change; and the round's target less that a horizon before, and less the mean.
-OFFSET, SCALE, STALENESS, UNIT, CHANGE, LEVEL = range(6)
+# its staleness times the usual change; and the round's target less that a horizon before, and less the mean;
+# that mean, a little raised so that counts never have one of 0; and the jump of a break within the horizon.
+OFFSET, SCALE, STALENESS, UNIT, CHANGE, LEVEL, TYPICAL, JUMP = range(8)
 _PER_SEASON = (
     "last cycle's change",
     "recent cycles' change",
@@ -69,9 +71,10 @@ def advance(
             unit[CHANGE] = unit[LEVEL] = math.nan
             if not math.isnan(y):
                 if breaks[k, i]:
-                    site[SINCE], site[BREAK] = 0, now
-                    _level_with(filled[i], now - 1)
+                    _level_with(site, filled[i], now - 1)
                 _see(ahead, lags, site, filled[i], now, y, unit)
+            unit[TYPICAL] = site[MEAN] + 1 / (site[SEEN] + 1)
+            unit[JUMP] = site[JUMPED] if now - ahead < site[BREAK] - 1 else 0.0
             slot = past[i, now % past.shape[1]]
             slot[0], slot[1], slot[2] = not math.isnan(y), site[LAST], site[RECENT]
             filled[i, now % filled.shape[1]] = site[LAST]
@@ -88,11 +91,15 @@ def advance(
 
 
 @lean_kernel
-def _level_with(filled: Array, when: int) -> None:
-    """Add the jump of round ``when`` to the values before it, so that no later change or lag spans it."""
+def _level_with(site: Array, filled: Array, when: int) -> None:
+    """Add the jump of round ``when`` to the values and means before it, so that no change or lag spans it."""
     jump = filled[when % len(filled)] - filled[(when - 1) % len(filled)]
     for back in range(1, len(filled)):
         filled[(when - back) % len(filled)] += jump
+    site[MEAN] += (1 - max(2 / (site[SINCE] + 1), SLOW)) * jump
+    for j in range(len(RATES)):
+        site[RECENT + j] += (1 - max(RATES[j], 1 / site[SINCE])) * jump
+    site[SINCE], site[BREAK], site[JUMPED] = min(site[SINCE], _KEPT), when + 1, jump
 
 
 @lean_kernel
@@ -128,7 +135,7 @@ def _see_overall(site: Array, y: float) -> None:
         site[EXCESS] = max(site[EXCESS] + min(away / site[DEVIATION], 100.0) ** 2 - 9, 0.0)
         away = min(away, _LIMIT * site[DEVIATION])
     if site[EXCESS] > 2 * site[ROWS] + 200:
-        site[ROWS] = site[EXCESS] = away = 0.0
+        site[OVERALL], site[ROWS], site[EXCESS], away = site[MEAN], _KEPT, 0.0, 0.0
     site[ROWS] += 1
     site[OVERALL] += (y - site[OVERALL]) / site[ROWS]
     site[DEVIATION] += (away - site[DEVIATION]) / (site[SEEN] + 1)
@@ -172,7 +179,8 @@ def _cycles(site: Array, past: Array, now: int, then: int, length: int, out: Arr
             past[(then - back) % depth],
         )
         broken = when - back - 1 <= site[BREAK] <= then - back + 1 and site[BREAK] > 0
-        level = site[LAST] if when - back >= site[BREAK] else origin[1]  # an older level says nothing
+        # A cycle from before a break is moved to today's level, by the recent means then and now.
+        level = site[LAST] + (0.0 if when - back >= site[BREAK] else origin[2] - site[RECENT])
         back += length
         if origin[0] and end[0] and not broken:
             count += 1

@@ -27,12 +27,9 @@ from mpidooco.problems.losses import make_loss
 from mpidooco.problems.samples import Samples, Stream, Units
 from mpidooco.settings import Settings
 
-#: A change is scored in full, but learned as at most the site's range: between these multiples of the usual.
-_LIMITS = 6.0, 50.0
-
 
 class ForecastStream(Stream):
-    """The spooled rows end with their units, where the true target has taken the place of the range."""
+    """The spooled rows end with their units, where the true target has taken the place of that to learn."""
 
     relative = True
 
@@ -91,6 +88,7 @@ def open_forecast(parsed: Parsed, opening: Opening, folder: Path) -> tuple[Strea
     counts = world.share(
         sum(_fill(spooled, plan, *block) for block in featured(raw, memory, plan.start, plan.rounds))
     )
+    _fill_waits(spooled, plan, memory.arrays["coming"][:, :waits])
     if not sum(counts):
         raise InputError(f"no site has a target {plan.ahead:,} round(s) after its first: lower --ahead")
     if opening.earlier:
@@ -138,17 +136,22 @@ def _fill(spooled: SpooledStream, plan: Forecast, first: int, rows: Samples, mad
     """File the rows that have a target and a last value before it, and count them."""
     assert rows.rows is not None
     t, site = kept = np.nonzero(~np.isnan(rows.targets[..., 0] + made[..., -UNITS]))
-    cells, truth = made[kept], rows.targets[kept][:, 0]
-    offsets, scales, *_, ranges = cells[:, -UNITS:].T
-    limits = (ranges / scales).clip(*_LIMITS)
-    cells[:, -1] = truth
+    cells, targets = made[kept], made[kept][:, -1]
+    cells[:, -1] = rows.targets[kept][:, 0]
     slots = np.column_stack([first + t - plan.first_target, spooled.hosted.start + site, 0 * t])
-    targets = ((truth - offsets) / scales).clip(-limits, limits)
-    targets[~cells[:, :-UNITS].any(axis=1)] = 1.0 * plan.logarithmic  # no feature yet, so no change to learn
     weights = [] if rows.weights is None else [rows.weights[t, site, 0]]
     if len(t):
         spooled.add(slots, cells, targets, rows.rows[t, site, 0], targets, *weights)
     return len(t)
+
+
+def _fill_waits(spooled: SpooledStream, plan: Forecast, coming: Array) -> None:
+    """File the rows ``coming[m, rounds]`` without targets. A later run takes over their forecasts."""
+    site, t = kept = np.nonzero(~np.isnan(coming[..., -UNITS]))
+    slots = np.column_stack([plan.rounds + t - plan.first_target, spooled.hosted.start + site, 0 * t])
+    none, weights = np.full(len(t), np.nan), [np.zeros(len(t))] * spooled.weighted
+    if len(t):
+        spooled.add(slots, coming[kept], none, np.full(len(t), -1), none, *weights)
 
 
 def _target(parsed: Parsed) -> Target:

@@ -46,10 +46,14 @@ def inherit(source: str, folder: Path, problem: Problem, coverage: float | None)
         found["personal"] = np.array(problem.domain.project(found["personal"]))
     if old and new and (run.settings.ahead or run.settings.coverage):
         kept = {"records", "trackers"} if coverage == run.settings.coverage else {"records"}
+        if old.forecast and old.forecast.before and old.forecast.ahead > 1:  # it ended on these forecasts
+            kept.add("latest")
         places = site_places(old.sites, new.sites) or np.arange(problem.learners) % run.summary["learners"]
         for name, values in read_calibration(run.folder).items():
             if name in kept:
                 found[name] = np.concatenate([values, np.full_like(values[:1], np.nan)])[places]
+        if "latest" in found and "trackers" not in found:
+            found["latest"][..., 1:] = np.nan
     if problem.linear_model and run.summary.get("mean_loss"):
         found["loss"] = np.array(run.summary["mean_loss"] / problem.loss_unit)
     write_saved_model(folder, found, NAME)
