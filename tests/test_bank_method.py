@@ -107,7 +107,8 @@ class Naive:
         if t == self.due:
             self.renew_metric(t, a)
         self.learn_descents(t, a, y)
-        offset, change = self.own - self.common, beta * ((self.y[0] @ a - y) * a - self.own)
+        shared = self.x if loss(self.y[0]) > 30 * (self.lam + loss(self.x)) else self.y[0]
+        offset, change = self.own - self.common, beta * ((shared @ a - y) * a - self.own)
         offset *= offset**2 / (offset**2 + 3 * beta * self.sizes * self.lam)
         self.own, self.common = self.own + change, self.common + change
         for k, (floor, rate, damping) in enumerate([(-7, 1, 0.1), (-np.log(t + 1), 0.25, 1)]):
@@ -278,6 +279,33 @@ def test_on_a_still_stream_its_regret_levels_off(kind):
     if kind == "rare":
         excess = np.logaddexp(0, p) - np.logaddexp(0, best) - (p - best) / (1 + np.exp(-best))
     assert excess[T // 2 :].sum() < 0.25 * excess[: T // 2].sum()
+
+
+def test_with_large_counts_its_poisson_regret_levels_off():
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(3000, 8, 5))
+    rows[..., 0] = 1
+    best = rows @ [6, 1, -1, 0.7, 0.5]
+    run = mpidooco.run(data=(rows, rng.poisson(np.exp(best))), loss="poisson", record="decisions")
+    error = np.vecdot(run.decisions, rows) - best
+    excess = np.exp(best) * (np.expm1(error) - error)
+    assert excess[2000:].mean() < 0.01  # the noise costs 0.5 a row
+
+
+def test_a_reduction_that_overshoots_on_a_steep_loss_does_not_spoil_the_scores():
+    best = np.array([3, -2, 1, 0.5])
+
+    class Steep(mpidooco.FunctionProblem):
+        nonnegative = True
+
+        def __init__(self, request):
+            super().__init__(request, 4, "box:-9,9")
+
+        def cost(self, x, now):
+            return np.cosh(2 * (x - best) - 0.4 * (now.i - 2.5)).sum(axis=-1)
+
+    run = mpidooco.run(problem=Steep, rounds=600, learners=6, record="decisions")
+    assert np.mean((run.decisions[300:] - best) ** 2) < 1e-3
 
 
 @pytest.mark.parametrize(("graph", "n"), [("star", 30), ("ring", 32)])

@@ -121,7 +121,7 @@ class Bank(Algorithm):
         if (played := feedback.played_losses) is not None:
             calls.rescue(losses)
         judged = losses if played is None else np.ascontiguousarray(played)
-        calls.without_offsets(t, gradients if reduction else gradient[:, None], judged)
+        calls.without_offsets(t, gradients if reduction else gradient[:, None], gradient, judged)
         calls.score(t, judged)
 
         with_moments = t % min(1 + t // 64, _MOMENTS_EVERY) == 0
@@ -263,7 +263,7 @@ class Bank(Algorithm):
                 (0, matrix, cube, cube, slopes),
             ),
             rescue=bind(first_order.rescue, (s.descents, s.duals, s.velocities, s.mean_loss), (matrix,)),
-            without_offsets=bind(without_offsets, (c, *offsets, shared), (0, cube, matrix)),
+            without_offsets=bind(without_offsets, (c, *offsets, shared), (0, cube, matrix, matrix)),
             score=bind(mixing.score, (c, *guard, s.scores, s.noise, shared), (0, matrix)),
             agree=bind(
                 first_order.agree, (c, s.descents, heard["descents"], s.duals, s.velocities, s.points), (0,)

@@ -31,6 +31,12 @@ def height(c: Any, loss: float) -> float:
 
 
 @subkernel
+def is_wild(loss: float, mean_loss: float, sound_loss: float) -> bool:
+    """Whether a loss is far above both the usual one and that of a sound point in the same round."""
+    return loss > _WILD * (mean_loss + sound_loss) > 0
+
+
+@subkernel
 def restart_share(c: Any, score: float, slower: bool) -> float:
     """An expert below the floor starts again: at once if ``slower`` than the best, else as it runs wild."""
     return min(1.0, (c.restart if slower else c.rescue) * max(c.floor - score, 0.0))
@@ -82,7 +88,7 @@ def rescue(descents: Array, duals: Array, velocities: Array, mean_loss: Array, l
     """Restart a descent whose present loss is wild. Under late labels its score would show that too late."""
     for i in range(len(descents)):
         for k in range(DESCENTS - 1):
-            if losses[i, DESCENT + k] > _WILD * (mean_loss[i] + losses[i, EXTRAPOLATION - 1]) > 0:
+            if is_wild(losses[i, DESCENT + k], mean_loss[i], losses[i, EXTRAPOLATION - 1]):
                 for j in range(descents.shape[2]):
                     descents[i, k, j], duals[i, k, j], velocities[i, k, j] = descents[i, -1, j], 0.0, 0.0
 

@@ -4,8 +4,8 @@ The offsets add up to about 0, so taking <offset, x> from each learner's loss le
 But a candidate then gains no score by leaning toward its own learner's data.
 """
 
-from mpidooco.algorithms.bank.first_order import forgetting
-from mpidooco.algorithms.bank.recipe import DECISION, TINY
+from mpidooco.algorithms.bank.first_order import forgetting, is_wild
+from mpidooco.algorithms.bank.recipe import DECISION, REDUCTION, TINY
 from mpidooco.arrays import Array, lean_kernel
 
 _SIGNIFICANCE = 3.0  # the variances by which the square of an offset is halved
@@ -14,17 +14,20 @@ _SIGNIFICANCE = 3.0  # the variances by which the square of an offset is halved
 @lean_kernel
 def without_offsets(
     constants: Array, own: Array, mean: Array, sizes: Array, mean_loss: Array, points: Array, offset: Array,
-    out: Array, t: int, gradients: Array, losses: Array,
+    out: Array, t: int, gradients: Array, gradient: Array, losses: Array,
 ) -> None:  # fmt: skip
     """``out[m, K]`` gets the points' ``losses`` less the offsets' part.
 
     ``own`` is the running mean of ``gradients[:, 0]``, best at a point that all learners share. ``mean``
     is gossiped, and gets the same changes, so it tracks the mean of ``own`` however slowly the graph mixes.
+    Where the loss at that point is wild, the decision's ``gradient`` stands in, or it would swamp the scores.
     """
     c, beta, width = constants[0], forgetting(t), sizes.shape[1]
     for i in range(len(own)):
+        wild = is_wild(losses[i, REDUCTION], mean_loss[i], losses[i, DECISION])
+        seen = gradient[i] if wild else gradients[i, 0]
         for first in range(0, len(offset), width):
-            part, mine, ours, g = offset[first:], own[i, first:], mean[i, first:], gradients[i, 0, first:]
+            part, mine, ours, g = offset[first:], own[i, first:], mean[i, first:], seen[first:]
             for j in range(width):
                 gap, change = mine[j] - ours[j], beta * (g[j] - mine[j])
                 doubt = _SIGNIFICANCE * beta * sizes[i, j] * mean_loss[i]

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from mpidooco.algorithms.bank.first_order import extrapolate, forgetting, restart_share
+from mpidooco.algorithms.bank.first_order import extrapolate, forgetting, is_wild, restart_share
 from mpidooco.algorithms.bank.recipe import DECISION, FIT, GENERIC, LOGISTIC, SQUARED, TINY, WEALTH
 from mpidooco.arrays import Array, lean_kernel, subkernel
 
@@ -29,12 +29,15 @@ def accumulate(
     for i in range(m):
         _restart(c, curvatures[i], responses[i], scores[i, 0])
         for k in range(sums):
-            H, place, slowest = curvatures[i, k], FIT + k if fits else DECISION, k == sums - 1
+            H, own, slowest = curvatures[i, k], FIT + k if fits else DECISION, k == sums - 1
             kept = 1 - _forgetting(c, k, sums, t)
             if k == 0 and fits > 1 and intercept[i] >= 0 and c.level:
                 _forget_level(H, responses[i, k], int(intercept[i]), c.level, column)
                 kept = t / (t + 1)
             for b in range(batch):
+                # At a wild point, a loss such as Poisson's bends so sharply that the fit could never leave.
+                wild = is_wild(losses[i, b, own], mean_loss[i] / batch, losses[i, b, DECISION])
+                place = DECISION if wild and c.form == GENERIC else own
                 a, loss, slope = rows[i, b], losses[i, b, place], slopes[i, b, place]
                 spread = _spread(c, loss, mean_loss[i])
                 curvature = _square(slope) / spread
