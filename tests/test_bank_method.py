@@ -316,3 +316,12 @@ def test_learners_whose_true_models_differ_come_to_agree(graph, n):
     run = mpidooco.run(data=(rows, targets), graph=graph, record="decisions")
     excess = (run.decisions - truths.mean(axis=0)) ** 2
     assert excess[2500:].sum() < 0.25 * excess[:2500].sum()
+
+
+def test_over_failing_links_learners_that_come_to_differ_agree_again():
+    rng = np.random.default_rng(0)
+    rows, own = rng.normal(size=(3000, 8, 5)), 2 * rng.normal(size=(8, 5))
+    targets = rows.sum(axis=2) + 0.5 * rng.normal(size=(3000, 8))
+    targets[1000:] += np.vecdot(rows[1000:], own - own.mean(axis=0))
+    run = mpidooco.run(data=(rows, targets), link_failure=0.3, record="decisions")
+    assert np.mean((run.decisions[2000:] - 1) ** 2) < 0.01

@@ -61,7 +61,6 @@ class Bank(Algorithm):
         self.constants = constants(setup, self.recipe, shape)
         if setup.inherited:  # the slow descents go on as slowly as they were
             self.constants["head_start"] += setup.inherited.rounds
-        self.gradients = 1 if self.constants["one_row"][0] else DESCENT + DESCENTS
         self.constrained = type(self.domain) is not Domain
         exact = not (network.changing or setup.stages)
         self.reduction = Reduction(setup, SHORTEST_BLOCK, alpha=0.0) if exact else None
@@ -71,6 +70,8 @@ class Bank(Algorithm):
             self.facts = {key: value for key, value in self.reduction.facts.items() if key != "caveat"}
             self.budget = self.recipe.budget * self.domain.diameter * math.sqrt(self.reduction.block)
         slowest = DESCENT + DESCENTS - 1
+        self.anchor = REDUCTION if self.reduction else slowest  # the point that the learners agree on best
+        self.gradients = 1 + (self.anchor if self.constants["one_row"][0] else slowest)
         self.guarded = np.array(
             [BOLD, CAUTIOUS, slowest, FIT + shape.fits - 1 if shape.fits else slowest, REDUCTION]
         )
@@ -121,7 +122,7 @@ class Bank(Algorithm):
         if (played := feedback.played_losses) is not None:
             calls.rescue(losses)
         judged = losses if played is None else np.ascontiguousarray(played)
-        calls.without_offsets(t, gradients if reduction else gradient[:, None], gradient, judged)
+        calls.without_offsets(gradients, gradient, judged)
         calls.score(t, judged)
 
         with_moments = t % min(1 + t // 64, _MOMENTS_EVERY) == 0
@@ -202,6 +203,7 @@ class Bank(Algorithm):
             "pulls": np.zeros((m, shape.fits, width)),
             "curvatures": np.zeros((m, shape.sums, shape.triangle)),
             "responses": np.zeros((m, shape.fits, width)),
+            "offset_rounds": np.zeros(m),
             "own_gradient": np.zeros((m, d)),
             "mean_gradient": np.zeros((m, d)),
             "noise": np.zeros((m, 3)),
@@ -243,7 +245,7 @@ class Bank(Algorithm):
         matrix, cube, slopes = s.x, s.points, self.ones  # only their types count
         scratch, factors = np.empty((3, self.domain.dimension)), np.empty((self.shape.fits, width, width))
         sums = s.curvatures, s.responses, s.noise
-        offsets = s.own_gradient, s.mean_gradient, s.sizes, s.mean_loss, s.points, scratch[0]
+        offsets = s.offset_rounds, s.own_gradient, s.mean_gradient, s.sizes, s.mean_loss, s.points, scratch[0]
         shared = np.empty(s.points.shape[:2])
         guard = self.guarded, s.regrets, s.variation
         heard_sums = s.curvatures, heard["curvatures"], s.responses, heard["responses"]
@@ -263,7 +265,7 @@ class Bank(Algorithm):
                 (0, matrix, cube, cube, slopes),
             ),
             rescue=bind(first_order.rescue, (s.descents, s.duals, s.velocities, s.mean_loss), (matrix,)),
-            without_offsets=bind(without_offsets, (c, *offsets, shared), (0, cube, matrix, matrix)),
+            without_offsets=bind(without_offsets, (c, *offsets, shared, self.anchor), (cube, matrix, matrix)),
             score=bind(mixing.score, (c, *guard, s.scores, s.noise, shared), (0, matrix)),
             agree=bind(
                 first_order.agree, (c, s.descents, heard["descents"], s.duals, s.velocities, s.points), (0,)

@@ -58,6 +58,7 @@ class Recipe(NamedTuple):
     caution: float = 0.25  # the cautious one's, over that
     damping: float = 0.1  # of a large gain in a bold score; in a cautious one it is 1
     offset: float = 1.0  # the share of a learner's offset that the scores take from its loss
+    offset_forgetting: float = 0.002  # the least weight of a round in the means behind it
     floor: float = -7.0  # under the bold scores
     handicap: float = 5.0  # of the fastest experts' first scores
     restart: float = 1.0  # per nat below that floor
@@ -129,6 +130,7 @@ def constants(setup: Setup, recipe: Recipe, shape: Shape) -> Array:
         table["prior"] += 2 * n * problem.feedback_delay
     if network.changing or setup.stages:  # these would carry a learner on while it hears nothing new
         table |= {"momentum": 0.0, "relaxation": 0.0, "dual": 0.1 * recipe.dual}
+        table["offset_forgetting"] *= 5  # with such slow duals, the experts lean for longer after a change
     fields = [(name, float, np.shape(value)) for name, value in table.items()]
     return np.array([tuple(table.values())], fields)
 
