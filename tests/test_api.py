@@ -9,7 +9,7 @@ import pytest
 
 import mpidooco
 from mpidooco.settings import Settings
-from mpidooco.storage.claim import OPERATIONAL
+from mpidooco.storage.origin import OPERATIONAL
 
 DEFAULTS = msgspec.structs.asdict(Settings())
 

@@ -16,7 +16,7 @@ import mpidooco
 from mpidooco.algorithms.base import Algorithm
 from mpidooco.algorithms.dogd import DOGD
 from mpidooco.runtime.engine import Engine
-from mpidooco.storage.states import FORMAT
+from mpidooco.storage.folder import FORMAT
 
 HERE = Path(__file__).parent
 ROWS = np.sin(np.arange(1, 301)[:, None] * [1.0, 2.3, 3.7])

@@ -23,8 +23,8 @@ from mpidooco.errors import InputError
 from mpidooco.parallel.world import World, launched_world
 from mpidooco.processes.faults import set_up_timeout
 from mpidooco.runtime.progress import Progress
-from mpidooco.storage.claim import superseded
 from mpidooco.storage.folder import RunLike, load_run
+from mpidooco.storage.origin import superseded
 
 _ALWAYS = (
     "static_regret",

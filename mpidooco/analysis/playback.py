@@ -14,8 +14,8 @@ from mpidooco.messaging.exchange import Exchange
 from mpidooco.parallel.world import World
 from mpidooco.runtime.engine import Engine
 from mpidooco.runtime.experiment import Experiment, prepare
-from mpidooco.storage.claim import at_origin
 from mpidooco.storage.folder import Run
+from mpidooco.storage.origin import at_origin
 from mpidooco.storage.records import read_records
 
 #: The first round of a chunk, counting from 0, and all learners' decisions ``[rounds, n, d]`` in it.

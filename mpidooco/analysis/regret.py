@@ -22,7 +22,7 @@ from mpidooco.analysis.playback import Playback, check_loss
 from mpidooco.analysis.survey import Survey
 from mpidooco.analysis.switches import Grid
 from mpidooco.arrays import Array
-from mpidooco.storage.claim import superseded
+from mpidooco.storage.origin import superseded
 
 _OF_A_PATH = "dynamic_regret", "network_dynamic_regret", "path_length", "tracking_error", "comparator"
 

@@ -16,7 +16,7 @@ from mpidooco.errors import InputError, RunError
 from mpidooco.processes.faults import record_failure
 from mpidooco.processes.supervisor import Supervisor
 from mpidooco.settings import Settings
-from mpidooco.storage.claim import OPERATIONAL
+from mpidooco.storage.origin import OPERATIONAL
 from mpidooco.threads import ONE_THREAD
 
 #: Either makes mpi4py pass over an MPI wheel.

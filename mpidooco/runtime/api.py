@@ -22,16 +22,9 @@ from mpidooco.processes.launch import check_room, find_mpiexec, launch
 from mpidooco.runtime.objects import is_path, name_objects
 from mpidooco.runtime.signatures import takes_settings
 from mpidooco.settings import LONE_LEARNERS, PLUGINS, Settings, parse_settings, read_settings
-from mpidooco.storage.claim import (
-    at_origin,
-    claim,
-    lock,
-    record_start,
-    refuse_links,
-    release,
-    unchanged_settings,
-)
+from mpidooco.storage.claim import claim, lock, release
 from mpidooco.storage.folder import Run, load_settings
+from mpidooco.storage.origin import at_origin, record_start, refuse_links, unchanged_settings
 from mpidooco.storage.starting import inherited_settings
 
 

@@ -15,7 +15,7 @@ from mpidooco.parallel.world import World
 from mpidooco.problems.feedback import Feedback
 from mpidooco.problems.views import FeedbackView, ValuesOnly
 from mpidooco.runtime.pending import Example, Key, Past, Pending, Reread
-from mpidooco.storage.states import FORMAT
+from mpidooco.storage.folder import FORMAT
 
 #: Called with the rounds done, how many are about to be played at x[m, d], x, and the state.
 Watch = Callable[[int, int, Array, State], None]

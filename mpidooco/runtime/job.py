@@ -23,8 +23,8 @@ from mpidooco.runtime.loop import Loop
 from mpidooco.runtime.metrics import Metrics
 from mpidooco.settings import Settings
 from mpidooco.storage.checkpoint import Checkpoints
-from mpidooco.storage.claim import read_origin, record_set_up
 from mpidooco.storage.folder import write_json
+from mpidooco.storage.origin import read_origin, record_set_up
 from mpidooco.storage.records import discard_records
 from mpidooco.storage.states import encode
 

@@ -9,7 +9,7 @@ from mpidooco.problems.base import Feedback, Problem
 from mpidooco.problems.linear_feedback import LinearFeedback
 from mpidooco.runtime import tally
 from mpidooco.runtime.tally import CURVE_COLUMNS, ERROR, LEARNED, LOSS, NO_TARGET, NUMBER, SAMPLES, TRUE
-from mpidooco.storage.states import FORMAT
+from mpidooco.storage.folder import FORMAT
 
 _BINS = 1024
 

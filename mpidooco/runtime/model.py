@@ -17,8 +17,8 @@ from mpidooco.runtime.calibration import bounds
 from mpidooco.runtime.experiment import prepare
 from mpidooco.runtime.final.loaded import Model, Table, joined, outcomes, saved_weights
 from mpidooco.settings import parse_settings
-from mpidooco.storage.claim import at_origin
 from mpidooco.storage.folder import Run, RunLike, load_run
+from mpidooco.storage.origin import at_origin
 from mpidooco.storage.records import read_records
 
 

@@ -17,8 +17,8 @@ from mpidooco.problems.base import Problem
 from mpidooco.problems.linear import LinearProblem
 from mpidooco.problems.private.budget import Budget
 from mpidooco.settings import Settings
-from mpidooco.storage.claim import OPERATIONAL, read_origin
 from mpidooco.storage.keys import noise_keys
+from mpidooco.storage.origin import OPERATIONAL, read_origin
 
 CLIP = 2.0
 #: The settings that are known to keep the promise. Any other is refused, so a new one starts out safe.

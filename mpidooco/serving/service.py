@@ -24,7 +24,7 @@ from mpidooco.runtime.records.model import warm_up
 from mpidooco.serving import status
 from mpidooco.serving.plan import Plan
 from mpidooco.serving.site import Site
-from mpidooco.storage.claim import record_start
+from mpidooco.storage.origin import record_start
 
 _STATUS_SECONDS, _IDLE_STATUS_SECONDS = 1.0, 5.0
 _LONGEST_WAIT = 0.1  # for a signal to be seen

@@ -17,6 +17,7 @@ from mpidooco.settings import Settings, parse_settings
 from mpidooco.storage.csv_text import csv_lines
 from mpidooco.storage.records import read_records
 
+#: Raise it when the layout of the folder or of any saved state changes. Every earlier format stays readable.
 FORMAT = 2
 #: A sparse model that is wider than this is stored sparse.
 _WIDEST_DENSE = 2**17

@@ -15,9 +15,7 @@ import numpy as np
 from mpidooco.arrays import Array, State
 from mpidooco.errors import InputError
 from mpidooco.files import replacing
-
-#: Raise it when the layout of any saved state changes. Every earlier format stays readable.
-FORMAT = 2
+from mpidooco.storage.folder import FORMAT
 
 
 def save_state(path: str | os.PathLike[str], state: State) -> None:

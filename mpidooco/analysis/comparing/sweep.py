@@ -18,7 +18,7 @@ from mpidooco.plugins import declared_options, name_of, resolve
 from mpidooco.problems import PROBLEMS
 from mpidooco.runtime.objects import is_path, name_objects
 from mpidooco.settings import Settings, as_list, parse_settings
-from mpidooco.storage.claim import OPERATIONAL
+from mpidooco.storage.origin import OPERATIONAL
 
 MAX_TRIALS = 100_000
 

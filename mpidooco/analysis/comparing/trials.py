@@ -18,7 +18,7 @@ from mpidooco.outputs import save
 from mpidooco.parallel.failures import cause_of
 from mpidooco.runtime import api
 from mpidooco.settings import Settings, parse_settings
-from mpidooco.storage.claim import OPERATIONAL
+from mpidooco.storage.origin import OPERATIONAL
 from mpidooco.storage.trust import remember
 
 
