@@ -24,6 +24,18 @@ def raw_records(count, seed=0, numbers=7, levels=(3, 8, 20)):
         yield record | {"y": float(5000 + 300 * mean + NOISE * draws.normal())}
 
 
+def wide_records(count, seed=0, classes=0):
+    """Most of the signal is in thousands of ids and in words. A last class comes late."""
+    truth, draws = np.random.default_rng(1), np.random.default_rng(seed + 2)
+    users, words = truth.normal(size=(2, 5000))
+    for k in range(count):
+        user, *said = ((draws.zipf(1.2, 7) - 1) % 5000).tolist()
+        x = draws.normal()
+        y = users[user] + words[said].sum() / 3 + x + 0.3 * draws.normal()
+        label = f"c{int(np.clip(y, 0, classes - 1 - (k < count / 2)))}" if classes else float(10 * y)
+        yield {"user_id": user, "note": " ".join(f"w{word}" for word in said), "x": 900 + 50 * x, "y": label}
+
+
 def features(record):
     return {name: value for name, value in record.items() if name != "y"}
 

@@ -4,7 +4,7 @@ import datetime as dt
 
 import numpy as np
 import pytest
-from records import NOISE, append, errors, features, raw_records
+from records import NOISE, append, errors, features, raw_records, wide_records
 
 import mpidooco
 from mpidooco import InputError, Learner
@@ -31,9 +31,40 @@ def test_the_loss_is_that_of_a_file_run(tmp_path):
     append(tmp_path / "rows.jsonl", RECORDS)
     run = mpidooco.run(data=tmp_path / "rows.jsonl", target="y", learners=1, record="predictions")
     table = mpidooco.saved_predictions(run)
-    # The run has looked ahead for its scales, which a learner has only after its first labels.
-    on_file = np.mean((table["prediction"] - table["target"])[START:] ** 2)
-    assert np.mean(errors(Learner(), RECORDS)[START:] ** 2) < 1.02 * on_file
+    on_file, live = np.array(table["prediction"] - table["target"]) ** 2, errors(Learner(), RECORDS) ** 2
+    # The run has looked ahead for its scales. A learner's first answer knows nothing of the targets,
+    # and its next ones should do as well as the mean of all.
+    assert live[1:START].mean() < np.var(table["target"])
+    assert live[START:].mean() < 1.02 * on_file[START:].mean()
+
+
+def test_the_loss_on_ids_and_words_is_that_of_a_file_run(tmp_path):
+    append(tmp_path / "rows.jsonl", records := list(wide_records(3000)))
+    run = mpidooco.run(data=tmp_path / "rows.jsonl", target="y", learners=1)
+    assert run.summary["algorithm"] == "relay"
+    assert np.mean(errors(Learner(), records) ** 2) / 2 < 1.05 * run.summary["mean_loss"]
+
+
+def test_learners_pool_what_they_know_of_ids_and_words():
+    theirs = trained(wide_records(1500))
+    fresh = list(wide_records(200, seed=1))
+    error = lambda model: np.mean((predicted(model, fresh) - [r["y"] for r in fresh]) ** 2)  # noqa: E731
+    ours, alone = trained([r | {"note": None} for r in wide_records(40, seed=2)]), error(theirs)
+    assert not ours.wide and error(ours) > 2 * alone
+    for _ in range(3):
+        told = ours.tell(), theirs.tell()
+        ours.hear([(0.5, told[1])]), theirs.hear([(0.5, told[0])])
+    assert max(error(ours), error(theirs)) < 1.1 * alone
+
+
+def test_words_are_still_learned_when_there_are_too_many_classes_to_hash(monkeypatch):
+    monkeypatch.setattr("mpidooco.runtime.records.model.MOST_CLASSES", 2)
+    records = [{"note": f"item {k} is of kind{k % 3}", "y": f"c{k % 3}"} for k in range(400)]
+    model = trained([r for r in records[:90] if r["y"] != "c2"])
+    assert model.wide
+    for record in records[90:390]:
+        model.learn(features(record), record["y"])
+    assert not model.wide and list(predicted(model, records[390:])) == [r["y"] for r in records[390:]]
 
 
 @pytest.mark.parametrize("field", ["x0", "y"])

@@ -8,7 +8,7 @@ from contextlib import closing
 
 import numpy as np
 import pytest
-from records import NOISE, append, features, raw_records, read_lines, status
+from records import NOISE, append, features, raw_records, read_lines, status, wide_records
 
 from mpidooco.serving.sink import Sink
 from mpidooco.serving.source import MAX_LINE, Source
@@ -116,6 +116,34 @@ def test_predict_gives_what_the_service_would(serve, cli, tmp_path, more):
     table = list(csv.DictReader(io.StringIO(cli("predict", "run", "--data", "new.jsonl").stdout)))
     assert [float(row["prediction"]) for row in table] == pytest.approx([a["prediction"] for a in live])
     assert error_of(live, records[380:]) < 2.2 * NOISE and ("lower" in table[0]) == ("--coverage" in more)
+
+
+def test_predict_takes_a_wild_value_as_the_service_does(serve, cli, tmp_path):
+    wild = features(RECORDS[0]) | {"x0": 1e12}
+    append("in", [*RECORDS[:200], wild])
+    append("new.jsonl", [wild])
+    serve()
+    answer = cli("predict", "run", "--data", "new.jsonl").stdout.split(",")[-1]
+    assert float(answer) == pytest.approx(read_lines(tmp_path / "out")[-1]["prediction"])
+
+
+@pytest.mark.parametrize("classes", [0, 3])
+def test_hashed_ids_and_words_are_kept_by_a_restart_and_by_predict(serve, cli, tmp_path, classes):
+    records = list(wide_records(900, classes=classes))
+    append("in", records[:880])
+    serve()
+    append("in", later := [features(r) | {"user_id": r["user_id"] or None} for r in records[880:]])
+    append("new.jsonl", later)
+    serve()
+    assert status(tmp_path / "run")["learners"][0]["algorithm"] == "relay"
+    column, live = "probability c1" if classes else "prediction", read_lines(tmp_path / "out")[880:]
+    table = csv.DictReader(io.StringIO(cli("predict", "run", "--data", "new.jsonl").stdout))
+    assert [float(row[column]) for row in table] == pytest.approx([a[column] for a in live], rel=1e-3)
+
+
+def test_a_misspelled_target_is_pointed_out(serve):
+    append("in", [features(record) | {"why": 1} for record in RECORDS[:30]])
+    assert "Is --target y their field?" in serve().stderr
 
 
 def test_commands_for_runs_say_what_the_folder_is(serve, cli):

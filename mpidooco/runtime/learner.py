@@ -95,7 +95,8 @@ class Learner:
     def decision(self) -> Array:
         """The decision ``[d]`` to play in the coming round."""
         with self._lock:
-            return (model.engine if (model := self._own_pace.model) else self._engine).decisions[0].copy()
+            model = self._own_pace.model
+            return (model.weights()[2] if model else self._engine.decisions[0]).flatten()
 
     @property
     def rounds(self) -> int:

@@ -27,6 +27,7 @@ from mpidooco.text import fold
 _BATCH = 16  # lines, between writes
 _REPORTED = 100  # skipped lines are all reported up to here, and then one a second
 _LONGEST_ID = 1000
+_UNLABELLED = 20  # records, before it asks whether the target is misspelled
 _LABELS_BEFORE_INTERVALS = 8
 _folded = lru_cache(4096)(fold)
 _encode = msgspec.json.Encoder().encode
@@ -131,6 +132,8 @@ class Site:
                 model.waiting.take(key)
         elif key:
             model.wait(key, record, made)
+        if not model.learned and self.score.predictions == _UNLABELLED:
+            self._say(f"no label has come in {_UNLABELLED} records. Is --target {self._target} their field?")
 
     def _late_label(self, key: str, given: Any) -> None:
         model, asked = self.model, self.model.waiting.find(key)

@@ -12,13 +12,12 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from mpidooco.data.encoding.live.encoder import Layout
 from mpidooco.data.encoding.targets import Target
 from mpidooco.files import replacing
 from mpidooco.serving.plan import Plan
 from mpidooco.serving.score import Score
 from mpidooco.serving.site import Site
-from mpidooco.serving.table_model import table_model
+from mpidooco.serving.table_model import Model, table_model
 from mpidooco.storage.folder import UNPLAYED, write_json, write_model, write_table
 
 _NAME = "bulletin.json"
@@ -28,9 +27,7 @@ _LOST = ("dead", "silent", "failed")
 class Bulletin(msgspec.Struct):
     status: dict[str, Any]
     score: Score
-    layout: Layout
-    target: Target
-    weights: list[float]
+    model: Model
     margins: list[float]
 
 
@@ -49,9 +46,11 @@ def post_bulletin(site: Site, **facts: Any) -> None:
     status |= {} if score.samples else {"loss": None, "mean_loss": None}
     status |= {"pending": len(model.waiting), "forgotten": model.waiting.forgotten}
     status |= {"terms": len(model.encoder.places), "algorithm": model.engines.name}
-    weights = np.nan_to_num(model.engine.decisions[0]).tolist()
+    places, hashed, weights = (np.nan_to_num(each).tolist() for each in model.weights())
     margins = np.nan_to_num(site.intervals.lasting()[0]).tolist() if site.intervals else []
-    bulletin = Bulletin(status, score, model.encoder.layout, model.target, weights, margins)
+    bulletin = Bulletin(
+        status, score, Model(model.encoder.layout, model.target, weights, places, hashed), margins
+    )
     with replacing(site.folder / _NAME) as file:
         file.write(msgspec.json.encode(bulletin))
 
@@ -87,8 +86,8 @@ def _write_run(plan: Plan, bulletins: list[Bulletin], facts: dict[str, Any]) -> 
         key: sum(each[key] for each in statuses) for key in ("samples", "messages", "bytes_sent", "skipped")
     }
     summary |= {"rounds": max(s.samples for s in scores), "exchanges": max(s["exchanges"] for s in statuses)}
-    if summary["samples"] and any(len(b.layout.terms) > 1 for b in bulletins):
-        saved, served = table_model([(b.layout, b.target, b.weights) for b in bulletins], plan.settings)
+    if summary["samples"] and any(len(b.model.layout.terms) > 1 for b in bulletins):
+        saved, served = table_model([b.model for b in bulletins], plan.settings)
         if known := [b.margins for b in bulletins if b.margins]:
             served.margins = [b.margins or known[0] for b in bulletins]
         span = max(score.span for score in scores)

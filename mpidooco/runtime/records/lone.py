@@ -15,12 +15,15 @@ from mpidooco.network.mixing import make_network
 from mpidooco.parallel.world import World
 from mpidooco.plugins import convert_options
 from mpidooco.problems.base import Problem
+from mpidooco.problems.losses import make_loss
 from mpidooco.runtime.engine import Engine
 from mpidooco.runtime.pending import Past
 from mpidooco.runtime.records.translation import shared_arrays
 from mpidooco.settings import NetworkSettings, Settings
 
-Packed = dict[str, tuple[list[int], bytes]]
+Packed = dict[str, tuple[str, list[int], bytes]]
+#: Neighbours' states, each after its link's weight and its rounds.
+Heard = Sequence[tuple[float, int, dict[str, Array]]]
 
 
 class OwnPace(Stage):
@@ -37,42 +40,55 @@ class Engines:
         self._network = make_network(NetworkSettings(), 1)
         self._mix = Exchange(self._network, World())
 
-    def make(self, problem: Problem, past: Past) -> Engine:
-        self.name = choose(self.name, problem, self._network, (OwnPace(),))
+    @property
+    def can_relay(self) -> bool:
+        """Whether the settings leave a linear model free to go over to `relay`."""
+        settings = self.settings
+        free = settings.algorithm == "auto" and not settings.set and settings.domain in (None, "none")
+        return free and make_loss(settings.loss or "squared").code is not None
+
+    def make(self, problem: Problem, past: Past, relay: bool = False) -> Engine:
+        stages = () if relay else (OwnPace(),)  # it sends no updates: its sums are averaged
+        self.name = choose("relay" if relay else self.settings.algorithm, problem, self._network, stages)
         factory, hosted = algorithm_class(self.name), range(1)
         bound = lambda: problem.gradient_bound(hosted)  # noqa: E731
-        setup = Setup(problem, self._network, hosted, self.settings.seed, bound, (OwnPace(),))
+        setup = Setup(problem, self._network, hosted, self.settings.seed, bound, stages)
         engine = Engine(factory(setup, **convert_options(factory, self.settings.set)), self._mix, past)
         self._mix.use(())
         return engine
 
 
-def packed(engine: Engine) -> Packed:
-    return {name: (list(a.shape), a.tobytes()) for name, a in shared_arrays(engine.state).items()}
+def packed(arrays: dict[str, Array]) -> Packed:
+    return {name: (a.dtype.str, list(a.shape), a.tobytes()) for name, a in arrays.items()}
 
 
 def unpacked(arrays: Packed) -> dict[str, Array]:
-    return {name: np.frombuffer(data).reshape(shape) for name, (shape, data) in arrays.items()}
+    return {name: np.frombuffer(data, kind).reshape(shape) for name, (kind, shape, data) in arrays.items()}
 
 
-def average(engine: Engine, heard: Sequence[tuple[float, int, dict[str, Array]]]) -> None:
-    """With states that come with a link's weight and their rounds. One that has seen less counts for less.
+def shares(rounds: int, heard: Heard) -> tuple[list[tuple[float, dict[str, Array]]], int]:
+    """Each state's share in an average, where one that has seen less counts for less, and the new clock.
 
     The result is a convex combination, so it is stable however old the others are. The clocks are averaged
     too, because the steps must suit the sums.
     """
     heard = [each for each in heard if each[1] and all(np.isfinite(a).all() for a in each[2].values())]
     if not heard:
-        return
+        return [], rounds
     links = sum(weight for weight, _, _ in heard)
-    own = max(1 - links, links / len(heard)) * engine.t
+    own = max(1 - links, links / len(heard)) * rounds
     total = own + sum(weight * t for weight, t, _ in heard)
+    clock = round((own * rounds + sum(weight * t * t for weight, t, _ in heard)) / total)
+    return [(weight * t / total, arrays) for weight, t, arrays in heard], clock
+
+
+def average(engine: Engine, heard: Heard) -> None:
+    others, engine.t = shares(engine.t, heard)
     for name, array in shared_arrays(engine.state).items():
-        parts = [(weight * t / total, arrays[name]) for weight, t, arrays in heard if name in arrays]
+        parts = [(share, arrays[name]) for share, arrays in others if name in arrays]
         array *= max(1 - sum(share for share, _ in parts), 0.0)
         for share, other in parts:
             array += share * other
-    engine.t = round((own * engine.t + sum(weight * t * t for weight, t, _ in heard)) / total)
 
 
 class PlainSharing:
@@ -82,7 +98,7 @@ class PlainSharing:
         self.engine = engine
 
     def tell(self) -> bytes:
-        return msgspec.msgpack.encode((self.engine.t, packed(self.engine)))
+        return msgspec.msgpack.encode((self.engine.t, packed(shared_arrays(self.engine.state))))
 
     def hear(self, messages: Sequence[tuple[float, Any]]) -> None:
         told = ((weight, *msgspec.msgpack.decode(data, type=tuple[int, Packed])) for weight, data in messages)

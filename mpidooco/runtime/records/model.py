@@ -15,17 +15,17 @@ from mpidooco.data.encoding.features import CLASSIFIER_LIMIT
 from mpidooco.data.encoding.live.encoder import Encoder, Layout, Record
 from mpidooco.data.encoding.live.numbers import Number, ordinary
 from mpidooco.data.encoding.live.target import Label, Misfit, Targets, place_of, scaled
-from mpidooco.data.encoding.live.words import hashed_words
 from mpidooco.data.encoding.targets import Target
 from mpidooco.errors import InputError
 from mpidooco.problems.linear import LinearProblem
 from mpidooco.problems.linear_feedback import LinearFeedback
 from mpidooco.problems.live import EmptyStream
 from mpidooco.problems.samples import Samples
-from mpidooco.runtime.pending import Key
+from mpidooco.runtime.pending import Example, Key
 from mpidooco.runtime.records.lone import Engines, Packed, average, packed, unpacked
 from mpidooco.runtime.records.translation import Translation, drop_untested, shared_arrays
 from mpidooco.runtime.records.waiting import Asked, Waiting, pack
+from mpidooco.runtime.records.wide import MOST_CLASSES, WIDTH, WideModel, inherited, translated
 from mpidooco.settings import Settings
 
 #: The first labels are kept and learned afresh as more come, because they choose the loss and the scales.
@@ -53,6 +53,7 @@ class RecordModel:
     def __init__(self, settings: Settings) -> None:
         self.settings, self.targets, self.engines = settings, Targets(settings), Engines(settings)
         self.waiting, self.version, self.learned = Waiting(), 0, 0
+        self._hashes = self.engines.can_relay
         self._misfits: list[int] = []
         self._translations: dict[bytes, Translation] = {}
         self._first: list[tuple[Record, Label, float]] | None = []
@@ -61,11 +62,20 @@ class RecordModel:
     def scores(self, record: Record) -> Array:
         """The model's outputs for a record. `answers` turns them into a prediction."""
         self.encoder.encode(record)
-        weights = self.engine.decisions
-        scores = (weights if self._shape[0] == 1 else weights.reshape(self._shape)).dot(self.encoder.row)
+        if self.wide:
+            scores = self.wide.scores()
+        else:
+            weights = self.engine.decisions
+            scores = (weights if self._shape[0] == 1 else weights.reshape(self._shape)).dot(self.encoder.row)
         if self._first and not (self.target.labels or self.target.linked):  # too few to extrapolate from
             return scores.clip(*self.target.encode(np.array([self.stats.low, self.stats.high])))
         return scores
+
+    def weights(self) -> tuple[Array, Array, Array]:
+        """The hashed places in use, and ``[outputs, ...]`` their weights and the terms'."""
+        if self.wide:
+            return self.wide.weights()
+        return np.zeros(0, int), np.zeros((self._shape[0], 0)), self.engine.decisions.reshape(self._shape)
 
     def charge(self, scores: Array) -> list[float]:
         """The scores in a form that keeps its meaning when the target's scale changes, for :meth:`loss`."""
@@ -93,9 +103,10 @@ class RecordModel:
 
     def wait(self, key: Key, record: Record, answer: Any) -> None:
         """Queue the record that :meth:`scores` was just given."""
-        self._feedback.t = 0
-        example = self.engine.predict(key, self._feedback)
-        del self.engine.pending[key]
+        self._feedback.t, example = 0, Example(self.engine.t + 1, {})
+        if not self.wide:
+            example = self.engine.predict(key, self._feedback)
+            del self.engine.pending[key]
         self.waiting.take(key)
         self.waiting.add(key, Asked(example.t, example.arrays, None, pack(record), answer, self.version))
 
@@ -138,7 +149,8 @@ class RecordModel:
         """The message for the neighbours: nothing, until the first labels have been screened."""
         if self._first is not None and not always:
             return b""
-        told = Told(self.encoder.layout, self.target, self.stats, self.engine.t, packed(self.engine))
+        arrays = self.wide.sums() if self.wide else shared_arrays(self.engine.state)
+        told = Told(self.encoder.layout, self.target, self.stats, self.engine.t, packed(arrays))
         return msgspec.msgpack.encode(told)
 
     def hear(self, messages: Sequence[tuple[float, Any]]) -> None:
@@ -148,11 +160,10 @@ class RecordModel:
             if self._first is not None or (self.target.labels and not told.target.labels):
                 self._take_over(msgspec.msgpack.decode(msgspec.msgpack.encode(told), type=Told))
         heard = [(weight, told) for weight, told in heard if self.adopt(told)]
-        like = shared_arrays(self.engine.state)
-        average(
-            self.engine,
-            [(w, told.t, self._translation(told).arrays(unpacked(told.arrays), like)) for w, told in heard],
-        )
+        # A neighbour that is not yet wide will be, once it has heard from here.
+        alike = [(weight, told) for weight, told in heard if ("features" in told.arrays) == bool(self.wide)]
+        states = [(weight, told.t, self._translated(told)) for weight, told in alike]
+        self.wide.average(states) if self.wide else average(self.engine, states)
 
     def adopt(self, told: Told) -> bool:
         """Make room for another's terms and classes. Returns whether its target is of the same kind."""
@@ -186,16 +197,21 @@ class RecordModel:
         self._first, self.learned = msgspec.json.decode(first), saved.learned
 
     def _begin(self, layout: Layout, target: Target, stats: Number) -> None:
-        self.encoder, self.stats = Encoder(self.settings, layout), stats
+        self.encoder, self.stats = Encoder(self.settings, self._hashes, layout), stats
         self.encoder.limit = CLASSIFIER_LIMIT if target.labels else math.inf
         self._build(target)
 
     def _build(self, target: Target) -> None:
         """A new engine for the encoder's layout."""
         settings, row, loss = self.settings, self.encoder.row, target.make_loss()
-        stream = EmptyStream(1, len(row), None)
+        if self.encoder.hashes and len(target.codes) > MOST_CLASSES:
+            self.encoder.hashes = False
+            self.encoder.refresh()
+        wide = self.encoder.hashes and self.encoder.layout.marked
+        stream = EmptyStream(1, WIDTH if wide else len(row), None)
         problem = LinearProblem(stream, loss, settings.domain, settings.l2, target.centre, target.scale)
-        self.engine, self.target = self.engines.make(problem, _NoPast()), target  # type: ignore[arg-type]
+        self.engine, self.target = self.engines.make(problem, _NoPast(), wide), target  # type: ignore[arg-type]
+        self.wide = WideModel(self.engine, self.encoder) if wide else None
         targets, weights = np.full((1, 1, 1), np.nan), np.ones((1, 1, 1)) if settings.weight else None
         samples = Samples(row.reshape(1, 1, 1, -1), targets, weights=weights)
         self._feedback = LinearFeedback(samples, problem.loss, settings.l2, 0)
@@ -215,33 +231,47 @@ class RecordModel:
 
     def _change(self, target: Target) -> None:
         """Go over to the encoder's changed layout, and to this target."""
-        old, before, layout = self.engine, self._layout, self.encoder.layout
+        old, wide, before, layout = self.engine, self.wide, self._layout, self.encoder.layout
         self.encoder.refresh()
         added = layout.terms[len(before.terms) :]
         rescaled = layout.frozen().numbers != before.numbers
         spare = layout.width == before.width and all(term[1] != "missing" for term in added)
+        spare &= bool(wide) or not (self.encoder.hashes and Layout(added).marked)
         if target is self.target and spare and not rescaled:  # the new terms have been 0 so far
             return self._mark()
         # A margin that was stretched with each widening of a trend would become sure of itself.
         translation = Translation(before, self.target, layout, target, *[1.0] * bool(target.labels))
         self._build(target)
+        if self.wide:
+            if wide:
+                return self._fill(translated(wide.sums(), translation), old.t)
+            return self._fill(
+                inherited(translation.weights(old.decisions).reshape(self._shape), old.t), old.t
+            )
+        if wide:  # it has too many classes now, and begins again
+            return
         arrays = translation.arrays(shared_arrays(old.state), shared_arrays(self.engine.state))
         if rescaled:
             drop_untested(arrays, layout, old.t)
         self._fill(arrays, old.t)
 
     def _fill(self, arrays: dict[str, Array], t: int) -> None:
+        if self.wide:
+            self.engine.t = t
+            return self.wide.add(arrays)
         for name, array in arrays.items():
             getattr(self.engine.state, name)[...] = array
         self.engine.decisions[:], self.engine.t = self.engine.problem.domain.project(self.engine.decisions), t
 
-    def _translation(self, told: Told) -> Translation:
+    def _translated(self, told: Told) -> dict[str, Array]:
         key = msgspec.msgpack.encode((told.layout.frozen(), told.target))
         if key not in self._translations:
             if len(self._translations) > 64:
                 self._translations.clear()
             self._translations[key] = Translation(told.layout, told.target, self.encoder.layout, self.target)
-        return self._translations[key]
+        if self.wide:
+            return translated(unpacked(told.arrays), self._translations[key])
+        return self._translations[key].arrays(unpacked(told.arrays), shared_arrays(self.engine.state))
 
     def _take_over(self, told: Told) -> None:
         """Begin from a neighbour's model, and learn the first labels again on top of it."""
@@ -266,7 +296,8 @@ class RecordModel:
         usual = target.labels or self._bounds[0] <= label <= self._bounds[1]  # type: ignore[operator]
         if same and usual and len(first) not in _FRESH_STARTS and not self.encoder.novel:
             return self._step(self._encoded(label), weight)
-        first, encoder, stats = _screened(first, self.encoder, target), Encoder(self.settings), Number()
+        first = _screened(first, self.encoder, target)
+        encoder, stats = Encoder(self.settings, self._hashes), Number()
         for each, value, _ in first:
             encoder.watches()
             encoder.observe(each)
@@ -306,6 +337,8 @@ class RecordModel:
         return 2 * place - 1 if self._feedback.loss.target == "binary" else place
 
     def _step(self, y: float, weight: float, asked: Asked | None = None) -> None:
+        if self.wide:
+            return self.wide.step(y, weight)
         engine, feedback = self.engine, self._feedback
         feedback.t, feedback.targets[0] = 0, y
         if feedback.weights is not None:
@@ -347,10 +380,10 @@ def _screened(
 
 def warm_up(settings: Settings) -> None:
     """Compile or load the kernels, so that no record waits for them."""
-    model = RecordModel(replace(settings, feature=(), text=()))
-    for label in (0.0, 1.0, 1.0):
-        model.wait(0, record := {"warm-up": label}, model.scores(record))
+    model = RecordModel(replace(settings, feature=(), text=("words",)))
+    for label, more in ((0.0, {}), (1.0, {}), (1.0, {}), (1.0, {"words": "warm up"})):
+        model.wait(0, record := {"warm-up": label, **more}, model.scores(record))
         model.learn(record, label, asked=model.waiting.take(0))
         model.loss([0.0], label)
-    hashed_words("", "warm up")
+    model.weights()
     Number(low=0.0, high=1.0).admits(9.0)

@@ -68,6 +68,14 @@ class Translation:
         each[..., 0] += self.offset
         return (each if self.outputs.shape == (1, 1) else self.outputs @ each).reshape(*old.shape[:-1], -1)
 
+    def scaled(self, old: Array) -> Array:
+        """Weights ``[..., outputs, :]`` whose features have not changed."""
+        return self.gain * (old if self.outputs.shape == (1, 1) else self.outputs @ old)
+
+    def moved(self, old: Array) -> Array:
+        """A value for each term, along the last axis."""
+        return _times(self._same, old)
+
     def arrays(self, old: dict[str, Array], like: dict[str, Array]) -> dict[str, Array]:
         """Those of the shared arrays that have a counterpart of the shape of ``like``'s."""
         unit, slope = self.unit, self.unit / self.gain
@@ -80,7 +88,7 @@ class Translation:
             if name in _WEIGHTS:
                 new[name] = self.weights(old[name])
             elif name in ("fourth", "exemption", "drift"):
-                new[name] = factors[name] * _times(self._same, old[name])
+                new[name] = factors[name] * self.moved(old[name])
             elif name in (*factors, "scores", "units") or old[name].ndim == 1:  # one number, as a clock is
                 new[name] = factors.get(name, 1.0) * old[name]
         if "curvatures" in old.keys() & like.keys():  # a wider model keeps the slowest sums

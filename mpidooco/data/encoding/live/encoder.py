@@ -9,15 +9,15 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from mpidooco.data.encoding.live.hashed import HashedRow, hashed_words
 from mpidooco.data.encoding.live.numbers import Number
 from mpidooco.data.encoding.live.values import Value, Values
-from mpidooco.data.encoding.live.words import hashed_words
 from mpidooco.data.readers.cells import names_an_id
 from mpidooco.settings import Settings
 from mpidooco.text import category_key, fold
 
 #: A field's folded name; "number", "missing", "level", "cycle", "word" or a calendar field; and a value.
-#: A word's is its hash, and one with no hash marks the field as free text.
+#: A word's is its hash. One with no hash marks the field as free text, and "hashed" as many categories.
 Term = tuple[str, str, str]
 Record = Mapping[Any, Any]
 
@@ -26,8 +26,11 @@ MAX_TERMS = 8192
 #: A field's first categories get a term at once. Later ones must come twice, which an identifier never does.
 _TRUSTED_LEVELS = 16
 _MOST_DOUBTFUL = MAX_TERMS - 512  # those, and words, leave room for new fields
-#: A field is free text once it has had so many new values of so many words, in half of all records.
-_TEXTS, _TEXT_WORDS = 100, 4
+#: A field is free text once it has had so many new values of so many words, in half of all records,
+#: or the fewer in nearly all.
+_TEXTS, _FEWEST_TEXTS, _TEXT_WORDS = 100, 20, 4
+#: Once the fields whose later categories come again have had so many in all, those categories are hashed.
+_MANY_LEVELS = 500
 _MOST_REMEMBERED = 50_000  # spellings, and values that have come once
 _LONGEST_NAME = 200
 #: The scales follow so many first records, then one in 7, and after ten times as many one in 29.
@@ -48,6 +51,11 @@ class Layout(msgspec.Struct):
         step = 1 if len(self.terms) <= 32 else 2 ** (len(self.terms) - 1).bit_length() // 8
         return -(-len(self.terms) // step) * step
 
+    @property
+    def marked(self) -> bool:
+        """Whether a field holds free text or many categories."""
+        return any(kind in ("word", "hashed") for _, kind, _ in self.terms)
+
     def frozen(self) -> "Layout":
         """A copy that keeps today's terms and scales."""
         numbers = {name: Number(each.centre, each.scale) for name, each in self.numbers.items()}
@@ -58,6 +66,7 @@ class _Field:
     __slots__ = (
         "centre",
         "flag",
+        "hashed",
         "high",
         "levels",
         "low",
@@ -76,20 +85,23 @@ class _Field:
         chosen = not settings.feature or self.name in map(fold, (*settings.feature, *text))
         self.used, self.words = chosen and self.name not in left_out, self.name in map(fold, text)
         self.levels: dict[Any, int] = {}  # the places of values as they are spelled
-        self.place = self.flag = 0
+        self.place, self.flag, self.hashed = 0, 0, False
         self.low, self.high, self.centre, self.scale = 1.0, 0.0, 0.0, 1.0  # no value takes the short way
 
 
 class Encoder:
     """:meth:`encode` fills ``row``. Only :meth:`observe` and :meth:`adopt` change what it means."""
 
-    def __init__(self, settings: Settings, layout: Layout | None = None) -> None:
-        self.settings, self.layout = settings, layout or Layout()
+    def __init__(self, settings: Settings, hashes: bool, layout: Layout | None = None) -> None:
+        """Unless it ``hashes``, words and all categories need terms, and ``hashed`` stays empty."""
+        self.settings, self.hashes, self.layout = settings, hashes, layout or Layout()
         self.places = {term: place for place, term in enumerate(self.layout.terms)}
         self._fields: dict[Any, _Field] = {}
         self._once: set[int] = set()
         self._texts, self._first_record = Counter[str](), self.layout.records
         self._levels = Counter(name for name, kind, _ in self.layout.terms if kind == "level")
+        self._distinct = self._levels.copy()
+        self.hashed = HashedRow([])
         #: Whether the last record encoded held something that `observe` has to see.
         self.novel = False
         #: Whether terms or scales have changed since `refresh`.
@@ -108,6 +120,7 @@ class Encoder:
         blank[[0, *(place for term, place in self.places.items() if term[1] == "missing")]] = 1.0
         self._row, self._blank, self.changed = self.row.data, blank.data, False
         self._always = sum((name, "missing", "") not in self.places for name in self.layout.numbers)
+        self.hashed.categories = [name for name, kind, _ in self.places if kind == "hashed" and self.hashes]
         for field in self._fields.values():
             self._bind(field)
 
@@ -115,6 +128,7 @@ class Encoder:
         """A number that is far from all before counts as a gap, and a new category as nothing."""
         row, fields, always = self._row, self._fields, 0
         row[:], self.novel = self._blank, False
+        self.hashed.values.clear()
         for name, value in record.items():
             field, kind = fields.get(name) or self._field(name), type(value)
             if kind is str:
@@ -149,7 +163,9 @@ class Encoder:
         numbers, present, check = self.layout.numbers, set(), self.layout.records % 8 == 0
         for name, given in record.items():
             field = self._fields.get(name) or self._field(name)
-            if not field.used or (type(given) is str and given in field.levels):
+            if field.words and field.used:
+                self._add((field.name, "word", ""))
+            if not field.used or field.hashed or (type(given) is str and given in field.levels):
                 continue
             value = given
             if type(given) is not float or not field.low <= given <= field.high:
@@ -209,8 +225,17 @@ class Encoder:
         return field
 
     def _bind(self, field: _Field) -> None:
-        if field.words or (field.name, "word", "") in self.places:
-            field.words, field.levels, field.low, field.high = True, {}, 1.0, 0.0
+        field.hashed = False
+        if self.hashes and (field.name, "hashed", "") in self.places:
+            field.hashed, field.values.category, field.levels, field.low, field.high = (
+                True,
+                True,
+                {},
+                1.0,
+                0.0,
+            )
+        elif field.words or (field.name, "word", "") in self.places:
+            field.words, field.hashed, field.levels, field.low, field.high = True, self.hashes, {}, 1.0, 0.0
         elif field.used and (stats := self.layout.numbers.get(field.name)):
             field.place = self.places[field.name, "number", ""]
             field.flag = self.places.get((field.name, "missing", ""), 0)
@@ -236,16 +261,18 @@ class Encoder:
                 if term in self.places or (stats.low <= value <= stats.high and stats.cycles):
                     yield term
         elif value and field.words:
-            yield from ((field.name, "word", place) for place in hashed_words(field.name, value))
+            yield from ((field.name, "word", str(place)) for place in hashed_words(field.name, value))
         elif value:
             yield field.name, "level", category_key(value[:_LONGEST_NAME])
 
     def _encode_slowly(self, field: _Field, given: Any) -> int:
         """Returns 1 for a number of a field that has never had a gap."""
         value = self._read(field, given)
+        if field.hashed:
+            return self._encode_hashed(field, value)
         for term in self._terms(field, value):
             if place := self.places.get(term):
-                self.row[place] = hashed_words(field.name, value)[term[2]] if field.words else 1.0
+                self.row[place] = hashed_words(field.name, value)[int(term[2])] if field.words else 1.0
                 if term[1] == "level" and type(given) is str and len(field.levels) < 2 * MAX_TERMS:
                     field.levels[given[:_LONGEST_NAME]] = place
             elif len(self.places) < (_MOST_DOUBTFUL if type(value) is str else MAX_TERMS):
@@ -262,24 +289,50 @@ class Encoder:
             self.row[field.flag] = 0.0
         return not field.flag
 
+    def _encode_hashed(self, field: _Field, value: Any) -> int:
+        """The categories that had terms before keep them."""
+        if field.words:
+            self.novel |= (field.name, "word", "") not in self.places
+        elif value:
+            value = value[:_LONGEST_NAME]
+            if place := self.places.get((field.name, "level", category_key(value))):
+                self.row[place] = 1.0
+        self.hashed.values[field.name] = value
+        return 0
+
     def _admit(self, field: _Field, term: Term, value: Value) -> None:
         if term in self.places:
             return
         doubtful = term[1] == "word" or (term[1] == "level" and self._levels[term[0]] >= _TRUSTED_LEVELS)
         if doubtful and len(self.places) >= _MOST_DOUBTFUL:
             return
-        if doubtful and hash(term) not in self._once:
-            if term[1] == "level" and len(term[2].split()) >= _TEXT_WORDS and not field.values.category:
-                self._texts[term[0]] += 1
-                if self._texts[term[0]] >= max(_TEXTS, (self.layout.records - self._first_record) / 2):
-                    self._add((term[0], "word", ""))
+        again = hash(term) in self._once
+        if term[1] == "level" and not again:
+            self._count(field, term[2])
+        if doubtful and not again:
             if len(self._once) >= _MOST_REMEMBERED:
                 self._once.clear()
             self._once.add(hash(term))
+        elif doubtful and self.hashes and self._has_many_levels(field):
+            self._add((field.name, "hashed", ""))
         elif self._add(term) and term[1] == "level":
             self._levels[term[0]] += 1
             if value != term[2]:
                 self.layout.spellings.setdefault(f"{term[0]}={term[2]}", str(value)[:_LONGEST_NAME])
+
+    def _has_many_levels(self, field: _Field) -> bool:
+        others = (name for name, count in self._levels.items() if count > _TRUSTED_LEVELS)
+        count = sum(self._distinct[name] for name in {field.name, *others})
+        return count > _MANY_LEVELS or self.layout.marked
+
+    def _count(self, field: _Field, level: str) -> None:
+        """One that the field has not had before."""
+        self._distinct[field.name] += 1
+        if len(level.split()) >= _TEXT_WORDS and not field.values.category:
+            self._texts[field.name] += 1
+            count, records = self._texts[field.name], self.layout.records - self._first_record
+            if count >= min(max(_FEWEST_TEXTS, 0.85 * records), max(_TEXTS, records / 2)):
+                self._add((field.name, "word", ""))
 
     def _number(self, field: _Field) -> Number | None:
         """Add a numeric field. The records before had a gap there."""
