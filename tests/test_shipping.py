@@ -40,6 +40,15 @@ def test_the_saved_model_ignores_errors_that_wander():
     assert run.summary["rmse"] < 0.6  # the decisions did follow them
 
 
+@pytest.mark.parametrize("effect", [0, 1.5])
+def test_a_weekday_is_saved_only_if_it_stands_out_from_the_wandering(effect):
+    rng, times = np.random.default_rng(2), pd.date_range("2024-01-01", periods=2400, freq="3h")
+    y = np.repeat(rng.normal(size=60), 40) + 0.3 * rng.normal(size=2400) + effect * (times.day_of_week > 4)
+    terms = mpidooco.coefficients(mpidooco.run(data=pd.DataFrame({"t": times, "y": y}), target="y", time="t"))
+    weekdays = terms["coefficient"][np.char.find(terms["term"], "weekday") > 0]
+    assert np.ptp(weekdays) == pytest.approx(effect, rel=0.4)
+
+
 @pytest.mark.parametrize("since", [40, 600])
 def test_after_a_change_the_saved_model_is_the_present_one(since):
     frame, truth = table(1000)

@@ -18,10 +18,12 @@ from mpidooco.data.readers.dates import DAY
 _NEEDED = {"month": 720, "trend": 720, "weekday": 140}
 #: Errors wander if their sums over stretches have this many times the variance of independent ones.
 WANDERING = 3.0
+#: Groups of encoded features, each with whether it spans too few days.
+Groups = list[tuple[list[int], bool]]
 
 
-def unproven(saved: Saved | None) -> list[list[int]]:
-    """Groups of encoded features: the months, the trends and the weekdays that span too few days."""
+def unproven(saved: Saved | None) -> Groups:
+    """The months and the trends that span too few days, and the weekdays."""
     if not saved or not isinstance(table := saved.encoding, Tabular):
         return []
     groups: dict[str, list[int]] = {kind: [] for kind in _NEEDED}
@@ -32,21 +34,28 @@ def unproven(saved: Saved | None) -> list[list[int]]:
     }
     if not saved.decorrelation:  # which mixes a trend into the other numbers
         groups["trend"] = [table.numbers.index(at) for at in days if 1 < days[at] < _NEEDED["trend"]]
+    weekdays: list[int] = []
     longest, end = max(days.values(), default=math.inf), table.width
     for levels in reversed(table.levels):
         cycle = {7: "weekday", 12: "month"}.get(len(levels.codes)) if levels.column in table.numbers else None
         if (kind := levels.field or cycle) in groups and days.get(levels.column, longest) < _NEEDED[kind]:
             groups[kind] += range(end - len(levels.codes), end)
+        elif kind == "weekday":
+            weekdays += range(end - len(levels.codes), end)
         end -= len(levels.codes)
-    return [group for group in groups.values() if group]
+    return [(group, group is not weekdays) for group in (*groups.values(), weekdays) if group]
 
 
-def needless(x: Array, curvature: Array, groups: list[list[int]], loss: float) -> list[int]:
-    """The features of the groups, but for a group without which the summed ``loss`` would double."""
+def needless(x: Array, curvature: Array, groups: Groups, loss: float, rows: float) -> list[int]:
+    """The features of the groups, but for a group without which the summed ``loss`` would double.
+
+    One that spans enough days need only pass Akaike's test, for so many independent ``rows``.
+    """
     hessian, left_out = symmetric(curvature), list[int]()
-    for group in groups:
+    for group, young in groups:
         before, after = (without(x, curvature, left_out + more) - x for more in ([], group))
-        if (after @ hessian @ after - before @ hessian @ before) / 2 < loss:
+        chance = 1.0 if young else min(2 * (len(group) - 1) / rows, 1.0)
+        if (after @ hessian @ after - before @ hessian @ before) / 2 < chance * loss:
             left_out += group
     return left_out
 

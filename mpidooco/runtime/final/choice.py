@@ -19,7 +19,7 @@ from mpidooco.storage.saved_model import write_saved_model
 _DOUBT = 2.0  # the standard errors by which a site's own model must have helped
 
 
-def settle(parts: list[dict[str, Array]], dates: list[list[int]]) -> tuple[dict[str, Array], int]:
+def settle(parts: list[dict[str, Array]], dates: calendar.Groups) -> tuple[dict[str, Array], int]:
     """The saved model from the ranks' results, and for how many rounds a change has held, if one has."""
     found = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
     points, losses, rows, lengths = found["points"], found["losses"], found["rows"], found["lengths"][0]
@@ -70,7 +70,7 @@ def publish(folder: Path, parts: list[dict[str, Array]], problem: Problem) -> di
     return said
 
 
-def _leave_out(dates: list[list[int]], found: dict[str, Array]) -> None:
+def _leave_out(dates: calendar.Groups, found: dict[str, Array]) -> None:
     """Take needless date features out of the steady models, if their errors wander in the later stretches."""
     points, curvature, rows = (
         found["points"],
@@ -82,7 +82,8 @@ def _leave_out(dates: list[list[int]], found: dict[str, Array]) -> None:
     if not (sums @ sums > calendar.WANDERING * squares.sum() and np.isfinite(points).all()):
         return
     loss = found["losses"][:, later, STEADY, 0].sum() * rows.sum() / rows[later].sum()
-    left_out = calendar.needless(points[:, STEADY].mean(axis=0), curvature, dates, loss)
+    independent = rows.sum() * squares.sum() / (sums @ sums)
+    left_out = calendar.needless(points[:, STEADY].mean(axis=0), curvature, dates, loss, independent)
     points[:, STEADY] = calendar.without(points[:, STEADY], curvature, left_out)
     for own, site_curvature in zip(points, found.get("own_curvature", ()), strict=False):
         own[2 + STEADY] = calendar.without(own[2 + STEADY], site_curvature, left_out)
