@@ -1,7 +1,8 @@
 """The figures of docs/forecasting.md and docs/shipping.md, under default settings.
 
-The parts are `ahead` (forecasts and their intervals), `week` (the saved model), `sites` and `record` (the
-time of one prediction). docs/data.md names the public files of --data. Without them those rows are skipped.
+The parts are `ahead` and `months` (forecasts and their intervals), `week` (the saved model), `sites` and
+`record` (the time of one prediction). docs/data.md names the public files of --data. Without them those rows
+are skipped.
 """
 
 import time
@@ -69,6 +70,17 @@ def ahead(data: Path, seed: int, full: bool) -> Iterator[list[Any]]:
             yield [name, horizon, *own[:2], rival, own[2], late, own[3] / fixed]
 
 
+def months(data: Path, seed: int, full: bool) -> Iterator[list[Any]]:
+    """Each month of a public series, or each fourth, as a run of its own, 24 hours ahead."""
+    yield ["Series", "Months", "Over the last value", "At worst", "Least coverage", "Most"]
+    for name, rows in [*series.beijing(data), *series.others(data)]:
+        starts = range(0, rows["time"].nunique() - MONTH + 1, MONTH * (1 if full else 4))
+        parts = (series.first(rows, MONTH, start) for start in starts)
+        runs = pd.DataFrame(mpidooco.run(data=p, ahead=24, coverage=0.9, **ROLES).summary for p in parts)
+        ratios, covered = runs["rmse"] / runs["rmse_previous_target"], runs["coverage"]
+        yield [name, len(runs), ratios.mean(), ratios.max(), covered.min(), covered.max()]
+
+
 def ridge(past: pd.DataFrame, week: pd.DataFrame) -> np.ndarray:
     """On the standardised numbers, and on indicators of the categories, the sites and the hours."""
     both = pd.concat([past, week]).drop(columns="y")
@@ -132,7 +144,7 @@ def record(data: Path, seed: int, full: bool) -> Iterator[list[Any]]:
         yield [f"`{name}`", 1e6 * (time.process_time() - began) / len(records)]
 
 
-PARTS = {part.__name__: part for part in (ahead, week, sites, record)}
+PARTS = {part.__name__: part for part in (ahead, months, week, sites, record)}
 
 
 @click.command(help=__doc__)

@@ -19,6 +19,7 @@ _LONG_RATE = 0.005
 _STEP = 0.07  # of the multiples' logarithms
 _BALANCE = 0.5  # the step that moves width to the side of a miss, over that
 _SURGE = 4.0  # the most that one error counts for, in recent mean errors
+_LATE = 0.25  # the logarithms begin up to this much higher with late labels, as the mean error is stale
 _REACH = 4.0  # the logarithms stay within this of 0
 
 
@@ -34,9 +35,8 @@ class Intervals:
         self.miss, self.pace = 1 - coverage, (1 + delay) ** -0.5
         self.state = np.zeros((learners, 7))
         self.state[:, [RECENT, LONG]] = first_error
-        self.state[:, [BELOW, ABOVE]] = math.log(
-            scipy.special.ndtri(0.5 + coverage / 2) * math.sqrt(math.pi / 2)
-        )
+        normal = scipy.special.ndtri(0.5 + coverage / 2) * math.sqrt(math.pi / 2)
+        self.state[:, [BELOW, ABOVE]] = math.log(normal) + _LATE * (1 - self.pace)
 
     def margins(self, learner: int) -> tuple[float, float]:
         return _margins(self.state[learner], 0.0, 0.0)

@@ -71,7 +71,10 @@ def _share(own: Array, span: int, seen: float) -> float:
     variance = max(own[SS] - 2 * best * own[SC] + best**2 * own[CC], 0.0)
     variance += own[SS] * min(span / own[SEEN], 1.0)  # a close fit to few horizons' worth of rows may be luck
     slope = own[SLOPE] - _DOUBT / (1 + (seen / span / _SEASONED) ** 2) * variance / own[SLOPE]
-    return slope / max(own[CURVATURE], slope) if slope > 0 else 0.0
+    if slope <= 0:
+        return 0.0
+    # A share that is wrong stays so until its labels come, so a long horizon takes less of a doubtful one.
+    return slope / max(own[CURVATURE], slope) * (slope / own[SLOPE]) ** (2 - 2 / span)
 
 
 @lean_kernel
