@@ -21,6 +21,7 @@ _LARGEST = 50.0
 _FEWEST_HORIZONS = 4  # before any share
 _DOUBT = 4.0  # the squared standard errors at which a share begins
 _SEASONED = 150  # the horizons that halve that, since a long record leaves little to lose by chance
+_YOUNG = 60  # the horizons in which a doubtful share is cut further
 _FORGETTING = 0.0005  # in a horizon, once the sums no longer weigh row t as t^2
 
 
@@ -74,7 +75,8 @@ def _share(own: Array, span: int, seen: float) -> float:
     if slope <= 0:
         return 0.0
     # A share that is wrong stays so until its labels come, so a long horizon takes less of a doubtful one.
-    return slope / max(own[CURVATURE], slope) * (slope / own[SLOPE]) ** (2 - 2 / span)
+    caution = 3 * (1 - 1 / span) * max(1 - seen / span / _YOUNG, 0.0)
+    return slope / max(own[CURVATURE], slope) * (slope / own[SLOPE]) ** caution
 
 
 @lean_kernel
