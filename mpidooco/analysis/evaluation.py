@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 
 from mpidooco.analysis.intervals import interval_lengths
 from mpidooco.analysis.playback import Playback, rebuild
-from mpidooco.analysis.regret import measure_regret, steps
+from mpidooco.analysis.regret import Wanted, measure_regret, steps
 from mpidooco.analysis.saved_losses import measure_saved_losses
 from mpidooco.analysis.site_regret import NOTE, site_regret
 from mpidooco.analysis.sparse_regret import measure_sparse, too_wide
@@ -93,10 +93,10 @@ def evaluate(
             more = Survey(playback.experiment, playback.rounds, 0.5 if beta is None else beta)
         if playback.experiment.problem.kind == "consensus":
             with closing(Progress(steps(lengths), progress and world.rank == 0, "step")) as bar:
-                done, how = count(1), (bool(asked), comparator, switches, effort, more)
+                done, wanted = count(1), Wanted(lengths, bool(asked), comparator, switches, effort, more)
                 measured = measure_sparse if too_wide(playback) else measure_regret
                 measured = measure_saved_losses if lost else measured
-                figures, curves = measured(playback, lengths, *how, lambda: bar.update(next(done)))
+                figures, curves = measured(playback, wanted, lambda: bar.update(next(done)))
             if "personal" in opened.summary:
                 figures["site_regret"], exact = site_regret(opened, playback.experiment, effort)
                 figures["lower_bounds"] += [] if exact else ["site_regret"]

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,6 +25,17 @@ from mpidooco.arrays import Array
 from mpidooco.storage.origin import superseded
 
 _OF_A_PATH = "dynamic_regret", "network_dynamic_regret", "path_length", "tracking_error", "comparator"
+
+
+class Wanted(NamedTuple):
+    """What ``evaluate`` is to measure."""
+
+    lengths: list[int]  # of the intervals
+    asked: bool  # the user named them, so they get a larger budget
+    comparator: Any
+    switches: int | None
+    effort: float
+    survey: Survey | None
 
 
 class Ledger:
@@ -74,19 +85,10 @@ def steps(lengths: list[int]) -> int:
 
 
 def measure_regret(
-    playback: Playback,
-    lengths: list[int],
-    asked: bool,
-    given: Any,
-    switches: int | None,
-    effort: float,
-    survey: Survey | None,
-    step: Callable[[], None],
+    playback: Playback, wanted: Wanted, step: Callable[[], None]
 ) -> tuple[dict[str, Any], dict[str, Array]]:
-    """The figures, and cumulative curves. Lengths that the user ``asked`` for get a larger budget.
-
-    ``step`` is called as each of the :func:`steps` ends.
-    """
+    """The figures, and cumulative curves. ``step`` is called as each of the :func:`steps` ends."""
+    lengths, asked, given, switches, effort, survey = wanted
     hindsight = Hindsight(playback.experiment, playback.rounds, effort)
     ledger = Ledger(hindsight, given, switches, hindsight.problem.learners)
     step()

@@ -9,8 +9,7 @@ from mpidooco.analysis.bounds import NO_BOUNDS
 from mpidooco.analysis.hindsight.losses import WORKING_NUMBERS
 from mpidooco.analysis.hindsight.solver import Hindsight
 from mpidooco.analysis.playback import Playback
-from mpidooco.analysis.regret import Ledger, regrets
-from mpidooco.analysis.survey import Survey
+from mpidooco.analysis.regret import Ledger, Wanted, regrets
 from mpidooco.arrays import Array
 from mpidooco.settings import PLUGINS
 from mpidooco.storage.folder import Run
@@ -21,19 +20,13 @@ _OF_THE_NETWORK = "network_regret", "network_dynamic_regret", "competitive_ratio
 
 
 def measure_saved_losses(
-    playback: Playback,
-    lengths: list[int],
-    asked: bool,
-    given: Any,
-    switches: int | None,
-    effort: float,
-    survey: Survey | None,
-    step: Callable[[], None],
+    playback: Playback, wanted: Wanted, step: Callable[[], None]
 ) -> tuple[dict[str, Any], dict[str, Array]]:
     """As ``measure_regret``, with null for what needs the decisions.
 
     The comparators need only the data, and the folder has what the learners paid, summed over bins of rounds.
     """
+    lengths, asked, given, switches, effort, survey = wanted
     run, problem, rounds = playback.run, playback.experiment.problem, playback.rounds
     ledger = Ledger(Hindsight(playback.experiment, rounds, effort), given, switches, n=0)
     step()

@@ -12,8 +12,7 @@ from mpidooco.algorithms.sparse import SparseAlgorithm
 from mpidooco.analysis.bounds import theorem_bounds
 from mpidooco.analysis.hindsight.solver import Hindsight
 from mpidooco.analysis.playback import Playback, check_loss
-from mpidooco.analysis.regret import Ledger, regrets
-from mpidooco.analysis.survey import Survey
+from mpidooco.analysis.regret import Ledger, Wanted, regrets
 from mpidooco.arrays import Array
 from mpidooco.errors import InputError
 from mpidooco.messaging.exchange import Exchange
@@ -58,16 +57,10 @@ class _Occurring(Stream):
 
 
 def measure_sparse(
-    playback: Playback,
-    lengths: list[int],
-    asked: bool,
-    given: Any,
-    switches: int | None,
-    effort: float,
-    survey: Survey | None,
-    step: Callable[[], None],
+    playback: Playback, wanted: Wanted, step: Callable[[], None]
 ) -> tuple[dict[str, Any], dict[str, Array]]:
     """As ``measure_regret``, in one process that hosts all learners."""
+    lengths, asked, given, switches, effort, survey = wanted
     if given is not None or survey:
         flag = "--survey" if survey else "--comparator"
         raise InputError(f"{flag} needs dense decisions, and this model is too wide for them")
