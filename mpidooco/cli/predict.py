@@ -35,7 +35,7 @@ def command(
     out: Path | None,
     trust: bool,
 ) -> None:
-    """Apply a run's final model to new rows, and write the predictions as CSV."""
+    """Apply a run's saved model to new rows, and write the predictions as CSV."""
     from mpidooco.runtime.model import predicted_blocks
 
     spelling = {"missing": missing, "decimal": decimal, "dates": dates}
