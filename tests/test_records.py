@@ -45,6 +45,12 @@ def test_the_loss_on_ids_and_words_is_that_of_a_file_run(tmp_path):
     assert np.mean(errors(Learner(), records) ** 2) / 2 < 1.05 * run.summary["mean_loss"]
 
 
+def test_a_model_of_ids_and_words_recovers_when_a_number_jumps():
+    records = list(wide_records(900))
+    found = errors(Learner(), [*records[:500], *(r | {"x": 3 * r["x"]} for r in records[500:])])
+    assert np.sqrt(np.mean(found[700:] ** 2)) < 1.1 * np.std([r["y"] for r in records])
+
+
 def test_learners_pool_what_they_know_of_ids_and_words():
     theirs = trained(wide_records(1500))
     fresh = list(wide_records(200, seed=1))

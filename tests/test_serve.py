@@ -137,7 +137,9 @@ def test_hashed_ids_and_words_are_kept_by_a_restart_and_by_predict(serve, cli, t
     serve()
     assert status(tmp_path / "run")["learners"][0]["algorithm"] == "relay"
     column, live = "probability c1" if classes else "prediction", read_lines(tmp_path / "out")[880:]
-    table = csv.DictReader(io.StringIO(cli("predict", "run", "--data", "new.jsonl").stdout))
+    result = cli("predict", "run", "--data", "new.jsonl")
+    assert "unseen" not in result.stderr
+    table = csv.DictReader(io.StringIO(result.stdout))
     assert [float(row[column]) for row in table] == pytest.approx([a[column] for a in live], rel=1e-3)
 
 

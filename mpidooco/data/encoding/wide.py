@@ -135,7 +135,9 @@ class Hashed(msgspec.Struct, tag="hashed"):
         return sparse.hstack([hashed, sparse.csr_array(self.table.encode(cells))], format="csr")
 
     def surprises(self, cells: Array) -> Counter[str]:
-        return self.table.surprises(cells)
+        """A hashed category is no surprise, even where a service has also named a few of its values."""
+        named = [levels for levels in self.table.levels if self.columns[levels.column] not in self.categories]
+        return msgspec.structs.replace(self.table, levels=named).surprises(cells)
 
     def terms(self, weights: Array) -> tuple[list[str], Array]:
         """Of the hashed ones, only those that are not 0."""

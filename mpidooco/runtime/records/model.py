@@ -239,8 +239,9 @@ class RecordModel:
         spare &= bool(wide) or not (self.encoder.hashes and Layout(added).marked)
         if target is self.target and spare and not rescaled:  # the new terms have been 0 so far
             return self._mark()
-        # A margin that was stretched with each widening of a trend would become sure of itself.
-        translation = Translation(before, self.target, layout, target, *[1.0] * bool(target.labels))
+        # A margin that was stretched with each widening of a trend would become sure of itself,
+        # and relay's steps are too short to take a stretched weight back.
+        translation = Translation(before, self.target, layout, target, *[1.0] * bool(target.labels or wide))
         self._build(target)
         if self.wide:
             if wide:
