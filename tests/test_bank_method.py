@@ -32,7 +32,7 @@ class Naive:
         self.y = np.zeros((16 + max(2 * self.F - 1, 0), d))
         descents, fits = np.linspace(-5, 0, 8), np.linspace(0, -5, self.F)[::-1]
         self.S = np.tile([0, *descents, *descents[:-1], *fits, *fits[:-1]], (2, 1))
-        self.lam, self.noise = 0.0, np.zeros(2)
+        self.lam, self.noise, self.recent = 0.0, np.zeros(2), np.zeros(9)
         self.R, self.V, self.choices = np.zeros(5), np.full(5, 1e-100), np.zeros((5, d))
         low, *_, self.sigma2, _ = np.linalg.eigvalsh(P)
         self.relaxed = min(0.5, (self.sigma2 + low) / (2 - self.sigma2 - low))
@@ -107,15 +107,20 @@ class Naive:
         if t == self.due:
             self.renew_metric(t, a)
         self.learn_descents(t, a, y)
-        shared = self.x if loss(self.y[0]) > 30 * (self.lam + loss(self.x)) else self.y[0]
+        self.recent += max(1 / t, 0.05) * (
+            loss(self.y[:9]).clip(max=1000 * (self.lam + loss(self.x))) - self.recent
+        )
+        lags = self.recent[0] > 5 * self.recent[1:].min()
+        shared = self.x if lags else self.y[0]
         offset, change = self.own - self.common, beta * ((shared @ a - y) * a - self.own)
-        offset *= offset**2 / (offset**2 + 3 * beta * self.sizes * self.lam)
+        offset *= (not lags) * offset**2 / (offset**2 + 3 * beta * self.sizes * self.lam)
         self.own, self.common = self.own + change, self.common + change
         for k, (floor, rate, damping) in enumerate([(-7, 1, 0.1), (-np.log(t + 1), 0.25, 1)]):
             gain = loss(self.choices[k]) - loss(self.y) - (self.choices[k] - self.y) @ offset
             gain *= self.noise[1] / self.noise[0]
             self.S[k] = self.S[k].clip(floor) + rate * self.trust * gain / np.sqrt(1 + damping * gain.clip(0))
         regret = loss(self.x) - loss(self.choices)
+        regret[0] -= max((self.x - self.choices[0]) @ offset, 0)
         temperature = self.noise[0] / self.noise[1]
         self.V = self.V + regret**2 + (temperature / t) ** 2
         self.R = self.R + regret
@@ -252,14 +257,14 @@ def test_evaluate_reports_the_loss_over_the_reductions_without_a_domain(cli, tmp
     theirs = np.sum((np.vecdot(alone.decisions, features) - targets) ** 2) / 2
     over = mpidooco.evaluate(run, intervals=())["bounds"]["loss_over"]
     assert over["reduction"]["value"] == pytest.approx(run.summary["mean_loss"] * targets.size - theirs)
-    assert all(found["value"] < found["bound"] for found in over.values()) and len(over) == 5
+    assert all(found["value"] < found["bound"] for found in over.values()) and len(over) == 4
     assert "over that of the reduction" in cli("evaluate", run.folder).stdout
 
 
 def test_on_a_changing_graph_the_bound_to_the_slowest_experts_remains():
     run = mpidooco.run(data=switching(400, 4, 3, 1), link_failure=0.3, domain="ball:9")
     bounds = mpidooco.evaluate(run, intervals=())["bounds"]
-    assert bounds["unmet"] and set(bounds["loss_over"]) == set(GUARDED) - {"reduction"}
+    assert bounds["unmet"] and set(bounds["loss_over"]) == set(GUARDED[1:-1])
     assert all(found["value"] < found["bound"] for found in bounds["loss_over"].values())
 
 
@@ -325,3 +330,8 @@ def test_over_failing_links_learners_that_come_to_differ_agree_again():
     targets[1000:] += np.vecdot(rows[1000:], own - own.mean(axis=0))
     run = mpidooco.run(data=(rows, targets), link_failure=0.3, record="decisions")
     assert np.mean((run.decisions[2000:] - 1) ** 2) < 0.01
+
+
+def test_a_reduction_that_lags_a_moving_target_shows_no_offset():
+    run = mpidooco.run(problem="target-tracking", learners=16, rounds=3000)
+    assert run.summary["mean_loss"] < 0.2  # the noise costs 0.125

@@ -160,11 +160,14 @@ class Bank(Algorithm):
         return ["reduction" if self.reduction else "start", *descents, *ahead[0], *fits, *ahead[1]]
 
     def sums(self, state: State) -> dict[str, Array]:
-        """The guard's regret to each of its choices, and the squares of its terms. Gossip keeps both sums."""
+        """The guard's regret to each of its choices, and the squares of its terms. Gossip keeps both sums.
+
+        That to the bold mixture is understated on purpose, so it is left out.
+        """
         if self.setup.stages:  # they keep no sum exactly
             return {}
         named = list(enumerate(mixing.GUARDED if self.reduction else (*mixing.GUARDED[:-1], "start")))
-        regrets = {f"regret to the {name}": state.regrets[:, g] for g, name in named}
+        regrets = {f"regret to the {name}": state.regrets[:, g] for g, name in named[1:]}
         return regrets | {f"variation of the {name}": state.variation[:, g] for g, name in named}
 
     def extra_regret(self, known: Any) -> float:
@@ -204,6 +207,7 @@ class Bank(Algorithm):
             "curvatures": np.zeros((m, shape.sums, shape.triangle)),
             "responses": np.zeros((m, shape.fits, width)),
             "offset_rounds": np.zeros(m),
+            "recent": np.zeros((m, DESCENT + DESCENTS)),
             "own_gradient": np.zeros((m, d)),
             "mean_gradient": np.zeros((m, d)),
             "noise": np.zeros((m, 3)),
@@ -245,7 +249,7 @@ class Bank(Algorithm):
         matrix, cube, slopes = s.x, s.points, self.ones  # only their types count
         scratch, factors = np.empty((3, self.domain.dimension)), np.empty((self.shape.fits, width, width))
         sums = s.curvatures, s.responses, s.noise
-        offsets = s.offset_rounds, s.own_gradient, s.mean_gradient, s.sizes, s.mean_loss, s.points, scratch[0]
+        offsets = s.offset_rounds, s.recent, s.own_gradient, s.mean_gradient, s.sizes, s.mean_loss, s.points
         shared = np.empty(s.points.shape[:2])
         guard = self.guarded, s.regrets, s.variation
         heard_sums = s.curvatures, heard["curvatures"], s.responses, heard["responses"]
@@ -265,7 +269,9 @@ class Bank(Algorithm):
                 (0, matrix, cube, cube, slopes),
             ),
             rescue=bind(first_order.rescue, (s.descents, s.duals, s.velocities, s.mean_loss), (matrix,)),
-            without_offsets=bind(without_offsets, (c, *offsets, shared, self.anchor), (cube, matrix, matrix)),
+            without_offsets=bind(
+                without_offsets, (c, *offsets, scratch[0], shared, self.anchor), (cube, matrix, matrix)
+            ),
             score=bind(mixing.score, (c, *guard, s.scores, s.noise, shared), (0, matrix)),
             agree=bind(
                 first_order.agree, (c, s.descents, heard["descents"], s.duals, s.velocities, s.points), (0,)

@@ -33,6 +33,8 @@ def score(
             cautious[k] = max(cautious[k], sinking) + c.caution * c.trust * gain
         for g in range(len(guarded)):
             regret = losses[i, DECISION] - losses[i, guarded[g]]
+            if guarded[g] == BOLD:  # it leans now and then, and must not win weight by that
+                regret = min(regret, losses[i, DECISION] - shared[i, BOLD])
             regrets[i, g] += regret
             variation[i, g] += regret * regret + least * least  # lest rounding errors win weight
 

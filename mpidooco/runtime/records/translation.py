@@ -17,7 +17,16 @@ from mpidooco.data.encoding.targets import Target
 _WEIGHTS = ("x", "points", "descents", "centre")
 #: What the default works out again from the rest, or does not use when it steps alone.
 _RENEWED = ("renewal", "metric", "sizes", "ridges", "pulls", "steady", "asleep", "intercept")
-_DERIVED = (*_RENEWED, "duals", "velocities", "distance", "offset_rounds", "own_gradient", "mean_gradient")
+_DERIVED = (
+    *_RENEWED,
+    "duals",
+    "velocities",
+    "distance",
+    "offset_rounds",
+    "recent",
+    "own_gradient",
+    "mean_gradient",
+)
 #: A weight learned on a much narrower range is mostly noise, so it is carried only this much farther.
 _REACH = 4.0
 
