@@ -208,7 +208,7 @@ def test_later_targets_do_not_shape_the_scaling(tmp_path):
         ("x,y\n", {}, r"has no rows"),
         ("", {}, r"is empty"),
         ("x,y\n1,2\n".encode("utf-16-le"), {}, r"UTF-16 with its byte order mark"),
-        (gzip.compress(CLEAN.encode())[:-20], {}, r"cannot read .*bad.csv"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-20], {}, r"cannot read .*bad.csv"),
         (lzma.compress(CLEAN.encode())[:30] + bytes(99), {}, r"cannot read .*bad.csv"),
         (zipped({"a.csv": CLEAN, "b.csv": CLEAN}), {}, r"holds 2 files \(a.csv, b.csv\)"),
         ("x,y\n1,2\n2,3\n10_12,3\n", {}, r"line 4, column 'x': '10_12'"),
