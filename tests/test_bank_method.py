@@ -23,7 +23,7 @@ class Naive:
 
     def __init__(self, P, d, radius):
         n, self.F = len(P), 5 if d <= 32 else 1 if d <= 256 else 0
-        self.n, self.d, self.radius, self.due = n, d, radius, 1
+        self.n, self.d, self.radius, self.due, self.belief = n, d, radius, 1, 1
         self.z, self.dual, self.velocity = np.zeros((3, 8, d))
         self.H, self.r, self.fits = np.zeros((self.F, d, d)), np.zeros((self.F, d)), np.zeros((self.F, d))
         self.h, self.drift, self.exempt, self.own, self.common, self.sizes, self.x, self.centre = np.zeros(
@@ -111,9 +111,10 @@ class Naive:
             loss(self.y[:9]).clip(max=1000 * (self.lam + loss(self.x))) - self.recent
         )
         lags = self.recent[0] > 5 * self.recent[1:].min()
+        self.belief = 0 if lags else 0.996 * self.belief + 0.004
         shared = self.x if lags else self.y[0]
         offset, change = self.own - self.common, beta * ((shared @ a - y) * a - self.own)
-        offset *= (not lags) * offset**2 / (offset**2 + 3 * beta * self.sizes * self.lam)
+        offset *= self.belief * offset**2 / (offset**2 + 3 * beta * self.sizes * self.lam)
         self.own, self.common = self.own + change, self.common + change
         for k, (floor, rate, damping) in enumerate([(-7, 1, 0.1), (-np.log(t + 1), 0.25, 1)]):
             gain = loss(self.choices[k]) - loss(self.y) - (self.choices[k] - self.y) @ offset

@@ -208,6 +208,7 @@ class Bank(Algorithm):
             "responses": np.zeros((m, shape.fits, width)),
             "offset_rounds": np.zeros(m),
             "recent": np.zeros((m, DESCENT + DESCENTS)),
+            "belief": np.ones(m),
             "own_gradient": np.zeros((m, d)),
             "mean_gradient": np.zeros((m, d)),
             "noise": np.zeros((m, 3)),
@@ -249,7 +250,7 @@ class Bank(Algorithm):
         matrix, cube, slopes = s.x, s.points, self.ones  # only their types count
         scratch, factors = np.empty((3, self.domain.dimension)), np.empty((self.shape.fits, width, width))
         sums = s.curvatures, s.responses, s.noise
-        offsets = s.offset_rounds, s.recent, s.own_gradient, s.mean_gradient, s.sizes, s.mean_loss, s.points
+        offsets = s.offset_rounds, s.recent, s.belief, s.own_gradient, s.mean_gradient, s.sizes, s.mean_loss
         shared = np.empty(s.points.shape[:2])
         guard = self.guarded, s.regrets, s.variation
         heard_sums = s.curvatures, heard["curvatures"], s.responses, heard["responses"]
@@ -270,7 +271,9 @@ class Bank(Algorithm):
             ),
             rescue=bind(first_order.rescue, (s.descents, s.duals, s.velocities, s.mean_loss), (matrix,)),
             without_offsets=bind(
-                without_offsets, (c, *offsets, scratch[0], shared, self.anchor), (cube, matrix, matrix)
+                without_offsets,
+                (c, *offsets, s.points, scratch[0], shared, self.anchor),
+                (cube, matrix, matrix),
             ),
             score=bind(mixing.score, (c, *guard, s.scores, s.noise, shared), (0, matrix)),
             agree=bind(

@@ -13,13 +13,15 @@ from mpidooco.arrays import Array, lean_kernel
 _SIGNIFICANCE = 3.0  # the variances by which the square of an offset is halved
 _RECENT = 0.05  # the weight of a round in a recent loss
 _MOST = 1000.0  # times the decision's loss, that one round counts for there
+_RECOVERY = 0.004  # of the belief, each round: about as fast as the running means forget the lag
 _LAG = 5.0  # times the best descent's recent loss
 
 
 @lean_kernel
 def without_offsets(
-    constants: Array, rounds: Array, recent: Array, own: Array, mean: Array, sizes: Array, mean_loss: Array,
-    points: Array, offset: Array, out: Array, anchor: int, gradients: Array, gradient: Array, losses: Array,
+    constants: Array, rounds: Array, recent: Array, belief: Array, own: Array, mean: Array, sizes: Array,
+    mean_loss: Array, points: Array, offset: Array, out: Array, anchor: int, gradients: Array,
+    gradient: Array, losses: Array,
 ) -> None:  # fmt: skip
     """``out[m, K]`` gets the points' ``losses`` less the offsets' part.
 
@@ -28,7 +30,7 @@ def without_offsets(
     tracks the mean of that however slowly the graph mixes.
 
     While the anchor's ``recent`` loss is far above the best descent's, its gradients show only that it lags.
-    Then no offset is taken, and the decision's ``gradient`` stands in.
+    Then the decision's ``gradient`` stands in, and the ``belief`` in the offset starts again from 0.
     """
     c, width = constants[0], sizes.shape[1]
     for i in range(len(own)):
@@ -40,7 +42,8 @@ def without_offsets(
             recent[i, k] += max(1 / rounds[i], _RECENT) * ((loss if loss < most else most) - recent[i, k])
             best = min(best, recent[i, k]) if k >= DESCENT else best
         lags = recent[i, anchor] > _LAG * best
-        seen, share = (gradient[i], 0.0) if lags else (gradients[i, anchor], c.offset)
+        belief[i] = 0.0 if lags else belief[i] + _RECOVERY * (1 - belief[i])
+        seen, share = gradient[i] if lags else gradients[i, anchor], c.offset * belief[i]
         for first in range(0, len(offset), width):
             part, mine, ours, g = offset[first:], own[i, first:], mean[i, first:], seen[first:]
             for j in range(width):
@@ -51,6 +54,6 @@ def without_offsets(
                 ours[j] += change + leak * gap
         for k in range(points.shape[1]):
             lean = 0.0
-            for j in range(len(offset)):
+            for j in range(len(offset) if share and c.learners > 1 else 0):
                 lean += offset[j] * (points[i, k, j] - points[i, DECISION, j])
             out[i, k] = losses[i, k] - lean

@@ -24,6 +24,7 @@ _DERIVED = (
     "distance",
     "offset_rounds",
     "recent",
+    "belief",
     "own_gradient",
     "mean_gradient",
 )
