@@ -118,6 +118,7 @@ def test_the_thread_level_is_low_unless_the_user_set_one(rc, variables, level, g
     levels = {f"THREAD_{name.upper()}": name for name in ("single", "funneled", "serialized", "multiple")}
     mpi = SimpleNamespace(Is_initialized=bool, Init_thread=asked.append, **levels)
     monkeypatch.setitem(sys.modules, "mpi4py.MPI", mpi)
+    monkeypatch.setattr(mpi4py, "MPI", mpi, raising=False)  # set if an earlier test imported MPI
     monkeypatch.setattr(mpi4py, "rc", type(mpi4py.rc)(**rc))
     given(variables)
     library.load_mpi()

@@ -15,7 +15,8 @@ def test_text_over_failing_links(comm):
 
     words = np.random.default_rng(0).integers(40, size=(300, 5))
     table = pd.DataFrame({"note": [" ".join(f"w{k}" for k in row) for row in words], "y": words[:, 0] % 2})
-    settings = {"data": table, "target": "y", "learners": 7, "link_failure": 0.3, "graph": "star"}
+    learners = 2 * comm.size + 1  # the hub shares its rank, so not all bytes travel between ranks
+    settings = {"data": table, "target": "y", "learners": learners, "link_failure": 0.3, "graph": "star"}
     spread, alone = (mpidooco.run(comm=each, **settings) for each in (comm, MPI.COMM_SELF))
     assert spread.summary["algorithm"] == "relay" and spread.stored_model.nnz
     assert (spread.stored_model != alone.stored_model).nnz == 0
