@@ -2,10 +2,12 @@ import gc
 import os
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
+from compiling import compile_in_turns
 from hypothesis import settings
 
 from mpidooco.cli import main
@@ -31,6 +33,10 @@ def pytest_cmdline_main(config):
         option.numprocesses, option.maxprocesses, option.dist = "auto", min(usable_cores(), 4), "worksteal"
         os.environ.update(ONE_THREAD)
     return (yield)
+
+
+def pytest_configure():
+    compile_in_turns(Path(tempfile.gettempdir()) / f"mpidooco-tests-{os.getuid()}.lock")
 
 
 def pytest_collection_modifyitems(items):
