@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 
 import mpidooco
 from mpidooco.algorithms import ALGORITHMS
+from mpidooco.parallel.world import World
 from mpidooco.testing import small_experiment
 
 pytestmark = pytest.mark.mpi
@@ -22,11 +23,16 @@ def mpi():
 def test_spread_learners_play_what_one_process_does(mpi, name):
     problem = small_experiment(name).settings.problem
     settings = {"problem": problem, "algorithm": name, "learners": 6, "rounds": 120, "record": "decisions"}
-    spread, alone = (mpidooco.run(comm=comm, **settings) for comm in (mpi.COMM_WORLD, mpi.COMM_SELF))
+    world, expected = World(mpi.COMM_WORLD), None
+    if world.rank == 0:  # once is enough, and the ranks share few cores
+        alone = mpidooco.run(comm=mpi.COMM_SELF, **settings)
+        expected = np.array(alone.decisions), alone.summary
+    decisions, summary = world.share(expected)[0]
+    spread = mpidooco.run(comm=mpi.COMM_WORLD, **settings)
     assert spread.summary["ranks"] == mpi.COMM_WORLD.size
-    assert_allclose(spread.decisions, alone.decisions, atol=1e-12)
+    assert_allclose(spread.decisions, decisions, atol=1e-12)
     for key in ("exchanges", "bytes_sent", "samples", "mean_loss"):
-        assert spread.summary[key] == pytest.approx(alone.summary[key])
+        assert spread.summary[key] == pytest.approx(summary[key])
 
 
 @pytest.mark.parametrize("algorithm", ["auto", "reduction", "centralised"])
