@@ -86,7 +86,7 @@ def two_ranks(folder: Path) -> None:
 def algorithms(folder: Path) -> None:
     """The rest: on the same rows where an algorithm is for those, else on a built-in problem of its kind."""
     runs = {}
-    for name in sorted(ALGORITHMS.keys() - {"dogd", "bank", "reduction"}):
+    for name in sorted(ALGORITHMS.keys() - {"dogd", "bank", "reduction", "relay"}):
         problem = "constrained-regression" if name in ("doa", "doco-ltc") else None
         small = small_experiment(name, **{"problem": problem} if problem else {})
         if small.problem.kind == "consensus":
