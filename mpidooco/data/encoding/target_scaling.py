@@ -24,7 +24,7 @@ FAR = 3.0
 ALIKE = 8.0
 #: The very same number again, other than 0, is a code for "no reading", until it comes this often in a row.
 STUCK = 16
-_MOST_SLIPS = 3  # more outlying values than this in the first rounds are part of the scale
+MOST_SLIPS = 3  # more outlying values than this in the first rounds are part of the scale
 
 
 def scale_from_start(stream: Stream, world: World) -> tuple[float, float, list[float], int]:
@@ -44,14 +44,14 @@ def scale_from_start(stream: Stream, world: World) -> tuple[float, float, list[f
         for limits in ordinary_ranges(kept) if seen[0] >= FEWEST else ():
             ordinary = kept[(limits[0] <= kept) & (kept <= limits[1])]
             rest = _moments(np.where(targets.clip(*limits) == targets, targets, np.nan), world)
-            if len(kept) - len(ordinary) <= _MOST_SLIPS and 2 * rest[0] > seen[0]:
+            if len(kept) - len(ordinary) <= MOST_SLIPS and 2 * rest[0] > seen[0]:
                 seen, kept = rest, ordinary
                 break
     count, mean, squares = seen.tolist()
     deviation = (squares / max(count, 1)) ** 0.5
     if deviation <= ROUNDING * abs(mean):
         return mean, abs(mean) or 1.0, [], done
-    return mean, deviation, kept[[0, -1]].tolist() if count >= FEWEST - _MOST_SLIPS else [], done
+    return mean, deviation, kept[[0, -1]].tolist() if count >= FEWEST - MOST_SLIPS else [], done
 
 
 def _settled(seen: Array, values: Array) -> bool:

@@ -7,12 +7,11 @@ import msgspec
 import numpy as np
 
 from mpidooco.data.encoding.outliers import FEWEST, ROUNDING, ordinary_ranges
-from mpidooco.data.encoding.target_scaling import FAR, first_memory, limit
+from mpidooco.data.encoding.target_scaling import FAR, MOST_SLIPS, first_memory, limit
 from mpidooco.data.readers.base import MAX_MAGNITUDE
 
 _MEMORY = 4096  # values, of the mean and the variance
 _FAR_AT_FIRST = 100.0  # in place of FAR, among few values
-_MOST_SLIPS = 3
 
 
 class Number(msgspec.Struct, array_like=True):
@@ -103,6 +102,6 @@ def ordinary(values: Sequence[float]) -> tuple[float, float]:
         kept = distinct[(low <= distinct) & (distinct <= high)]
         reach = far * (kept[-1] - kept[0])
         low, high = min(low, kept[0] - reach), max(high, kept[-1] + reach)
-        if sum(not low <= value <= high for value in values) <= min(_MOST_SLIPS, len(values) // 3):
+        if sum(not low <= value <= high for value in values) <= min(MOST_SLIPS, len(values) // 3):
             return low, high
     return -MAX_MAGNITUDE, MAX_MAGNITUDE
