@@ -33,7 +33,6 @@ KINDS = {
     "Student noise, 2.5 degrees": Kind(lambda rng, shape: rng.standard_t(2.5, shape)),
     "star of 100": Kind(lambda rng, shape: rng.normal(size=shape), graph="star", learners=100),
     "sites that differ": Kind(lambda rng, shape: rng.normal(size=shape), 1, "star", 30, difference=2),
-    # These played no part in choosing the constants.
     "Pareto noise": Kind(lambda rng, shape: rng.pareto(2.2, shape) - 1 / 1.2, graph="path", learners=5),
     "rare bursts": Kind(lambda rng, shape: 30 * ((rng.random(shape) < 0.002) - 0.002), learners=1),
     "1 in 300, star of 20": Kind(None, -6.1, "star", 20, 12),
